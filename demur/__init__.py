@@ -1,0 +1,1 @@
+"""Demur: a classifier that knows when not to answer."""

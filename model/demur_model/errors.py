@@ -1,0 +1,33 @@
+"""Errors that a user can act on. Each message names its cause."""
+
+
+class DemurError(Exception):
+    """The base of every error that Demur raises on purpose."""
+
+
+class DataError(DemurError, ValueError):
+    """A data file, a table or a choice of columns can't be used."""
+
+
+class SettingsError(DemurError, ValueError):
+    """An option or a configuration file is invalid."""
+
+
+class InstanceError(DemurError, ValueError):
+    """An instance doesn't fit the model. The message never repeats a value."""
+
+
+class ModelFileError(DemurError):
+    """A model file can't be read or written."""
+
+
+class DeviceError(DemurError):
+    """The device that was asked for can't run the model."""
+
+
+class TrainingError(DemurError):
+    """Training or export did not give a model that can be trusted."""
+
+
+class MissingExtraError(DemurError, ImportError):
+    """An optional part of Demur isn't installed."""

@@ -1,0 +1,95 @@
+"""The description that a model file carries of itself."""
+
+import json
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
+
+from demur_model.errors import ModelFileError
+from demur_model.views import View
+
+FORMAT_VERSION = 1
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Source(_Record):
+    """One opinion that enters the fusion."""
+
+    name: str
+    views: tuple[str, ...]
+    """The views that it reads. It is present when any of them is."""
+
+
+class HeldOut(_Record):
+    """Figures from training rows that were held out. They guide; only a guarantee certifies."""
+
+    method: Literal["validation", "cross-fit"]
+    rows: int
+    accuracy: float
+    abstention_rate: float
+    error_among_answered: float | None
+    view_trust: dict[str, float] = {}
+    """Each view's mean trust on the rows that have it."""
+    view_missing: dict[str, float] = {}
+    """The share of rows that lack each view."""
+
+
+class Guarantee(_Record):
+    kind: Literal["max_error", "set_coverage"]
+    bound: float
+    confidence: float | None
+    rows: int
+
+
+class TrainingData(_Record):
+    """Enough to recognise the training data, and none of its rows."""
+
+    rows: int
+    digest: str
+
+
+class Manifest(_Record):
+    format_version: int = FORMAT_VERSION
+    demur_version: str
+    recipe: str
+    fusion: str
+    classes: tuple[str, ...] = Field(min_length=2)
+    views: tuple[View, ...] = Field(min_length=1)
+    sources: tuple[Source, ...] = Field(min_length=1)
+    label: str
+    group: str | None = None
+    time: str | None = None
+    settings: dict[str, JsonValue]
+    training_data: TrainingData
+    held_out: HeldOut | None = None
+    guarantees: tuple[Guarantee, ...] = ()
+
+    @model_validator(mode="after")
+    def _sources_read_known_views(self) -> Self:
+        known = {view.name for view in self.views}
+        if any(not known.issuperset(source.views) for source in self.sources):
+            raise ValueError("a source reads an unknown view")
+        return self
+
+    def guarantee(self, kind: str) -> Guarantee | None:
+        return next((guarantee for guarantee in self.guarantees if guarantee.kind == kind), None)
+
+
+def parse_manifest(text: str | None, origin: str) -> Manifest:
+    """Read the manifest's JSON. `origin` names the file in an error."""
+    if text is None:
+        raise ModelFileError(f"{origin} is an ONNX file but not a Demur model: it has no manifest.")
+    try:
+        fields = json.loads(text)
+        # The version comes first: a newer manifest need not fit today's fields.
+        if (version := fields["format_version"]) > FORMAT_VERSION:
+            raise ModelFileError(
+                f"{origin} has format version {version} and this Demur reads up to {FORMAT_VERSION}, "
+                "so upgrade Demur to use it."
+            )
+        return Manifest.model_validate(fields)
+    except (ValidationError, ValueError, KeyError, TypeError) as error:
+        raise ModelFileError(f"{origin} is damaged: its manifest can't be read.") from error

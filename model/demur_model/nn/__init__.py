@@ -1,0 +1,1 @@
+"""The torch layers of an evidential model."""

@@ -1,0 +1,1 @@
+"""Demur over HTTP: the server and its client."""

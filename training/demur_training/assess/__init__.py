@@ -1,0 +1,1 @@
+"""Calibration, evaluation and the report. Nothing here needs torch."""

@@ -1,0 +1,1 @@
+"""Reading files into views and labels, and splitting the rows."""

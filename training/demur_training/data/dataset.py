@@ -1,0 +1,70 @@
+"""Labelled rows, in the form that the model takes."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demur_model.instances import Tensors
+from demur_model.names import VIEWS_PRESENT
+from demur_model.views import View
+
+Indices = NDArray[np.intp]
+
+
+class Rows(Protocol):
+    """One view's tensor. An array is one; so is anything that makes its rows when asked."""
+
+    def __getitem__(self, rows: Indices, /) -> NDArray[Any]: ...
+
+
+@dataclass(frozen=True)
+class _Selection:
+    source: Rows
+    chosen: Indices
+
+    def __getitem__(self, rows: Indices, /) -> NDArray[Any]:
+        return self.source[self.chosen[rows]]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    views: tuple[View, ...]
+    inputs: Mapping[str, Rows]
+    present: NDArray[np.bool_]
+    """[N, V]: whether each row has each view."""
+    classes: tuple[str, ...]
+    labels: NDArray[np.int64]
+    """[N]: indices into `classes`. Rows read for a model may have classes after the model's own."""
+    groups: NDArray[np.int64] | None = None
+    """[N]: rows with one value stay on one side of every split."""
+    times: NDArray[np.int64] | None = None
+    """[N]: ranks in time, equal for equal times."""
+    label_column: str = "label"
+    group_column: str | None = None
+    time_column: str | None = None
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, rows: Indices) -> Self:
+        """These rows as a data set of their own. The tensors are shared, not copied."""
+        return replace(
+            self,
+            inputs={name: _Selection(source, rows) for name, source in self.inputs.items()},
+            present=self.present[rows],
+            labels=self.labels[rows],
+            groups=None if self.groups is None else self.groups[rows],
+            times=None if self.times is None else self.times[rows],
+        )
+
+    def tensors(self, rows: Indices) -> Tensors:
+        """The graph's inputs for these rows."""
+        views = {view.name: self.inputs[view.name][rows] for view in self.views}
+        return {**views, VIEWS_PRESENT: self.present[rows]}
+
+    def batches(self, size: int = 256) -> Iterator[Tensors]:
+        for start in range(0, len(self), size):
+            yield self.tensors(np.arange(start, min(start + size, len(self))))
