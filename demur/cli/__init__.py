@@ -4,9 +4,10 @@ import sys
 
 import typer
 
-from demur_model.errors import DemurError
+from demur_model.errors import CertificationError, DemurError
 
 BAD_INPUT = 2
+NOT_CERTIFIED = 3
 
 app = typer.Typer(
     help="A classifier that knows when not to answer.",
@@ -27,4 +28,4 @@ def main() -> None:
         app(prog_name="demur")
     except DemurError as error:
         print(f"Error: {error}", file=sys.stderr)
-        sys.exit(BAD_INPUT)
+        sys.exit(NOT_CERTIFIED if isinstance(error, CertificationError) else BAD_INPUT)

@@ -29,5 +29,9 @@ class TrainingError(DemurError):
     """Training or export did not give a model that can be trusted."""
 
 
+class CertificationError(DemurError):
+    """The calibration rows don't support the guarantee that was asked for."""
+
+
 class MissingExtraError(DemurError, ImportError):
     """An optional part of Demur isn't installed."""

@@ -37,11 +37,32 @@ class HeldOut(_Record):
     """The share of rows that lack each view."""
 
 
+class ClassCount(_Record):
+    """How one true class fared on the calibration rows. A guarantee doesn't bound these."""
+
+    name: str
+    rows: int
+    answered: int
+    """For prediction sets, every row."""
+    wrong: int
+    """Wrong answers, or sets that miss the class."""
+
+
 class Guarantee(_Record):
     kind: Literal["max_error", "set_coverage"]
     bound: float
     confidence: float | None
+    """None for `set_coverage`, which holds on average over calibration sets."""
     rows: int
+    threshold: float | None = None
+    """The least largest belief that is answered, or the least probability that enters a set."""
+    group: str | None = None
+    """The column that gave one row a group."""
+    required_views: tuple[str, ...] = ()
+    mean_set_size: float | None = None
+    by_class: tuple[ClassCount, ...] = ()
+    data_digest: str | None = None
+    """Recognises the calibration data."""
 
 
 class TrainingData(_Record):
@@ -49,6 +70,12 @@ class TrainingData(_Record):
 
     rows: int
     digest: str
+    sketch: str = ""
+    """A Bloom filter, in base64, too coarse to tell whether any one row is in it."""
+    sketch_share: float = 1.0
+    """The share of all row hashes that the sketch samples."""
+    repeat_chance: float = 1.0
+    """At most this share of fresh rows should equal a row that occurs once in the training data."""
 
 
 class Manifest(_Record):
