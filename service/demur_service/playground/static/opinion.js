@@ -1,0 +1,68 @@
+import { byId, element } from "./dom.js";
+import { DISTRUSTED_BELOW } from "./verdict.js";
+
+const CLASSES_SHOWN = 12;
+
+const fixed = (mass) => mass.toFixed(2);
+let showsAll = false;
+
+export function showOpinion(model, prediction) {
+  showClasses(model.classes, prediction);
+  byId("vacuity").replaceChildren(massRow("Vacuity", bar({ vacuity: prediction.vacuity }), fixed(prediction.vacuity)));
+  byId("prediction-set").hidden = !prediction.prediction_set;
+  byId("prediction-set").textContent = `Prediction set: ${prediction.prediction_set?.join(", ") ?? ""}`;
+  byId("sources").replaceChildren(...model.sources.map(({ name }) => sourceRow(name, prediction.sources[name])));
+  byId("conflict").textContent = fixed(prediction.conflict);
+}
+
+function showClasses(classes, prediction) {
+  const { belief, plausibility, label } = prediction;
+  const many = classes.length > CLASSES_SHOWN;
+  // A few classes keep their places, so that the eye can follow a bar while the input changes.
+  const order = [...classes.keys()];
+  if (many) order.sort((first, second) => belief[second] - belief[first]);
+  const rows = order.slice(0, showsAll ? undefined : CLASSES_SHOWN).map((index) => {
+    const masses = bar({ belief: belief[index], vacuity: plausibility[index] - belief[index] });
+    const row = massRow(classes[index], masses, `[${fixed(belief[index])}, ${fixed(plausibility[index])}]`);
+    row.classList.toggle("leading", classes[index] === label);
+    return row;
+  });
+  byId("classes").replaceChildren(...rows);
+
+  const toggle = byId("all-classes");
+  toggle.hidden = !many;
+  toggle.textContent = showsAll ? `Show the ${CLASSES_SHOWN} most believed` : `Show all ${classes.length} classes`;
+  toggle.onclick = () => {
+    showsAll = !showsAll;
+    showClasses(classes, prediction);
+  };
+}
+
+function massRow(name, masses, figure) {
+  const cells = [element("td", { className: "wide" }, masses), element("td", { className: "figure" }, figure)];
+  return element("tr", {}, element("th", { scope: "row" }, name), ...cells);
+}
+
+function sourceRow(name, { present, label, vacuity, trust }) {
+  const gauge = (kind, share) =>
+    element("td", {}, element("div", { className: "gauge" }, bar({ [kind]: share }), fixed(share)));
+  const says = present ? (label ?? "nothing") : "missing";
+  return element(
+    "tr",
+    { className: present ? "" : "muted" },
+    element("th", { scope: "row" }, name),
+    element("td", { className: label === null ? "says muted" : "says" }, says),
+    gauge("vacuity", vacuity),
+    gauge(trust < DISTRUSTED_BELOW ? "distrust" : "trust", trust),
+  );
+}
+
+/** A track from 0 to 1 with one stretch after another, each named by its style. */
+function bar(shares) {
+  const stretches = Object.entries(shares).map(([className, share]) => {
+    const stretch = element("i", { className });
+    stretch.style.width = `${100 * share}%`;
+    return stretch;
+  });
+  return element("div", { className: "bar", ariaHidden: "true" }, ...stretches);
+}
