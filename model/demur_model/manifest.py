@@ -64,6 +64,14 @@ class Guarantee(_Record):
     data_digest: str | None = None
     """Recognises the calibration data."""
 
+    @property
+    def answered(self) -> int:
+        return sum(count.answered for count in self.by_class)
+
+    @property
+    def wrong(self) -> int:
+        return sum(count.wrong for count in self.by_class)
+
 
 class TrainingData(_Record):
     """Enough to recognise the training data, and none of its rows."""

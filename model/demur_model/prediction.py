@@ -1,8 +1,15 @@
 """The typed answer, shaped as the HTTP body."""
 
-from typing import Any
+from html import escape
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ConfigDict, Field
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
+
+_ROWS_SHOWN = 20
 
 
 class _Answer(BaseModel):
@@ -42,3 +49,86 @@ class Predictions(_Answer):
     model: ModelIdentity
     classes: list[str]
     predictions: list[Prediction]
+
+    def to_polars(self) -> "pl.DataFrame":
+        """One row a prediction, with a column for each class's probability and each source's trust."""
+        import polars as pl
+
+        names = pl.List(pl.String)
+        types = {"label": pl.String, "abstain": pl.Boolean, "reasons": names, "prediction_set": names}
+        return pl.DataFrame(
+            pl.Series(name, cells, None if name == "_id" else types.get(name, pl.Float64), strict=False)
+            for name, cells in self._columns().items()
+        )
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """The same table as `to_polars`. It needs pandas, which Demur doesn't install."""
+        import pandas as pd
+
+        return pd.DataFrame(self._columns())
+
+    def __str__(self) -> str:
+        table = self._shown_rows()
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
+        return "\n".join([self._summary(), *lines])
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
+
+    def _repr_html_(self) -> str:
+        head, *body = (
+            "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row)
+            for index, row in enumerate(self._shown_rows())
+            for tag in ["td" if index else "th"]
+        )
+        rows = "".join(f"<tr>{row}</tr>" for row in body)
+        return (
+            f"<p>{escape(self._summary())}</p>"
+            f"<table><thead><tr>{head}</tr></thead><tbody>{rows}</tbody></table>"
+        )
+
+    def _columns(self) -> dict[str, list[Any]]:
+        rows = self.predictions
+        columns: dict[str, list[Any]] = {
+            "_id": [row.id for row in rows],
+            "label": [row.label for row in rows],
+            "abstain": [row.abstain for row in rows],
+            "reasons": [row.reasons for row in rows],
+            "belief": [row.interval[0] for row in rows],
+            "plausibility": [row.interval[1] for row in rows],
+            "vacuity": [row.vacuity for row in rows],
+            "conflict": [row.conflict for row in rows],
+            "prediction_set": [row.prediction_set for row in rows],
+        }
+        for optional in ("_id", "prediction_set"):
+            if all(cell is None for cell in columns[optional]):
+                del columns[optional]
+        for index, name in enumerate(self.classes):
+            columns[f"probability_{name}"] = [row.probability[index] for row in rows]
+        for source in rows[0].sources if rows else ():
+            columns[f"trust_{source}"] = [row.sources[source].trust for row in rows]
+        return columns
+
+    def _summary(self) -> str:
+        total, abstained = len(self.predictions), sum(row.abstain for row in self.predictions)
+        cut = f" (the first {_ROWS_SHOWN} are shown)" if total > _ROWS_SHOWN else ""
+        return f"{self.model.name} {self.model.version} answers {total - abstained} of {total}{cut}"
+
+    def _shown_rows(self) -> list[list[str]]:
+        shown = self.predictions[:_ROWS_SHOWN]
+        has_sets = any(row.prediction_set is not None for row in shown)
+        table = [["", "label", "decision", "[Bel, Pl]", "vacuity", "conflict", *["set"] * has_sets]]
+        for index, row in enumerate(shown):
+            table.append(
+                [
+                    str(index if row.id is None else row.id),
+                    "–" if row.label is None else row.label,
+                    f"abstain ({', '.join(row.reasons)})" if row.abstain else "answer",
+                    f"[{row.interval[0]:.3f}, {row.interval[1]:.3f}]",
+                    f"{row.vacuity:.3f}",
+                    f"{row.conflict:.3f}",
+                    *[", ".join(row.prediction_set or ())] * has_sets,
+                ]
+            )
+        return table

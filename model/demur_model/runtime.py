@@ -4,48 +4,163 @@ import hashlib
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, get_args
 
-import onnxruntime
-
-from demur_model import names
-from demur_model.answers import to_records
-from demur_model.errors import ModelFileError
-from demur_model.instances import Tensors, to_tensors
-from demur_model.manifest import parse_manifest
+from demur_model import devices, names
+from demur_model.answers import Record, RecordWriter, with_ids
+from demur_model.devices import Device, Session
+from demur_model.errors import DeviceError, InstanceError, ModelFileError, SettingsError
+from demur_model.instances import Packer, Tensors, example_instance
+from demur_model.manifest import Manifest, parse_manifest
 from demur_model.prediction import Predictions
+
+_TENSOR_TYPES = {"float32": "float", "float64": "double"}
 
 
 class Model:
-    """A loaded model file."""
+    """A loaded model file.
 
-    def __init__(self, content: bytes, name: str) -> None:
-        try:
-            self._session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-        except Exception as error:  # the runtime's errors share no base class
-            raise ModelFileError(f"{name} is damaged or isn't an ONNX file.") from error
-        metadata = self._session.get_modelmeta().custom_metadata_map
-        self.manifest = parse_manifest(metadata.get(names.MANIFEST_KEY), name)
+    `threads` defaults to the cores that the process may use. `origin` names the file in errors.
+    """
+
+    def __init__(
+        self,
+        content: bytes,
+        name: str,
+        *,
+        device: Device = "cpu",
+        threads: int | None = None,
+        origin: str | None = None,
+    ) -> None:
+        if device not in get_args(Device):
+            raise SettingsError(f"The device must be auto, cpu or cuda, not {device!r}.")
+        origin = origin or name
         self.name = name
-        self.version = hashlib.sha256(content).hexdigest()[:12]
+        self.version = version_of(content)
+        # The CPU comes first, so that a fault of the file is never blamed on the GPU.
+        self._session = _open(content, threads, origin)
+        metadata = self._session.get_modelmeta().custom_metadata_map
+        self.manifest = parse_manifest(metadata.get(names.MANIFEST_KEY), origin)
+        self.packer = Packer(self.manifest.views)
+        self.writer = RecordWriter(self.manifest)
+        self._check_graph(origin)
+        self.provider = devices.CPU
+        self.provider_reason = "it was asked for"
+        if device != "cpu":
+            try:
+                self._move_to_cuda(content, threads)
+            except DeviceError as obstacle:
+                if device == "cuda":
+                    raise DeviceError(f"{origin} can't run on CUDA: {obstacle}.") from obstacle
+                self.provider_reason = str(obstacle)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Self:
-        try:
-            content = Path(path).read_bytes()
-        except OSError as error:
-            raise ModelFileError(f"{path} can't be read: {error.strerror}.") from error
-        return cls(content, Path(path).stem)
+    def load(
+        cls, path: str | os.PathLike[str], *, device: Device = "cpu", threads: int | None = None
+    ) -> Self:
+        content = read_model(Path(path))
+        return cls(content, Path(path).stem, device=device, threads=threads, origin=os.fspath(path))
+
+    def __repr__(self) -> str:
+        views = ", ".join(view.name for view in self.manifest.views)
+        return f"<Model {self.name} {self.version}: {len(self.manifest.classes)} classes; views {views}>"
+
+    @property
+    def batch_rows(self) -> int:
+        """How many rows are worth running together."""
+        return 32 if any(view.costly for view in self.manifest.views) else 256
 
     def run(self, inputs: Tensors) -> Tensors:
         """The graph's outputs for its inputs."""
         return dict(zip(names.OUTPUTS, self._session.run(names.OUTPUTS, inputs), strict=True))
 
     def predict(self, instances: Sequence[Mapping[str, Any]]) -> Predictions:
-        inputs = to_tensors(self.manifest.views, instances)
-        ids = [instance.get("_id") for instance in instances]
-        records = to_records(self.manifest, self.run(inputs), inputs[names.VIEWS_PRESENT], ids)
-        identity = {"name": self.name, "version": self.version}
+        """Answer for each instance: a mapping from view names to lists, NumPy arrays or cells by name.
+
+        None or NaN is a missing cell, and a view that is None or left out is missing.
+        """
+        if not isinstance(instances, Sequence) or isinstance(instances, str):
+            raise InstanceError("instances must be a list, with one mapping of views for each sample")
+        records: list[Record] = []
+        for first in range(0, len(instances), step := self.batch_rows):
+            rows = self.packer.pack(instances[first : first + step], first=first)
+            records += self.writer.write(self.run(self.packer.stack(rows)), [row[-1] for row in rows])
         return Predictions.model_validate(
-            {"model": identity, "classes": self.manifest.classes, "predictions": records}
+            {
+                "model": {"name": self.name, "version": self.version},
+                "classes": self.manifest.classes,
+                "predictions": with_ids(records, [instance.get("_id") for instance in instances]),
+            }
         )
+
+    def _check_graph(self, origin: str) -> None:
+        inputs = {node.name: (node.type, node.shape[1:]) for node in self._session.get_inputs()}
+        described = {
+            name: (f"tensor({_TENSOR_TYPES.get(dtype.name, dtype.name)})", list(shape))
+            for name, shape, dtype in self.packer.inputs
+        }
+        outputs = {node.name: node.shape for node in self._session.get_outputs()}
+        unlike = [name for name in described | inputs if inputs.get(name) != described.get(name)]
+        unlike += [
+            name
+            for name, shape in output_shapes(self.manifest).items()
+            if name not in outputs or _contradicts(outputs[name][1:], shape)
+        ]
+        if unlike:
+            raise ModelFileError(f"{origin} is damaged: its graph and its manifest disagree on {unlike[0]!r}.")
+
+    def _move_to_cuda(self, content: bytes, threads: int | None) -> None:
+        session = devices.open_on_cuda(content, threads)
+        trial = self.packer.stack(self.packer.pack([example_instance(self.manifest.views)]))
+        try:
+            session.run(names.OUTPUTS, trial)
+        except Exception as error:
+            raise DeviceError(f"a trial run on the GPU failed ({devices.first_line(error)})") from error
+        self._session, self.provider = session, devices.CUDA
+        self.provider_reason = "a trial run on the GPU worked"
+
+
+def read_model(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise ModelFileError(f"{path} can't be read: {error.strerror}.") from error
+
+
+def version_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
+
+
+def output_shapes(manifest: Manifest) -> dict[str, tuple[int, ...]]:
+    """Each output's shape, without the batch dimension."""
+    classes, sources = len(manifest.classes), len(manifest.sources)
+    return {
+        **dict.fromkeys(names.OUTPUTS, ()),
+        **dict.fromkeys(("belief", "plausibility", "probability", "prediction_set"), (classes,)),
+        **dict.fromkeys(("source_vacuity", "source_trust"), (sources,)),
+        "source_belief": (sources, classes),
+    }
+
+
+def _contradicts(declared: list[int | str | None], shape: tuple[int, ...]) -> bool:
+    return any(isinstance(size, int) and size != wanted for size, wanted in zip(declared, shape, strict=False))
+
+
+def _open(content: bytes, threads: int | None, origin: str) -> Session:
+    try:
+        return devices.open_on_cpu(content, threads)
+    except Exception as error:  # the runtime's errors share no base class
+        # A newer Demur may have used operators that this runtime lacks; its manifest would say so.
+        if (manifest := _manifest_text(content)) is not None:
+            parse_manifest(manifest, origin)
+        raise ModelFileError(f"{origin} is damaged or isn't an ONNX file.") from error
+
+
+def _manifest_text(content: bytes) -> str | None:
+    import onnx
+
+    try:
+        entries = onnx.load_from_string(content).metadata_props
+    except Exception:
+        return None
+    return next((entry.value for entry in entries if entry.key == names.MANIFEST_KEY), None)

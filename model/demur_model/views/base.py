@@ -1,7 +1,8 @@
 """What every kind of view can do."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +26,9 @@ class BaseView(BaseModel, ABC):
     """One named input: its entry in the manifest, and how a raw value becomes a row of its tensor."""
 
     model_config = ConfigDict(frozen=True)
+
+    costly: ClassVar[bool] = False
+    """Whether `to_row` takes long enough that a server must call it in a thread."""
 
     name: str
 
@@ -50,6 +54,29 @@ class BaseView(BaseModel, ABC):
     @abstractmethod
     def example(self) -> Any:
         """A JSON value that `to_row` accepts."""
+
+    @abstractmethod
+    def json_schema(self) -> dict[str, Any]:
+        """The JSON Schema of the values that `to_row` accepts."""
+
+    @property
+    def json_values(self) -> int:
+        """The most JSON values that this view of one instance can consist of."""
+        return 4
+
+    def number_packer(self) -> Callable[..., bytes] | None:
+        """A short cut past `to_row` for an array of finite numbers, given as arguments, if there is one.
+
+        It returns the row's bytes, or raises struct.error or OverflowError to leave the value to `to_row`.
+        """
+        return None
+
+    def check_tensor(self, tensor: NDArray[Any]) -> NDArray[np.bool_]:
+        """Which rows of a ready-made tensor hold this view.
+
+        Raises InstanceError for a value that `to_row` would never have made.
+        """
+        return np.ones(len(tensor), np.bool_)
 
     def blank(self, rows: int) -> NDArray[Any]:
         """Filling for rows that lack this view."""

@@ -1,0 +1,95 @@
+"""`calibrate` and `evaluate`, from a model file and data to a result. The commands call these too."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from demur import extras
+from demur_model.errors import ModelFileError, SettingsError
+from demur_model.files import check_writable
+
+if TYPE_CHECKING:
+    from demur_model.runtime import Model
+    from demur_training.assess.calibration import Calibration
+    from demur_training.assess.evaluation import Evaluation
+    from demur_training.data.loading import Data
+
+
+def calibrate(
+    model: str | os.PathLike[str],
+    data: "Data",
+    *,
+    output: str | os.PathLike[str],
+    max_error: float | None = None,
+    confidence: float = 0.95,
+    set_coverage: float | None = None,
+    group: str | None = None,
+    encoding: str = "utf-8",
+    quiet: bool = False,
+) -> "Calibration":
+    """Certify a model on labelled rows that it has never seen, and write it to `output`.
+
+    Raises CertificationError, and leaves `output` as it was, if the rows don't support a guarantee.
+    """
+    from demur_model import model_file
+    from demur_model.runtime import Model
+    from demur_training.assess import calibration
+    from demur_training.data.loading import load_labelled
+    from demur_training.reporter import Reporter
+
+    targets = calibration.Targets(max_error, confidence, set_coverage)
+    calibration.require_targets(targets)
+    _check_output(Path(output), data)
+    try:
+        content = Path(model).read_bytes()
+    except OSError as error:
+        raise ModelFileError(f"{model} can't be read: {error.strerror}.") from error
+    manifest = Model(content, os.fspath(model)).manifest
+    reporter = Reporter(quiet=quiet)
+    dataset = load_labelled(data, manifest, group=group, encoding=encoding, reporter=reporter)
+    result = calibration.calibrate(content, dataset, targets, reporter=reporter)
+    model_file.write(result.content, Path(output))
+    reporter.note(f"Wrote {output}.")
+    return result
+
+
+def evaluate(
+    model: "str | os.PathLike[str] | Model",
+    data: "Data",
+    *,
+    report: str | os.PathLike[str] | None = None,
+    encoding: str = "utf-8",
+    quiet: bool = False,
+) -> "Evaluation":
+    """Measure a model on labelled rows. `report` names an HTML page to write as well."""
+    from demur_model.runtime import Model
+    from demur_training.assess import evaluation
+    from demur_training.data.loading import load_labelled
+    from demur_training.reporter import Reporter
+
+    if report is not None:
+        extras.require("train", "A report", "jinja2", "matplotlib")
+        _check_output(Path(report), data, model)
+    loaded = model if isinstance(model, Model) else Model.load(model)
+    reporter = Reporter(quiet=quiet)
+    dataset = load_labelled(data, loaded.manifest, encoding=encoding, reporter=reporter)
+    outcomes = evaluation.run(loaded, dataset)
+    result = evaluation.summarise(loaded, dataset, outcomes)
+    for caution in result.cautions:
+        reporter.warn(caution)
+    if report is not None:
+        from demur_training.assess.report import page
+
+        data_name = Path(data).name if isinstance(data, str | os.PathLike) else None
+        page.write(page.render(loaded, dataset, outcomes, result, data_name, reporter), Path(report))
+        reporter.note(f"Wrote {report}.")
+    return result
+
+
+def _check_output(output: Path, *inputs: object) -> None:
+    check_writable(output)
+    for source in inputs:
+        if isinstance(source, str | os.PathLike) and Path(source).resolve() == output.resolve():
+            raise SettingsError(
+                f"{output} is an input, and would be overwritten; give another name to write."
+            )

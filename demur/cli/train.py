@@ -1,0 +1,81 @@
+"""`demur train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from demur.cli.guarantee_options import Confidence, MaxError, SetCoverage
+from demur_model.errors import SettingsError
+
+
+def train(
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="A table, an .npz or a .mat file.")],
+    label: Annotated[str, typer.Option(metavar="COL", help="The column that holds the class.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="MODEL.onnx", help="Where to write the model.")
+    ],
+    view: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=COLS", help="A view and its columns or globs, with commas. Repeatable."),
+    ] = None,
+    views_by_prefix: Annotated[
+        bool, typer.Option("--views-by-prefix", help="One view for each column name up to its last '_'.")
+    ] = False,
+    drop: Annotated[
+        list[str] | None, typer.Option(metavar="COLS", help="Columns or globs to leave out.")
+    ] = None,
+    group: Annotated[
+        str | None, typer.Option(metavar="COL", help="Keep rows with one value on one side of every split.")
+    ] = None,
+    time: Annotated[
+        str | None, typer.Option(metavar="COL|rows", help="Hold out the latest rows; 'rows' is file order.")
+    ] = None,
+    recipe: Annotated[
+        str | None, typer.Option(metavar="R", help="robust (the default), tmc, etmc, edl or mp-enn.")
+    ] = None,
+    fusion: Annotated[
+        str | None, typer.Option(metavar="F", help="dempster or yager, for the papers' recipes.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="The random seed. Default: 0.")] = None,
+    config: Annotated[Path | None, typer.Option(metavar="FILE.toml", help="The recipe's settings.")] = None,
+    max_error: MaxError = None,
+    confidence: Confidence = 0.95,
+    set_coverage: SetCoverage = None,
+    encoding: Annotated[str, typer.Option(metavar="NAME", help="The text encoding of DATA.")] = "utf-8",
+) -> None:
+    """Train a model and write it as one ONNX file."""
+    from demur import training
+
+    print(
+        training.train(
+            data,
+            label=label,
+            output=output,
+            views=_by_name(view, "--view NAME=COLS"),
+            views_by_prefix=views_by_prefix,
+            drop=",".join(drop or []),
+            group=group,
+            time=time,
+            recipe=recipe,
+            fusion=fusion,
+            seed=seed,
+            config=config,
+            max_error=max_error,
+            confidence=confidence,
+            set_coverage=set_coverage,
+            encoding=encoding,
+        )
+    )
+
+
+def _by_name(options: list[str] | None, usage: str) -> dict[str, str]:
+    values: dict[str, str] = {}
+    for option in options or []:
+        name, _, value = (part.strip() for part in option.partition("="))
+        if not name or not value:
+            raise SettingsError(f"{option!r} doesn't have the form {usage}.")
+        if name in values:
+            raise SettingsError(f"The name {name!r} is given twice in {usage}.")
+        values[name] = value
+    return values

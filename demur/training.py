@@ -1,0 +1,75 @@
+"""`demur.train`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from demur.extras import require
+from demur_model.errors import SettingsError
+from demur_model.files import check_writable
+from demur_training.assess.targets import Targets
+from demur_training.data.loading import load_training
+from demur_training.data.selection import Selection
+from demur_training.reporter import Reporter
+from demur_training.summary import Training
+
+Columns = str | Sequence[str]
+"""Column names or globs: a list, or one string with commas between them."""
+
+
+def train(
+    data: Any,
+    *,
+    label: str,
+    output: str | os.PathLike[str],
+    views: Mapping[str, Columns] | None = None,
+    views_by_prefix: bool = False,
+    drop: Columns = (),
+    group: str | None = None,
+    time: str | None = None,
+    recipe: str | None = None,
+    fusion: str | None = None,
+    seed: int | None = None,
+    config: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+    max_error: float | None = None,
+    confidence: float = 0.95,
+    set_coverage: float | None = None,
+    encoding: str = "utf-8",
+    quiet: bool = False,
+) -> Training:
+    """Train a model and write it to `output`, as `demur train` does.
+
+    `data` is a path, a pandas or Polars DataFrame, or a mapping of names to arrays. `config` is a TOML file
+    or a mapping of the recipe's settings; `recipe`, `fusion` and `seed` take precedence over it.
+    """
+    require("train", "Training", "torch", "onnxscript")
+    from demur_training.fit.recipes import choose_recipe
+    from demur_training.fit.settings import read_config
+    from demur_training.fit.workflow import train_and_write
+
+    output = Path(output)
+    check_writable(output)
+    if isinstance(data, str | os.PathLike) and output.resolve() == Path(data).resolve():
+        raise SettingsError(f"The model would overwrite its data, {output}; give another output.")
+    targets = Targets(max_error, confidence, set_coverage)
+    options = read_config(Path(config)) if isinstance(config, str | os.PathLike) else dict(config or {})
+    given = {"recipe": recipe, "fusion": fusion, "seed": seed}
+    chosen = choose_recipe(options | {name: value for name, value in given.items() if value is not None})
+    selection = Selection(
+        label=label,
+        views={name: _names(columns) for name, columns in (views or {}).items()},
+        views_by_prefix=views_by_prefix,
+        drop=_names(drop),
+        group=group,
+        time=time,
+    )
+    reporter = Reporter(quiet=quiet)
+    dataset = load_training(data, selection, encoding=encoding, reporter=reporter)
+    return train_and_write(dataset, chosen, targets, output, reporter)
+
+
+def _names(columns: Columns) -> tuple[str, ...]:
+    if isinstance(columns, str):
+        return tuple(name.strip() for name in columns.split(",") if name.strip())
+    return tuple(columns)

@@ -1,0 +1,180 @@
+# Counts are summed over replicas before they are divided, and each alert on a share needs a least number of
+# rows or requests. `namespace` keeps deployments apart on Kubernetes, and is empty elsewhere.
+groups:
+  - name: demur-model
+    rules:
+      - record: job:demur_predictions:increase5m
+        expr: sum by (namespace, job) (increase(demur_predictions_total[5m]))
+      - record: job:demur_abstention:ratio5m
+        expr: |
+          sum by (namespace, job) (increase(demur_predictions_total{abstain="true"}[5m]))
+          / (job:demur_predictions:increase5m > 0)
+
+      # Around a reload or a rollout the window holds two models' rows, so each baseline is the most lenient
+      # one seen in it.
+      - record: job:demur_abstention:baseline
+        expr: max by (namespace, job) (max_over_time(demur_baseline_abstention_ratio[5m]))
+      # Twice the baseline plus five points, or halfway from the baseline to 1 if that is lower.
+      - record: job:demur_abstention:limit
+        expr: |
+          (2 * job:demur_abstention:baseline + 0.05) < (1 + job:demur_abstention:baseline) / 2
+          or (1 + job:demur_abstention:baseline) / 2
+
+      - record: job_view:demur_view_present:increase5m
+        expr: sum by (namespace, job, view) (increase(demur_view_trust_count[5m]))
+      - record: job_view:demur_view_trust:mean5m
+        expr: |
+          sum by (namespace, job, view) (increase(demur_view_trust_sum[5m]))
+          / (job_view:demur_view_present:increase5m > 0)
+      - record: job_view:demur_view_missing:ratio5m
+        expr: |
+          sum by (namespace, job, view) (increase(demur_view_missing_total[5m]))
+          / on (namespace, job) group_left () (job:demur_predictions:increase5m > 0)
+
+      # A model without held-out figures is expected to have every view, fully trusted.
+      - record: job_view:demur_view_trust:baseline
+        expr: |
+          min by (namespace, job, view) (min_over_time(demur_baseline_view_trust[5m]))
+          or group by (namespace, job, view) (demur_view_trust_count)
+      - record: job_view:demur_view_missing:baseline
+        expr: |
+          max by (namespace, job, view) (max_over_time(demur_baseline_view_missing_ratio[5m]))
+          or 0 * group by (namespace, job, view) (demur_view_missing_total)
+
+      - alert: DemurAbstentionHigh
+        expr: |
+          job:demur_abstention:ratio5m > job:demur_abstention:limit
+          and job:demur_predictions:increase5m >= 100
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: The model abstains on {{ $value | humanizePercentage }} of rows, well above its baseline.
+          runbook_url: docs/monitoring.md#demurabstentionhigh
+
+      # Under a tenth of the abstentions that the baseline predicts, when it predicts 20 or more.
+      - record: job:demur_abstentions_expected:increase1h
+        expr: |
+          sum by (namespace, job) (increase(demur_predictions_total[1h]))
+          * min by (namespace, job) (min_over_time(demur_baseline_abstention_ratio[1h]))
+      - alert: DemurAbstentionVanished
+        expr: |
+          sum by (namespace, job) (increase(demur_predictions_total{abstain="true"}[1h]))
+          < 0.1 * (job:demur_abstentions_expected:increase1h >= 20)
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The model has all but stopped abstaining, though it did on held-out rows.
+          runbook_url: docs/monitoring.md#demurabstentionvanished
+
+      - alert: DemurViewDistrusted
+        expr: |
+          job_view:demur_view_trust:mean5m < 0.75 * job_view:demur_view_trust:baseline
+          and job_view:demur_view_present:increase5m >= 100
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: The model's trust in view {{ $labels.view }} has fallen to {{ $value | printf "%.2f" }}.
+          runbook_url: docs/monitoring.md#demurviewdistrusted
+
+      # A quarter of the rows that usually have the view lack it.
+      - alert: DemurViewMissing
+        expr: |
+          job_view:demur_view_missing:ratio5m > 0.25 + 0.75 * job_view:demur_view_missing:baseline
+          and on (namespace, job) job:demur_predictions:increase5m >= 100
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: View {{ $labels.view }} is missing from {{ $value | humanizePercentage }} of rows.
+          runbook_url: docs/monitoring.md#demurviewmissing
+
+  - name: demur-service
+    rules:
+      # Probes and scrapes are left out: they would dilute every share.
+      - record: job_status:demur_requests:increase5m
+        expr: sum by (namespace, job, status) (increase(demur_requests_total{route=~"/predict|/v2/infer"}[5m]))
+      - record: job:demur_requests:increase5m
+        expr: sum by (namespace, job) (job_status:demur_requests:increase5m)
+      - record: job:demur_request_duration_seconds:p99_5m
+        expr: histogram_quantile(0.99, sum by (namespace, job, le) (rate(demur_request_duration_seconds_bucket[5m])))
+
+      - alert: DemurErrors
+        expr: |
+          (sum by (namespace, job) (job_status:demur_requests:increase5m{status="500"}) >= 5)
+          / job:demur_requests:increase5m > 0.01
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of requests fail inside the service."
+          runbook_url: docs/monitoring.md#demurerrors
+
+      - alert: DemurOverloaded
+        expr: |
+          (sum by (namespace, job) (job_status:demur_requests:increase5m{status=~"503|504"}) >= 20)
+          / job:demur_requests:increase5m > 0.01
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of requests are shed or miss their deadline."
+          runbook_url: docs/monitoring.md#demuroverloaded
+
+      - alert: DemurRequestsRefused
+        expr: |
+          (sum by (namespace, job) (job_status:demur_requests:increase5m{status=~"400|401|413|422"}) >= 20)
+          / job:demur_requests:increase5m > 0.25
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of requests are refused as invalid or unauthorised."
+          runbook_url: docs/monitoring.md#demurrequestsrefused
+
+      - alert: DemurLatencyHigh
+        expr: job:demur_request_duration_seconds:p99_5m > 0.5 and job:demur_requests:increase5m >= 100
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The slowest 1% of requests take over {{ $value | humanizeDuration }}.
+          runbook_url: docs/monitoring.md#demurlatencyhigh
+
+      - alert: DemurReloadFailed
+        expr: min by (namespace, job) (demur_model_last_reload_successful) == 0
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: The new model file can't be loaded, so the previous model is still serving.
+          runbook_url: docs/monitoring.md#demurreloadfailed
+
+      - alert: DemurGpuNotInUse
+        expr: demur_gpu_wanted == 1 and demur_gpu_in_use == 0
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} runs on the CPU, though a GPU was wanted."
+          runbook_url: docs/monitoring.md#demurgpunotinuse
+
+      - alert: DemurDown
+        expr: max by (namespace, job) (up{job="demur"}) == 0 or absent(up{job="demur"})
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: Prometheus reaches no Demur process.
+          runbook_url: docs/monitoring.md#demurdown
+
+      - alert: DemurReplicaDown
+        expr: up{job="demur"} == 0 and on (namespace, job) up == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} is unreachable; other replicas still serve."
+          runbook_url: docs/monitoring.md#demurreplicadown

@@ -1,0 +1,116 @@
+# Demur on an NVIDIA GPU, watched by Prometheus, Alertmanager and Grafana. See docs/deployment.md.
+# Without a GPU: docker compose -f docker-compose.yml -f docker-compose.cpu.yml up
+name: demur
+
+x-confined: &confined
+  restart: unless-stopped
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  logging:
+    driver: local
+
+services:
+  demur:
+    <<: *confined
+    image: demur:0.1.0-gpu
+    build:
+      context: .
+      target: gpu
+    # The image is built here. One of this name in a public registry would be a stranger's.
+    pull_policy: build
+    init: true
+    read_only: true
+    tmpfs: [/tmp]
+    # Longer than a request's deadline, so that every accepted request can finish.
+    stop_grace_period: 40s
+    environment:
+      DEMUR_API_KEYS: ${DEMUR_API_KEYS:-}
+      DEMUR_MODEL_FILE: ${DEMUR_MODEL_FILE:-}
+      DEMUR_WORKERS: ${DEMUR_WORKERS:-}
+    ports:
+      - ${DEMUR_BIND:-127.0.0.1}:${DEMUR_PORT:-8000}:8000
+    volumes:
+      # The folder and not the file: a mounted file never sees itself replaced by a rename.
+      - type: bind
+        source: ${DEMUR_MODEL_DIR:-./demur/demo}
+        target: /models
+        read_only: true
+        bind:
+          create_host_path: false
+    deploy:
+      resources:
+        reservations:
+          devices:
+            - driver: nvidia
+              count: 1
+              capabilities: [gpu]
+
+  prometheus:
+    <<: *confined
+    image: prom/prometheus:v3.5.0
+    command:
+      - --config.file=/etc/prometheus/prometheus.yml
+      - --storage.tsdb.path=/prometheus
+      - --storage.tsdb.retention.time=90d
+      - --web.external-url=http://localhost:${PROMETHEUS_PORT:-9090}
+    ports:
+      - ${PROMETHEUS_BIND:-127.0.0.1}:${PROMETHEUS_PORT:-9090}:9090
+    volumes:
+      - ./deploy/prometheus:/etc/prometheus:ro
+      - prometheus:/prometheus
+
+  alertmanager:
+    <<: *confined
+    image: prom/alertmanager:v0.28.1
+    command:
+      - --config.file=/etc/alertmanager/alertmanager.yml
+      - --storage.path=/alertmanager
+      - --cluster.listen-address=
+      - --web.external-url=http://localhost:${ALERTMANAGER_PORT:-9093}
+    ports:
+      - ${ALERTMANAGER_BIND:-127.0.0.1}:${ALERTMANAGER_PORT:-9093}:9093
+    volumes:
+      - ./deploy/alertmanager:/etc/alertmanager:ro
+      - alertmanager:/alertmanager
+
+  grafana:
+    <<: *confined
+    image: grafana/grafana:12.3.1
+    environment:
+      # grafana.ini creates no administrator. Choosing a password overrides that; an empty variable doesn't.
+      GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION: ${GRAFANA_ADMIN_PASSWORD:+false}
+      GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_ADMIN_PASSWORD:-}
+      GF_AUTH_ANONYMOUS_ENABLED: ${GRAFANA_ANONYMOUS:-true}
+    ports:
+      - ${GRAFANA_BIND:-127.0.0.1}:${GRAFANA_PORT:-3000}:3000
+    volumes:
+      - ./deploy/grafana/grafana.ini:/etc/grafana/grafana.ini:ro
+      - ./deploy/grafana/datasources:/etc/grafana/provisioning/datasources:ro
+      - ./deploy/grafana/providers:/etc/grafana/provisioning/dashboards:ro
+      - ./deploy/grafana/dashboards:/etc/grafana/dashboards:ro
+      - grafana:/var/lib/grafana
+
+  traffic:
+    <<: *confined
+    profiles: [traffic]
+    image: demur:0.1.0-traffic
+    build:
+      context: .
+      target: cpu
+    pull_policy: build
+    init: true
+    read_only: true
+    restart: "no"
+    command: [demur, traffic, --url, "http://demur:8000"]
+    environment:
+      DEMUR_API_KEYS: ${DEMUR_API_KEYS:-}
+    healthcheck:
+      disable: true
+    depends_on:
+      demur:
+        condition: service_healthy
+
+volumes:
+  prometheus:
+  alertmanager:
+  grafana:

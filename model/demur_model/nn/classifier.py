@@ -1,0 +1,59 @@
+"""The path that every recipe's network follows: features → sources → trust → fusion."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from demur_model.manifest import Source
+from demur_model.names import JOINT
+from demur_model.nn.features import Features, Layout
+from demur_model.nn.fusion import Rule
+from demur_model.nn.opinion import Opinion, conflict
+from demur_model.nn.scaling import Scaled, Scaler
+
+
+class Judgement(NamedTuple):
+    sources: Opinion  # [N, S, K], before trust
+    trust: Tensor  # [N, S, 1]
+    fused: Opinion  # [N, K]
+    base_rate: Tensor | None = None  # [N, K]: how `probability` shares out the vacuity; evenly if None
+
+
+def view_sources(layout: Layout, *, joint: bool) -> list[Source]:
+    """A source for each view, and `joint` last if it is wanted and there is something to join."""
+    sources = [Source(name=view, views=(view,)) for view in layout.views]
+    return [*sources, Source(name=JOINT, views=layout.views)] if joint and len(sources) > 1 else sources
+
+
+class Classifier(nn.Module, ABC):
+    def __init__(self, layout: Layout, sources: Sequence[Source], rule: Rule, prior_weight: float) -> None:
+        super().__init__()
+        self.layout = layout
+        self.sources = tuple(sources)
+        self.prior_weight = prior_weight
+        self.scaler = Scaler(layout)
+        self.rule = rule
+        reads = [[float(view in source.views) for view in layout.views] for source in sources]
+        self.reads = nn.Buffer(torch.tensor(reads))  # [S, V]
+        self.independent_sources = sum(source.name != JOINT for source in sources)
+
+    @abstractmethod
+    def judge(self, scaled: Scaled) -> Judgement: ...
+
+    def forward(self, features: Features) -> Judgement:
+        return self.judge(self.scaler(features))
+
+    def source_trust(self, view_trust: Tensor) -> Tensor:
+        """[N, V] to [N, S, 1]: a source is trusted as far as the best view that it reads."""
+        return (view_trust[:, None] * self.reads).amax(2, keepdim=True)
+
+    def fuse(self, evidence: Tensor, trust: Tensor) -> Judgement:
+        sources = Opinion.from_evidence(evidence, self.prior_weight)
+        return Judgement(sources, trust, self.rule(sources.discount(trust)))
+
+    def conflict(self, judgement: Judgement) -> Tensor:
+        trust = judgement.trust[:, : self.independent_sources]
+        return conflict(judgement.sources.belief[:, : self.independent_sources] * trust, trust)

@@ -1,0 +1,56 @@
+"""Scaling, and masking whatever is missing or too large to compute with."""
+
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from demur_model.nn.features import Features, Layout
+
+# Beside a scaled value this large, float32 rounds the rest of the row away.
+LARGEST = 2.0**24
+_SMALLEST_SPREAD = 1e-30
+_COLUMNS_AT_ONCE = 64
+
+
+class Scaled(NamedTuple):
+    """Always finite, so that later layers can mask by multiplying."""
+
+    values: Tensor  # [N, D]: 0, the training mean, for a missing cell
+    observed: Tensor  # [N, D], bool
+    trust: Tensor  # [N, V]: 0 for a view that is missing or can't be carried
+
+
+class Scaler(nn.Module):
+    def __init__(self, layout: Layout) -> None:
+        super().__init__()
+        self.layout = layout
+        self.membership = nn.Buffer(layout.membership())
+        self.centre = nn.Buffer(torch.zeros(len(layout.indicators)))
+        self.gain = nn.Buffer(torch.ones(len(layout.indicators)))
+
+    def fit(self, features: Features, by: Literal["range", "deviation"]) -> None:
+        """Centre each feature on its mean and divide it by its spread. Flags keep their unit."""
+        view_of = self.membership.argmax(1)
+        for columns in torch.arange(len(view_of), device=view_of.device).split(_COLUMNS_AT_ONCE):
+            values = features.values[:, columns].double()
+            values[features.trust[:, view_of[columns]] == 0] = torch.nan
+            centre = values.nanmean(0).nan_to_num()
+            offsets = values - centre
+            if by == "range":
+                spread = offsets.nan_to_num().amax(0) - offsets.nan_to_num().amin(0)
+            else:
+                spread = offsets.square().nanmean(0).sqrt().nan_to_num()
+            # A constant has no spread, so a change in it is measured against its own size.
+            spread = torch.where(spread > _SMALLEST_SPREAD, spread, centre.abs().clamp(min=1))
+            self.centre[columns], self.gain[columns] = centre.float(), spread.reciprocal().float()
+        self.gain[torch.tensor(self.layout.indicators)] = 1
+
+    def forward(self, features: Features) -> Scaled:
+        scaled = (features.values - self.centre) * self.gain  # [N, D]
+        size = scaled.abs()
+        observed = size <= LARGEST  # false for NaN
+        # One cell that is too large outweighs all of its view's good ones.
+        votes = observed.float() - (size > LARGEST).float() * len(self.layout.indicators)
+        usable = votes @ self.membership > 0  # [N, V]
+        return Scaled(torch.where(observed, scaled, 0), observed, features.trust * usable)

@@ -1,0 +1,56 @@
+"""Whether new rows bear a model's guarantees out."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from scipy.stats import betabinom, binom
+
+from demur_model.manifest import Guarantee
+from demur_training.assess import conformal, wording
+from demur_training.assess.outcomes import Outcomes
+
+# A miss this unlikely under the guarantee is taken to contradict it.
+SIGNIFICANCE = 0.05
+
+Status = Literal["met", "within_chance", "broken", "untested"]
+
+
+@dataclass(frozen=True)
+class GuaranteeCheck:
+    kind: str
+    bound: float
+    confidence: float | None
+    rows: int
+    """The rows that test it: one a group, and for `max_error` only those answered."""
+    observed: float | None
+    """The error among the answered, or the sets' coverage."""
+    status: Status
+
+    @property
+    def finding(self) -> str:
+        if self.observed is None:
+            return "Not tested here: no row was answered."
+        noun, fate = ("answer", "were wrong") if self.kind == "max_error" else ("set", "held the true class")
+        seen = f"{wording.percent(self.observed)} of {wording.counted(self.rows, noun)} {fate}"
+        return {
+            "met": f"Met here: {seen}.",
+            "within_chance": f"Missed here, by no more than chance explains: {seen}.",
+            "broken": f"Broken here: {seen}, which chance doesn't explain.",
+        }[self.status]
+
+
+def check(guarantee: Guarantee, outcomes: Outcomes) -> GuaranteeCheck:
+    """`outcomes` are of independent rows."""
+    bound = guarantee.bound
+    if guarantee.kind == "max_error":
+        rows, count = int(outcomes.answered.sum()), int((outcomes.answered & ~outcomes.correct).sum())
+        if not rows:
+            return GuaranteeCheck(guarantee.kind, bound, guarantee.confidence, 0, None, "untested")
+        met, chance = count / rows <= bound, binom.sf(count - 1, rows, bound)
+    else:
+        rows, count = len(outcomes), int(outcomes.covered.sum())
+        # One calibration's true coverage is itself a Beta draw around the bound.
+        rank = conformal.rows_to_cover(guarantee.rows, bound)
+        met, chance = count / rows >= bound, betabinom.cdf(count, rows, rank, guarantee.rows + 1 - rank)
+    status: Status = "met" if met else "broken" if chance < SIGNIFICANCE else "within_chance"
+    return GuaranteeCheck(guarantee.kind, bound, guarantee.confidence, rows, count / rows, status)

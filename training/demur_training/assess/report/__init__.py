@@ -1,0 +1,1 @@
+"""The HTML page on which a team signs a model off."""

@@ -1,0 +1,94 @@
+"""Splitting rows, so that groups stay whole, the latest rows are the held-out ones, and classes stay even."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demur_model.errors import DataError
+from demur_training.data.dataset import Dataset, Indices
+
+Split = tuple[Indices, Indices]
+"""The rows that are kept, and those held out."""
+
+
+def hold_out(dataset: Dataset, share: float, seed: int) -> Split:
+    """Hold out about `share` of the rows. Without times, every class keeps a row."""
+    if dataset.times is not None:
+        return _latest(dataset, dataset.times, share)
+    units, position, _ = _positions(dataset, seed)
+    held = position < share
+    for label in np.setdiff1d(dataset.labels, dataset.labels[~held[units]]):
+        candidates = units[dataset.labels == label]
+        held[candidates[position[candidates].argmax()]] = False
+    if not held.any():
+        held[_spare_unit(dataset, units, position)] = True
+    return _sides(held[units])
+
+
+def folds(dataset: Dataset, count: int, seed: int) -> list[Split]:
+    """Up to `count` splits whose held-out rows don't overlap. With times there is one: the latest rows."""
+    if dataset.times is not None:
+        return [_latest(dataset, dataset.times, 1 / count)]
+    units, _, order = _positions(dataset, seed)
+    if len(order) < 2:
+        raise _too_few(dataset)
+    fold = np.empty_like(order)
+    fold[order] = np.arange(len(order)) % count
+    return [_sides(fold[units] == index) for index in range(min(count, len(order)))]
+
+
+def _units(dataset: Dataset) -> Indices:
+    """For each row, the number of the unit that moves as one: its group, or itself."""
+    if dataset.groups is None:
+        return np.arange(len(dataset))
+    return np.unique(dataset.groups, return_inverse=True)[1]
+
+
+def _positions(dataset: Dataset, seed: int) -> tuple[Indices, NDArray[np.float64], Indices]:
+    """Shuffle the units within their classes.
+
+    Returns each row's unit, each unit's evenly spaced place in [0, 1) among its class, and their order.
+    """
+    random = np.random.default_rng(seed)
+    units = _units(dataset)
+    # A group of mixed labels counts as its rarest class, which has the most to lose.
+    by_rarity = np.argsort(np.bincount(dataset.labels)[dataset.labels], kind="stable")
+    stratum = dataset.labels[by_rarity[np.unique(units[by_rarity], return_index=True)[1]]]
+    order = np.lexsort((random.random(len(stratum)), stratum))
+    sizes = np.bincount(stratum)
+    rank = np.empty_like(order)
+    rank[order] = np.arange(len(order)) - (sizes.cumsum() - sizes)[stratum[order]]
+    # A random offset for each class rounds its share up or down without bias.
+    return units, (rank + random.random(len(sizes))[stratum]) / sizes[stratum], order
+
+
+def _spare_unit(dataset: Dataset, units: Indices, position: NDArray[np.float64]) -> int:
+    """The first unit whose classes all occur elsewhere too."""
+    pairs = np.unique(np.stack([units, dataset.labels], 1), axis=0)
+    needed = pairs[np.bincount(pairs[:, 1])[pairs[:, 1]] == 1, 0]
+    spare = np.setdiff1d(units, needed)
+    if not len(spare):
+        raise _too_few(dataset)
+    return int(spare[position[spare].argmin()])
+
+
+def _latest(dataset: Dataset, times: NDArray[np.int64], share: float) -> Split:
+    units = _units(dataset)
+    end = np.full(units.max() + 1, times.min())
+    np.maximum.at(end, units, times)  # a group is as late as its last row
+    moments, counts = np.unique(end[units], return_counts=True)
+    if len(moments) < 2:
+        raise DataError(
+            f"No rows can be held out by time: {dataset.time_column!r} doesn't put any "
+            f"{'row' if dataset.groups is None else 'group'} after another."
+        )
+    later = 1 - counts.cumsum()[:-1] / len(dataset)
+    return _sides(end[units] > moments[np.abs(later - share).argmin()])
+
+
+def _sides(held: NDArray[np.bool_]) -> Split:
+    return np.flatnonzero(~held), np.flatnonzero(held)
+
+
+def _too_few(dataset: Dataset) -> DataError:
+    unit = "rows" if dataset.groups is None else f"groups in {dataset.group_column!r}"
+    return DataError(f"There are too few {unit} to hold any out: some class needs at least two.")

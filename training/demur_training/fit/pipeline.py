@@ -1,0 +1,65 @@
+"""From a data set to the content of a model file."""
+
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import torch
+
+from demur_model import model_file
+from demur_model.manifest import Manifest, TrainingData
+from demur_model.nn.encoders import Encoders
+from demur_training.data.dataset import Dataset
+from demur_training.fit.export import Network, to_onnx
+from demur_training.fit.features import build_encoders, compute_features
+from demur_training.fit.held_out import held_out_figures
+from demur_training.fit.job import Job, Recipe
+from demur_training.fit.verify import verify
+from demur_training.reporter import Reporter
+
+_MOST_YAGER_SOURCES = 3
+
+
+def prepare(dataset: Dataset, reporter: Reporter) -> tuple[Encoders, Job]:
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    encoders = build_encoders(dataset).to(device)
+    features = compute_features(encoders, dataset, device)
+    return encoders, Job(
+        dataset, encoders.layout, features, torch.tensor(dataset.labels, device=device), reporter
+    )
+
+
+def fit_model(
+    dataset: Dataset, recipe: Recipe[Any], training_data: TrainingData, reporter: Reporter
+) -> bytes:
+    """Train, export and verify. The caller's random state is left as it was."""
+    with torch.random.fork_rng():
+        torch.manual_seed(recipe.settings.seed)
+        encoders, job = prepare(dataset, reporter)
+        reporter.note(f"Fitting {recipe.name} to {len(dataset):,} rows on {job.device.type.upper()}.")
+        fitted = recipe.fit(job)
+    sources = fitted.classifier.sources
+    if recipe.settings.fusion == "yager" and len(sources) > _MOST_YAGER_SOURCES:
+        reporter.warn(
+            f"Yager's rule suits two or three sources, and this model has {len(sources)}: the last ones "
+            "count for more than the first. Consider --fusion dempster."
+        )
+    manifest = Manifest(
+        demur_version=version("demur"),
+        recipe=recipe.name,
+        fusion=recipe.settings.fusion,
+        classes=dataset.classes,
+        views=dataset.views,
+        sources=sources,
+        label=dataset.label_column,
+        group=dataset.group_column,
+        time=dataset.time_column,
+        settings=recipe.settings.model_dump() | fitted.chosen,
+        training_data=training_data,
+        held_out=held_out_figures(job, fitted),
+    )
+    reporter.note("Exporting…")
+    network = Network(encoders, fitted.classifier).cpu().eval()
+    content = model_file.to_bytes(to_onnx(network, dataset.tensors(np.arange(2))), manifest)
+    verify(content, network, dataset)
+    return content

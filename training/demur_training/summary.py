@@ -1,0 +1,93 @@
+"""A model in a few lines, as `train` and `inspect` show it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from demur_model.manifest import HeldOut, Manifest
+from demur_model.runtime import Model
+from demur_training.assess import wording
+from demur_training.assess.calibration import Calibration
+from demur_training.assess.display import Block, Grid, Result
+
+
+@dataclass(frozen=True, repr=False)
+class Training(Result):
+    """A model that was trained and written. As a DataFrame it is one row of held-out figures."""
+
+    path: Path
+    model: Model
+    calibration: Calibration | None
+
+    @property
+    def manifest(self) -> Manifest:
+        return self.model.manifest
+
+    def _blocks(self) -> list[Block]:
+        lines = [f"Wrote {self.path}: {_outline(self.manifest)}", *_held_out(self.manifest.held_out)]
+        return ["\n".join(lines), *(self.calibration._blocks() if self.calibration else [])]
+
+    def _records(self) -> list[dict[str, Any]]:
+        held_out = self.manifest.held_out
+        return [held_out.model_dump(exclude={"view_trust", "view_missing"})] if held_out else []
+
+
+@dataclass(frozen=True, repr=False)
+class Inspection(Result):
+    """What a model file says of itself. As a DataFrame it has one row for each view."""
+
+    model: Model
+
+    def _blocks(self) -> list[Block]:
+        manifest = self.model.manifest
+        columns = {"label": manifest.label, "group": manifest.group, "time": manifest.time}
+        identity = [
+            f"{self.model.name}, version {self.model.version}: {_outline(manifest)}",
+            f"Format {manifest.format_version}, written by Demur {manifest.demur_version} "
+            f"from {wording.counted(manifest.training_data.rows, 'row')}.",
+            "Columns: " + ", ".join(f"{role} {name!r}" for role, name in columns.items() if name),
+            f"Classes: {wording.listed(manifest.classes)}",
+            f"Sources: {wording.listed([source.name for source in manifest.sources])}",
+        ]
+        views = [
+            [view["name"], view["kind"], view["shape"], wording.decimal(view["trust"])]
+            for view in self._records()
+        ]
+        guarantees = [f"Guarantee: {wording.promise(each)}" for each in manifest.guarantees]
+        return [
+            "\n".join(identity),
+            Grid(["View", "Kind", "Input", "Held-out trust"], views),
+            "\n".join([*_held_out(manifest.held_out), *(guarantees or ["No guarantees."])]),
+            Grid(["Setting", "Value"], [[name, str(value)] for name, value in manifest.settings.items()]),
+        ]
+
+    def _records(self) -> list[dict[str, Any]]:
+        manifest = self.model.manifest
+        trust = manifest.held_out.view_trust if manifest.held_out else {}
+        return [
+            {
+                "name": view.name,
+                "kind": view.kind,
+                "shape": " × ".join(map(str, view.row_shape)),
+                "trust": trust.get(view.name),
+            }
+            for view in manifest.views
+        ]
+
+
+def _outline(manifest: Manifest) -> str:
+    return (
+        f"recipe {manifest.recipe}, {manifest.fusion.capitalize()}'s rule, "
+        f"{wording.counted(len(manifest.views), 'view')}, {len(manifest.classes):,} classes."
+    )
+
+
+def _held_out(figures: HeldOut | None) -> list[str]:
+    if figures is None:
+        return []
+    error = figures.error_among_answered
+    return [
+        f"On {wording.counted(figures.rows, 'held-out row')} ({figures.method}): "
+        f"accuracy {wording.percent(figures.accuracy)}, answered {wording.percent(1 - figures.abstention_rate)}"
+        + ("." if error is None else f", error among the answered {wording.percent(error)}.")
+    ]

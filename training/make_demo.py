@@ -1,0 +1,57 @@
+"""Train the model that `demur demo` serves, and choose its examples.
+
+The data is scikit-learn's copy of "Optical Recognition of Handwritten Digits" (Alpaydin and Kaynak, UCI
+Machine Learning Repository, CC BY 4.0). Each quarter of an 8 × 8 image is a view.
+"""
+
+import json
+from typing import Any
+
+import numpy as np
+from sklearn.datasets import load_digits
+from sklearn.model_selection import train_test_split
+
+import demur
+from demur import demo
+
+QUARTERS = {"top_left": (0, 0), "top_right": (0, 4), "bottom_left": (4, 0), "bottom_right": (4, 4)}
+HELD_OUT_ROWS = 300
+
+
+def choose_examples(model: demur.Model, instances: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The first is answered and the second abstains; `demur demo` prints those two."""
+    answers = model.predict(instances).predictions
+    ranked = sorted(range(len(instances)), key=lambda row: answers[row].vacuity)
+    clear = instances[ranked[len(ranked) // 4]]
+    torn = next(instances[row] for row in reversed(ranked) if min(s.trust for s in answers[row].sources.values()) > 0.9)
+    noise = np.random.default_rng(0).integers(0, 100, (len(QUARTERS), 16)).tolist()
+    examples = {
+        "A clear digit": clear,
+        "An ambiguous digit": torn if model.predict([torn]).predictions[0].abstain else {},
+        "One quarter is broken": clear | {"top_right": noise[0]},
+        "The lower half is missing": clear | {"bottom_left": None, "bottom_right": None},
+        "Noise everywhere": dict(zip(QUARTERS, noise, strict=True)),
+    }
+    return [{"title": title, "instance": instance} for title, instance in examples.items()]
+
+
+def main() -> None:
+    digits = load_digits()
+    views = {
+        name: digits.images[:, top : top + 4, left : left + 4].reshape(-1, 16).astype(int)
+        for name, (top, left) in QUARTERS.items()
+    }
+    kept, held = train_test_split(
+        np.arange(len(digits.target)), test_size=HELD_OUT_ROWS, stratify=digits.target, random_state=0
+    )
+    data = {name: cells[kept] for name, cells in views.items()} | {"digit": digits.target[kept]}
+    result = demur.train(data, label="digit", output=demo.MODEL)
+    print(result)
+    instances = [{name: cells[row].tolist() for name, cells in views.items()} for row in held]
+    for path, items in ((demo.EXAMPLES, choose_examples(result.model, instances)), (demo.TRAFFIC, instances)):
+        lines = ",\n".join(json.dumps(item, separators=(",", ":")) for item in items)
+        path.write_text(f"[\n{lines}\n]\n")
+
+
+if __name__ == "__main__":
+    main()
