@@ -1,9 +1,12 @@
 """The command line. Each command has a module, which imports its heavy parts only when it runs."""
 
 import sys
+from importlib import metadata
+from typing import Annotated
 
 import typer
 
+from demur.cli import calibrate, demo, evaluate, inspect, train
 from demur_model.errors import CertificationError, DemurError
 
 BAD_INPUT = 2
@@ -16,10 +19,25 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(demo.demo)
+app.command()(train.train)
+app.command()(calibrate.calibrate)
+app.command()(evaluate.evaluate)
+app.command()(inspect.inspect)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(metadata.version("demur"))
+        raise typer.Exit
 
 
 @app.callback()
-def _options() -> None:
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
     pass
 
 
