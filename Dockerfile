@@ -6,12 +6,14 @@ ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=igno
 
 FROM base AS build
 WORKDIR /build
+COPY deploy/image/build.txt ./
+RUN pip install --no-deps -r build.txt
 COPY pyproject.toml README.md ./
 COPY demur demur
 COPY model model
 COPY service service
 COPY training training
-RUN pip wheel --no-deps --wheel-dir /build/wheels . \
+RUN pip wheel --no-deps --no-build-isolation --wheel-dir /build/wheels . \
     && python -m venv --without-pip /opt/demur \
     && pip --python /opt/demur/bin/python install --no-deps /build/wheels/*.whl
 # The chmod undoes a strict umask in the checkout, which would lock the image's user out.
@@ -39,7 +41,6 @@ COPY deploy/image/cpu.txt /opt/demur/requirements.txt
 RUN pip --python /opt/demur/bin/python install --no-deps -r /opt/demur/requirements.txt
 COPY --from=build /opt/demur /opt/demur
 COPY --from=build /models /models
-ENV DEMUR_DEVICE=cpu
 USER 10001:10001
 
 

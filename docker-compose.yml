@@ -16,7 +16,7 @@ services:
     build:
       context: .
       target: gpu
-    # The image is built here. One of this name in a public registry would be a stranger's.
+    # Never pulled, and rebuilt when the checkout has changed.
     pull_policy: build
     init: true
     read_only: true
@@ -24,9 +24,21 @@ services:
     # Longer than a request's deadline, so that every accepted request can finish.
     stop_grace_period: 40s
     environment:
-      DEMUR_API_KEYS: ${DEMUR_API_KEYS:-}
-      DEMUR_MODEL_FILE: ${DEMUR_MODEL_FILE:-}
-      DEMUR_WORKERS: ${DEMUR_WORKERS:-}
+      # Each comes from the shell or .env, and is left unset if neither has it.
+      - DEMUR_MODEL_FILE
+      - DEMUR_NAME
+      - DEMUR_DEVICE
+      - DEMUR_WORKERS
+      - DEMUR_THREADS
+      - DEMUR_API_KEYS
+      - DEMUR_API_KEYS_FILE
+      - DEMUR_MAX_BODY_BYTES
+      - DEMUR_MAX_INSTANCES
+      - DEMUR_MAX_QUEUE
+      - DEMUR_MAX_QUEUE_BYTES
+      - DEMUR_DEADLINE_SECONDS
+      - DEMUR_LOG_FORMAT
+      - DEMUR_ACCESS_LOG
     ports:
       - ${DEMUR_BIND:-127.0.0.1}:${DEMUR_PORT:-8000}:8000
     volumes:
@@ -102,8 +114,7 @@ services:
     read_only: true
     restart: "no"
     command: [demur, traffic, --url, "http://demur:8000"]
-    environment:
-      DEMUR_API_KEYS: ${DEMUR_API_KEYS:-}
+    environment: [DEMUR_API_KEYS]
     healthcheck:
       disable: true
     depends_on:
