@@ -2,22 +2,23 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from demur import extras
-from demur_model.errors import ModelFileError, SettingsError
+from demur_model import model_file
+from demur_model.errors import SettingsError
 from demur_model.files import check_writable
-
-if TYPE_CHECKING:
-    from demur_model.runtime import Model
-    from demur_training.assess.calibration import Calibration
-    from demur_training.assess.evaluation import Evaluation
-    from demur_training.data.loading import Data
+from demur_model.runtime import Model, read_model
+from demur_training.assess import calibration, evaluation
+from demur_training.assess.calibration import Calibration
+from demur_training.assess.evaluation import Evaluation
+from demur_training.assess.targets import Targets
+from demur_training.data.loading import Data, load_labelled
+from demur_training.reporter import Reporter
 
 
 def calibrate(
     model: str | os.PathLike[str],
-    data: "Data",
+    data: Data,
     *,
     output: str | os.PathLike[str],
     max_error: float | None = None,
@@ -26,24 +27,19 @@ def calibrate(
     group: str | None = None,
     encoding: str = "utf-8",
     quiet: bool = False,
-) -> "Calibration":
+) -> Calibration:
     """Certify a model on labelled rows that it has never seen, and write it to `output`.
 
     Raises CertificationError, and leaves `output` as it was, if the rows don't support a guarantee.
     """
-    from demur_model import model_file
-    from demur_model.runtime import Model
-    from demur_training.assess import calibration
-    from demur_training.data.loading import load_labelled
-    from demur_training.reporter import Reporter
-
-    targets = calibration.Targets(max_error, confidence, set_coverage)
+    if isinstance(model, Model):
+        raise SettingsError(
+            "calibrate rewrites a model file, so give it the file's path, not a loaded model."
+        )
+    targets = Targets(max_error, confidence, set_coverage)
     calibration.require_targets(targets)
     _check_output(Path(output), data)
-    try:
-        content = Path(model).read_bytes()
-    except OSError as error:
-        raise ModelFileError(f"{model} can't be read: {error.strerror}.") from error
+    content = read_model(Path(model))
     manifest = Model(content, os.fspath(model)).manifest
     reporter = Reporter(quiet=quiet)
     dataset = load_labelled(data, manifest, group=group, encoding=encoding, reporter=reporter)
@@ -54,19 +50,14 @@ def calibrate(
 
 
 def evaluate(
-    model: "str | os.PathLike[str] | Model",
-    data: "Data",
+    model: str | os.PathLike[str] | Model,
+    data: Data,
     *,
     report: str | os.PathLike[str] | None = None,
     encoding: str = "utf-8",
     quiet: bool = False,
-) -> "Evaluation":
+) -> Evaluation:
     """Measure a model on labelled rows. `report` names an HTML page to write as well."""
-    from demur_model.runtime import Model
-    from demur_training.assess import evaluation
-    from demur_training.data.loading import load_labelled
-    from demur_training.reporter import Reporter
-
     if report is not None:
         extras.require("train", "A report", "jinja2", "matplotlib")
         _check_output(Path(report), data, model)

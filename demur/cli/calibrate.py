@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from demur import assessing
 from demur.cli.guarantee_options import Confidence, MaxError, SetCoverage
 
 
@@ -30,6 +29,8 @@ def calibrate(
 
     Replaces the model's earlier guarantees. Exits 3, writing nothing, if the rows don't support the request.
     """
+    from demur import assessing
+
     print(
         assessing.calibrate(
             model,

@@ -5,8 +5,6 @@ from typing import Annotated
 
 import typer
 
-from demur import assessing
-
 
 def evaluate(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="The model file to measure.")],
@@ -18,5 +16,7 @@ def evaluate(
     encoding: Annotated[str, typer.Option(metavar="NAME", help="The text encoding of DATA.")] = "utf-8",
 ) -> None:
     """Measure accuracy, abstention and calibration on labelled rows."""
+    from demur import assessing
+
     evaluation = assessing.evaluate(model, data, report=report, encoding=encoding)
     print(evaluation.to_json() if as_json else evaluation)

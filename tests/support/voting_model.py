@@ -8,6 +8,7 @@ import onnx
 
 from demur_model import model_file, names
 from demur_model.manifest import Manifest, Source, TrainingData
+from demur_model.runtime import Model
 from demur_model.views import Column, TableView
 from demur_training.data.dataset import Dataset
 
@@ -18,8 +19,9 @@ votes ({inputs}, bool[N, {V}] views_present) => (
     int64[N] label_index, float[N] vacuity, float[N] conflict, bool[N] abstain, bool[N] abstain_vacuity,
     bool[N] abstain_risk, float[N, {V}, {K}] source_belief, float[N, {V}] source_vacuity,
     float[N, {V}] source_trust
-) <float zero = {{0}}, float one = {{1}}, float classes = {{{K}}}, int64 none = {{-1}}, int64[1] first = {{1}},
-   int64[1] second = {{2}}, int64[3] stack = {{-1, {V}, {K}}}, int64[{K}] indices = {{{indices}}}> {{
+) <float zero = {{0}}, float one = {{1}}, float classes = {{{K}}}, int64 none = {{-1}},
+   int64[1] first = {{1}}, int64[1] second = {{2}}, int64[3] stack = {{-1, {V}, {K}}},
+   int64[{K}] indices = {{{indices}}}> {{
     joined = Concat<axis = 1>({views})
     stacked = Reshape(joined, stack)
     there = Unsqueeze(views_present, second)
@@ -130,3 +132,18 @@ def honest_votes(rows, seed, classes=("a", "b", "c"), view_names=("left",), shar
     labels = (shares.cumsum(1) > rng.random((rows, 1))).argmax(1)
     votes = {name: shares * rng.gamma(2, 15 / len(view_names), (rows, 1)) for name in view_names}
     return dataset_of(votes, labels, classes)
+
+
+def sure_votes(right, wrong=0, belief=0.9):
+    """Rows that all get the answer "a" with one belief. The wrong ones, of class "b", come last."""
+    votes = np.tile([belief / (1 - belief), 0, 0], (right + wrong, 1))
+    return dataset_of({"left": votes}, [0] * right + [1] * wrong)
+
+
+def joined(*datasets):
+    views = {name: np.concatenate([part.inputs[name] for part in datasets]) for name in datasets[0].inputs}
+    return dataset_of(views, np.concatenate([part.labels for part in datasets]), datasets[0].classes)
+
+
+def outputs_of(content, dataset):
+    return Model(content, "votes").run(dataset.tensors(np.arange(len(dataset))))

@@ -10,7 +10,7 @@ from demur_model.manifest import ClassCount, Guarantee, Manifest
 from demur_model.runtime import Model
 from demur_training.assess import conformal, refusals, wording
 from demur_training.assess.display import Block, Grid, Result
-from demur_training.assess.independence import comes_in_runs, one_row_a_group
+from demur_training.assess.independence import doubts_of_independence, one_row_a_group
 from demur_training.assess.metrics import Flags
 from demur_training.assess.outcomes import Outcomes
 from demur_training.assess.risk_control import Candidates
@@ -84,12 +84,14 @@ def calibrate(
     fingerprint = Fingerprint.of(dataset)
     if not held_out_by_training:
         _refuse_training_rows(fingerprint, manifest)
-    sample = dataset.take(one_row_a_group(dataset))
-    _warn_of_rows(sample, manifest, reporter)
+    rows = one_row_a_group(dataset)
+    sample = dataset.take(rows)
+    _warn_of_classes(sample, manifest, reporter)
+    for doubt in doubts_of_independence(sample, fingerprint.row_hashes[rows]):
+        reporter.warn(doubt)
 
     def run_with(thresholds: Thresholds) -> Outcomes:
-        model = Model(rewritten(content, thresholds, manifest), "The model")
-        return Outcomes.of(model, sample.batches(), sample.labels)
+        return Outcomes.of(Model(rewritten(content, thresholds, manifest), "The model"), sample)
 
     unset = Thresholds(required_views=() if targets.max_error is None else _views_never_lacking(sample))
     thresholds = _choose(unset, run_with(unset), targets, unit="row" if sample.groups is None else "group")
@@ -117,7 +119,7 @@ def _refuse_training_rows(fingerprint: Fingerprint, manifest: Manifest) -> None:
         )
 
 
-def _warn_of_rows(sample: Dataset, manifest: Manifest, reporter: Reporter) -> None:
+def _warn_of_classes(sample: Dataset, manifest: Manifest, reporter: Reporter) -> None:
     counts = dict(zip(sample.classes, np.bincount(sample.labels, minlength=len(sample.classes)), strict=True))
     if absent := [name for name in manifest.classes if not counts[name]]:
         reporter.warn(
@@ -125,15 +127,12 @@ def _warn_of_rows(sample: Dataset, manifest: Manifest, reporter: Reporter) -> No
         )
     if unknown := [name for name in sample.classes[len(manifest.classes) :] if counts[name]]:
         reporter.warn(wording.unknown_labels(unknown))
-    if sample.groups is None and comes_in_runs(sample):
-        reporter.warn(
-            "The labels come in runs, as readings of one patient or machine do. A guarantee needs "
-            "independent rows: if these aren't, name the column that ties them with --group."
-        )
 
 
 def _views_never_lacking(sample: Dataset) -> tuple[str, ...]:
-    return tuple(view.name for view, always in zip(sample.views, sample.present.all(0), strict=True) if always)
+    return tuple(
+        view.name for view, always in zip(sample.views, sample.present.all(0), strict=True) if always
+    )
 
 
 def _choose(thresholds: Thresholds, outcomes: Outcomes, targets: Targets, unit: str) -> Thresholds:

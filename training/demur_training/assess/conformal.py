@@ -11,8 +11,8 @@ import numpy as np
 
 from demur_training.assess.outcomes import Outcomes
 
-LABEL_ONLY = 2.0
-"""A threshold that no probability reaches."""
+LABEL_ONLY = 1.0
+"""A threshold that only the label's probability can reach."""
 # Keeps a whole tie inside when another batch size or device rounds it differently.
 RELATIVE_TOLERANCE = 1e-5
 

@@ -73,35 +73,26 @@ class Evaluation(Result, Figures):
     def to_json(self) -> str:
         return json.dumps(asdict(self), indent=2, allow_nan=False)
 
-    def class_grid(self) -> Grid:
-        header = [
-            "True class",
-            "Rows",
-            "Accuracy",
-            "Answered",
-            "Error if answered",
-            "AURC",
-            "Calibration error",
-        ]
-        return Grid(header, [[row.name, f"{row.rows:,}", *_cells(row)] for row in self.by_class])
-
     def _blocks(self) -> list[Block]:
         titles = ["Accuracy", "Share answered", "Error among the answered"]
         titles += ["Area under the risk-coverage curve", "Calibration error"]
-        marks = {
-            " of its training data": self.is_training_data,
-            " of its calibration data": self.is_calibration_data,
-        }
-        mark = next((text for text, applies in marks.items() if applies), "")
+        mark = " of its calibration data" if self.is_calibration_data else ""
+        if self.is_training_data:
+            mark = f" {'of' if self.training_share == 1 else 'that overlap'} its training data"
         return [
             f"{self.model} ({self.version}) on {wording.counted(self.rows, 'row')}{mark}",
             Grid(["Figure", "All rows"], list(zip(titles, _cells(self), strict=True))),
             *(f"Guarantee: {wording.promise(checked)}\n{checked.finding}" for checked in self.guarantees),
-            self.class_grid(),
+            figures_by_class(self),
         ]
 
     def _records(self) -> list[dict[str, Any]]:
         return [{"name": row.name} | asdict(row) for row in self.by_class]
+
+
+def figures_by_class(evaluation: Evaluation) -> Grid:
+    header = ["True class", "Rows", "Accuracy", "Answered", "Error if answered", "AURC", "Calibration error"]
+    return Grid(header, [[row.name, f"{row.rows:,}", *_cells(row)] for row in evaluation.by_class])
 
 
 def evaluate(model: Model, dataset: Dataset) -> Evaluation:
@@ -111,7 +102,7 @@ def evaluate(model: Model, dataset: Dataset) -> Evaluation:
 def run(model: Model, dataset: Dataset) -> Outcomes:
     if not len(dataset):
         raise DataError("There are no labelled rows to evaluate on.")
-    return Outcomes.of(model, dataset.batches(), dataset.labels)
+    return Outcomes.of(model, dataset)
 
 
 def summarise(model: Model, dataset: Dataset, outcomes: Outcomes) -> Evaluation:

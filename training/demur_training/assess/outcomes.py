@@ -1,6 +1,6 @@
 """What a model file says of labelled rows, kept as a few numbers a row."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Self
 
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from demur_model.instances import Tensors
 from demur_model.runtime import Model
 from demur_training.assess.metrics import Flags, Scores
+from demur_training.data.dataset import Dataset
 
 
 @dataclass(frozen=True)
@@ -35,13 +36,13 @@ class Outcomes:
     """[N, S]"""
 
     @classmethod
-    def of(cls, model: Model, batches: Iterable[Tensors], truth: NDArray[np.int64]) -> Self:
-        parts, start = [], 0
-        for batch in batches:
-            outputs = model.run(batch)
-            stop = start + len(outputs["vacuity"])
-            parts.append(cls._from_outputs(outputs, truth[start:stop]))
-            start = stop
+    def of(cls, model: Model, dataset: Dataset, change: Callable[[Tensors], Tensors] = dict) -> Self:
+        """`change` alters each batch before the model sees it."""
+        size = model.batch_rows
+        parts = [
+            cls._from_outputs(model.run(change(batch)), dataset.labels[index * size : (index + 1) * size])
+            for index, batch in enumerate(dataset.batches(size))
+        ]
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
     @classmethod

@@ -18,11 +18,12 @@ def refuse_max_error(candidates: Candidates, max_error: float, confidence: float
         return f"{opening} The model abstains on all of them, so check that they are like its training data."
     sentences = [opening]
     if offer := candidates.best_offer(max_error, confidence):
-        share = percent(offer.answered / candidates.rows)
+        share = percent(offer.share_answered)
         sentences.append(f"They would certify --max-error {offer.max_error:g}, answering {share}.")
-    if needed := candidates.rows_needed(max_error, confidence):
+    if offer := candidates.offer_on_more_rows(max_error, confidence):
         sentences.append(
-            f"At the error rates seen here, {max_error:g} would take about {counted(needed, unit)}."
+            f"At the error rates seen here, {max_error:g} would take about {counted(offer.rows, unit)}, "
+            f"answering {percent(offer.share_answered)}."
         )
     else:
         sentences.append(

@@ -18,14 +18,16 @@ from demur_training.assess.outcomes import Outcomes
 KEPT_SHARES = np.array([100, 98, 96, 93, 90, 85, 80, 75, 70, 65, 60, 55, 50, 45, 40, 35, 30, 20, 10, 5]) / 100
 # How far another batch size or device may move a belief or a vacuity without voiding the bound.
 TOLERANCE = 1e-5
-MOST_ROWS_TO_SUGGEST = 10**7
 
 Counts = NDArray[np.int64]
 
 
 class Offer(NamedTuple):
+    """What this many calibration rows would certify."""
+
     max_error: float
-    answered: int
+    rows: int
+    share_answered: float
 
 
 @dataclass(frozen=True)
@@ -74,17 +76,20 @@ class Candidates:
     def best_offer(self, above: float, confidence: float) -> Offer | None:
         """The least error of two digits that these rows would certify."""
         for max_error in (digits / 10**places for places in range(7, 1, -1) for digits in range(10, 100)):
-            if max_error > above and (index := self.certify(max_error, confidence)) is not None:
-                return Offer(max_error, int(self.answered[index]))
+            if max_error > above and (offer := self._offer(max_error, confidence)):
+                return offer
         return None
 
-    def rows_needed(self, max_error: float, confidence: float) -> int | None:
-        """How many rows would pass if they had these rows' error rates, to two digits."""
-        for rows in (digits * 10**places for places in range(7) for digits in range(10, 100)):
-            in_range = self.rows < rows <= MOST_ROWS_TO_SUGGEST
-            if in_range and self._grown_to(rows).certify(max_error, confidence) is not None:
-                return rows
+    def offer_on_more_rows(self, max_error: float, confidence: float) -> Offer | None:
+        """The fewest rows, to two digits, that would pass if they had these rows' error rates."""
+        for rows in (digits * 10**places for places in range(6) for digits in range(10, 100)):
+            if rows > self.rows and (offer := self._grown_to(rows)._offer(max_error, confidence)):
+                return offer
         return None
+
+    def _offer(self, max_error: float, confidence: float) -> Offer | None:
+        index = self.certify(max_error, confidence)
+        return None if index is None else Offer(max_error, self.rows, self.answered[index] / self.rows)
 
     def _grown_to(self, rows: int) -> Self:
         return replace(

@@ -47,7 +47,9 @@ def reliability(outcomes: Outcomes) -> str:
     diagram = metrics.reliability(outcomes.top_probability, outcomes.correct)
     axes.plot([0, 1], [0, 1], color=FAINT, linestyle="--", label="Perfect calibration")
     area = 8 + 300 * diagram.rows / diagram.rows.max()
-    axes.scatter(diagram.confidence, diagram.accuracy, area, color=RIGHT, alpha=0.75, linewidths=0, clip_on=False)
+    axes.scatter(
+        diagram.confidence, diagram.accuracy, area, color=RIGHT, alpha=0.75, linewidths=0, clip_on=False
+    )
     axes.plot([], [], "o", color=RIGHT, alpha=0.75, label="Rows of like probability; larger for more rows")
     axes.set(xlim=(0, 1), ylim=(0, 1))
     axes.xaxis.set_major_formatter(PercentFormatter(1))

@@ -51,14 +51,19 @@ class Confusion:
         place = np.where(np.arange(len(names)) < known, len(shown), last)
         place[shown] = np.arange(len(shown))
         counts = np.zeros((last + 1, last + 1), np.int64)
-        np.add.at(counts, (place[outcomes.truth], np.where(outcomes.answered, place[outcomes.label], last)), 1)
+        np.add.at(
+            counts, (place[outcomes.truth], np.where(outcomes.answered, place[outcomes.label], last)), 1
+        )
         row_names = classes + (["(unknown labels)"] if counts[last].any() else [])
         matrix = [
             MatrixRow(name, row[:-1], row[-1], sum(row))
             for name, row in zip(row_names, counts.tolist(), strict=False)
         ]
-        pairs = Counter(sorted(zip(outcomes.truth[wrong].tolist(), outcomes.label[wrong].tolist(), strict=True)))
+        pairs = Counter(
+            sorted(zip(outcomes.truth[wrong].tolist(), outcomes.label[wrong].tolist(), strict=True))
+        )
         mistakes = [
-            Mistake(names[truth], names[answer], rows) for (truth, answer), rows in pairs.most_common(MOST_MISTAKES)
+            Mistake(names[truth], names[answer], rows)
+            for (truth, answer), rows in pairs.most_common(MOST_MISTAKES)
         ]
         return cls(classes, matrix, pooled, mistakes)

@@ -9,7 +9,7 @@ from demur_model.files import replacing
 from demur_model.runtime import Model
 from demur_training.assess import metrics, wording
 from demur_training.assess.calibration import class_grid
-from demur_training.assess.evaluation import Evaluation
+from demur_training.assess.evaluation import Evaluation, figures_by_class
 from demur_training.assess.outcomes import Outcomes
 from demur_training.assess.report import charts, verdict, view_study
 from demur_training.assess.report.confusion import Confusion
@@ -61,5 +61,14 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"percent": wording.percent, "decimal": wording.decimal, "counted": wording.counted}
-    return environment.get_template("page.html", globals={"wording": wording, "class_grid": class_grid})
+    environment.filters |= {
+        "percent": wording.percent,
+        "decimal": wording.decimal,
+        "counted": wording.counted,
+    }
+    environment.globals |= {
+        "wording": wording,
+        "class_grid": class_grid,
+        "figures_by_class": figures_by_class,
+    }
+    return environment.get_template("page.html")

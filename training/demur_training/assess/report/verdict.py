@@ -40,7 +40,9 @@ def reach(evaluation: Evaluation, outcomes: Outcomes, study: ViewStudy, grouped:
     if not outcomes.answered.any():
         return Verdict("stop", "Don't sign off: the model answers none of these rows.", summary, concerns)
     if concerns:
-        return Verdict("look", f"Weigh {counted(len(concerns), 'point')} before signing off.", summary, concerns)
+        return Verdict(
+            "look", f"Weigh {counted(len(concerns), 'point')} before signing off.", summary, concerns
+        )
     return Verdict("clear", "The model keeps its guarantees, and no check raised a concern.", summary, [])
 
 
@@ -76,7 +78,9 @@ def _classes(evaluation: Evaluation) -> Iterator[str]:
         yield f"These rows don't test the classes {listed(absent)}."
     if not evaluation.share_answered:
         return
-    if never := [row.name for row in own if row.rows and (not row.share_answered or row.error_among_answered == 1)]:
+    if never := [
+        row.name for row in own if row.rows and (not row.share_answered or row.error_among_answered == 1)
+    ]:
         yield f"It gave no right answer on any row of the classes {listed(never)}."
     if weak := [row for row in own if row.name not in never and _stands_out(row, evaluation, len(own))]:
         weak.sort(key=lambda row: row.error_among_answered or 0, reverse=True)

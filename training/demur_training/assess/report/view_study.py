@@ -58,7 +58,7 @@ def study(model: Model, dataset: Dataset, outcomes: Outcomes, reporter: Reporter
     sample, intact = dataset.take(rows), outcomes.take(rows)
 
     def run(change: Callable[[Tensors], Tensors]) -> Outcomes:
-        return Outcomes.of(model, map(change, sample.batches()), sample.labels)
+        return Outcomes.of(model, sample, change)
 
     findings = []
     for index in reporter.progress(range(len(sample.views)), "Trying each view"):

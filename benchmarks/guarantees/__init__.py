@@ -1,0 +1,1 @@
+"""How often a certificate is false, and how much a certified model still answers."""
