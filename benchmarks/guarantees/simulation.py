@@ -1,6 +1,6 @@
 """How often `calibrate` gives a false certificate, on made-up rows whose true error is known.
 
-python -m benchmarks.guarantees.simulation [--trials 2000]
+python -m benchmarks.guarantees.simulation [--trials 1000]
 """
 
 import argparse
@@ -88,7 +88,7 @@ def simulate(world: World, trials: int, seed: int = 0) -> Rates:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=2000)
+    parser.add_argument("--trials", type=int, default=1000)
     trials = parser.parse_args().trials
     print("| True error and calibration data | Certified | Falsely certified | Answered when certified |")
     print("|---|--:|--:|--:|")

@@ -27,6 +27,11 @@ class GuaranteeCheck:
     status: Status
 
     @property
+    def is_borne_out(self) -> bool:
+        """Sets aim at their bound and not above it, so half of all fair tests fall a little short."""
+        return self.status == "met" or (self.kind, self.status) == ("set_coverage", "within_chance")
+
+    @property
     def finding(self) -> str:
         if self.observed is None:
             return "Not tested here: no row was answered."
@@ -34,7 +39,7 @@ class GuaranteeCheck:
         seen = f"{wording.percent(self.observed)} of {wording.counted(self.rows, noun)} {fate}"
         return {
             "met": f"Met here: {seen}.",
-            "within_chance": f"Missed here, by no more than chance explains: {seen}.",
+            "within_chance": f"Within chance of the bound here: {seen}.",
             "broken": f"Broken here: {seen}, which chance doesn't explain.",
         }[self.status]
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
@@ -59,14 +60,15 @@ def reliability(outcomes: Outcomes) -> str:
 def vacuity(outcomes: Outcomes) -> str:
     figure, axes = _canvas("Vacuity", "Share of each group")
     # The papers' recipes leave so little vacuity that only a log scale shows it.
-    logarithmic = np.quantile(outcomes.vacuity, 0.9) < 0.05
+    logarithmic = np.quantile(outcomes.vacuity, 0.95) < 0.2
     lowest = min(max(float(outcomes.vacuity.min()), 1e-12), 1e-3) if logarithmic else 0
     edges = np.geomspace(lowest, 1, 21) if logarithmic else np.linspace(0, 1, 21)
     for rows, colour, name in ((outcomes.correct, RIGHT, "Right"), (~outcomes.correct, WRONG, "Wrong")):
         if count := int(rows.sum()):
             shares = np.histogram(outcomes.vacuity[rows].clip(lowest, 1), edges)[0] / count
             label = f"{name} label ({wording.counted(count, 'row')})"
-            axes.stairs(shares, edges, fill=True, alpha=0.5, color=colour, label=label)
+            fill = to_rgba(colour, 0.15)
+            axes.stairs(shares, edges, fill=True, facecolor=fill, edgecolor=colour, linewidth=2, label=label)
     axes.set(xscale="log" if logarithmic else "linear", xlim=(lowest, 1))
     return _as_address(figure)
 

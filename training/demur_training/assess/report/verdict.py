@@ -16,7 +16,8 @@ POOR_CALIBRATION = 0.05
 # Under this many rows, sampling alone gives a calibration error near the limit above.
 ROWS_TO_JUDGE_CALIBRATION = 500
 # A broken view is a concern when it adds wrong answers on this share of all rows.
-HARM = 0.05
+HARM = 0.03
+FEW_ANSWERS = 0.5
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ def reach(evaluation: Evaluation, outcomes: Outcomes, study: ViewStudy, grouped:
     error = evaluation.calibration_error or 0
     if error > POOR_CALIBRATION and evaluation.rows >= ROWS_TO_JUDGE_CALIBRATION:
         concerns.append(f"Its probabilities are off: the calibration error is {decimal(error)}.")
+    if 0 < (evaluation.share_answered or 0) < FEW_ANSWERS:
+        concerns.append("It abstains on most rows, so most of the work is left to someone else.")
     summary = _summary(outcomes, grouped)
     if evaluation.is_training_data or evaluation.is_calibration_data:
         return Verdict("stop", "Don't sign off on these rows: the model has seen them.", summary, concerns)
@@ -58,8 +61,8 @@ def _summary(outcomes: Outcomes, grouped: bool) -> str:
     ]
     # The interval assumes independent rows, which rows of one group are not.
     if not grouped:
-        low, high = binomtest(wrong, answered).proportion_ci(1 - SIGNIFICANCE)
-        sentences.append(f"With this many answers, the true rate may be {percent(low)} to {percent(high)}.")
+        low, high = binomtest(wrong, answered).proportion_ci(0.95)
+        sentences.append(f"The true rate is {percent(low)} to {percent(high)}, with 95% confidence.")
     sentences.append(forced if answered < rows else "It never abstained.")
     return " ".join(sentences)
 
@@ -68,7 +71,7 @@ def _guarantees(evaluation: Evaluation) -> Iterator[str]:
     if all(check.kind != "max_error" for check in evaluation.guarantees):
         yield "Its error rate is not certified, so the figures here are measurements and not promises."
     for check in evaluation.guarantees:
-        if check.status != "met":
+        if not check.is_borne_out:
             yield f"{promise(check)} {check.finding}"
 
 
@@ -99,13 +102,11 @@ def _stands_out(row: ClassFigures, overall: Figures, classes: int) -> bool:
 
 
 def _views(study: ViewStudy) -> Iterator[str]:
-    harm = {
-        view.name: max(view.noisy.wrong_answers, view.broken.wrong_answers)
-        for view in study.views
-        if max(view.noisy.wrong_answers, view.broken.wrong_answers) > view.intact.wrong_answers + HARM
-    }
-    if harm:
+    usual = study.views[0].intact.wrong_answers
+    by_luck = binom.isf(SIGNIFICANCE / len(study.views), study.rows, max(usual, 1 / study.rows)) / study.rows
+    worst = {view.name: max(view.noisy.wrong_answers, view.broken.wrong_answers) for view in study.views}
+    if harmful := [name for name, wrong in worst.items() if wrong > max(usual + HARM, by_luck)]:
         yield (
-            f"Noise in {listed(list(harm))} turns into wrong answers rather than abstentions: "
-            f"up to {percent(max(harm.values()))} of rows, from {percent(study.views[0].intact.wrong_answers)}."
+            f"Noise in {listed(harmful)} turns into wrong answers rather than abstentions: "
+            f"up to {percent(max(worst.values()))} of all rows, from {percent(usual)}."
         )

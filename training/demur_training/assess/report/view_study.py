@@ -17,6 +17,7 @@ from demur_training.data.dataset import Dataset
 from demur_training.reporter import Reporter
 
 MOST_ROWS = 2000
+MOST_ROWS_WITH_ENCODERS = 300
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,8 @@ class ViewStudy:
 
 def study(model: Model, dataset: Dataset, outcomes: Outcomes, reporter: Reporter) -> ViewStudy:
     rng = np.random.default_rng(0)
-    rows = np.sort(rng.permutation(len(dataset))[:MOST_ROWS])
+    most = MOST_ROWS_WITH_ENCODERS if any(view.costly for view in dataset.views) else MOST_ROWS
+    rows = np.sort(rng.permutation(len(dataset))[:most])
     sample, intact = dataset.take(rows), outcomes.take(rows)
 
     def run(change: Callable[[Tensors], Tensors]) -> Outcomes:
