@@ -1,0 +1,41 @@
+"""Finding the columns that a user names."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+
+_INVISIBLE = str.maketrans("", "", "\ufeff\u200b")
+# How pandas, R and Excel name a column that had no name, and how pandas saves an index to Parquet.
+_UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?|\.\.\.\d+|__index_level_\d+__")
+
+
+def tidy(name: object) -> str:
+    return unicodedata.normalize("NFC", str(name)).translate(_INVISIBLE).strip()
+
+
+def tidy_header(names: Iterable[object]) -> tuple[str, ...]:
+    return tuple(tidy(name) or f"Unnamed: {index}" for index, name in enumerate(names))
+
+
+def is_unnamed(name: str) -> bool:
+    return _UNNAMED.fullmatch(name) is not None
+
+
+def quoted(value: object) -> str:
+    text = str(value)
+    return repr(text if len(text) <= 60 else f"{text[:59]}…")
+
+
+def listed(names: Iterable[object], most: int = 8) -> str:
+    names = list(names)
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(quoted, names[:most])) + rest
+
+
+def suggestion(name: str, known: Sequence[str]) -> str:
+    """A sentence that helps with a name which isn't among the known ones."""
+    folded = {candidate.casefold(): candidate for candidate in known}
+    if near := get_close_matches(name.casefold(), folded, 1):
+        return f"Did you mean {quoted(folded[near[0]])}?"
+    return f"It has {listed(known, 12)}." if known else ""

@@ -1,0 +1,35 @@
+"""Reading a text file's lines."""
+
+import codecs
+from collections.abc import Generator
+from itertools import count
+from pathlib import Path
+
+from demur_model.errors import DataError, SettingsError
+from demur_training.data import limits
+
+
+def read_lines(path: Path, encoding: str) -> Generator[str, None, None]:
+    """Each line with its end, and without a byte-order mark."""
+    try:
+        codec = codecs.lookup(encoding).name
+        file = path.open(encoding="utf-8-sig" if codec == "utf-8" else codec, newline="")
+    except LookupError:
+        raise SettingsError(
+            f"--encoding {encoding!r} is not a text encoding. Common ones are utf-8, cp1252 and utf-16."
+        ) from None
+    with file:
+        try:
+            for number in count(1):
+                if not (line := file.readline(limits.LINE_CHARACTERS + 1)):
+                    return
+                if len(line) > limits.LINE_CHARACTERS:
+                    limits.check(f"{path}, row {number},", len(line), limits.LINE_CHARACTERS, "characters")
+                if "\0" in line:
+                    raise UnicodeError
+                yield line
+        except UnicodeError:
+            raise DataError(
+                f"{path} is not {encoding} text. Name its encoding with --encoding: "
+                "Excel on Windows often writes cp1252 or utf-16."
+            ) from None

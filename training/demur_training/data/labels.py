@@ -1,0 +1,75 @@
+"""Labels as classes, and group values as groups."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demur_model.errors import DataError
+from demur_training.data import limits
+from demur_training.data.column_names import listed, quoted
+from demur_training.data.spellings import Vocabulary, distinct, names_of, natural_order
+from demur_training.data.table import Chunk
+from demur_training.reporter import Reporter
+
+# As a label, this is far more often "no fault" than a gap.
+_NO_FAULT = ("None", "NONE")
+
+
+@dataclass(frozen=True)
+class Labels:
+    classes: tuple[str, ...]
+    indices: NDArray[np.int64]
+    """Of the labelled rows only."""
+    labelled: NDArray[np.bool_]
+    """For every row of the file."""
+
+
+def read_labels(chunk: Chunk, column: str, reporter: Reporter, known: Sequence[str] = ()) -> Labels:
+    """Classes that aren't `known` come after those that are."""
+    values, codes = distinct(chunk[column])
+    origin = f"The label column {quoted(column)} of {chunk.origin}"
+    advice = "A label must be a class, not a measurement or an id."
+    # Before the work on each value; the factor leaves room for several spellings of a class.
+    limits.check(origin, len(values) // 10, limits.CLASSES, "classes", advice)
+    names = names_of(values, meaningful=_NO_FAULT)
+    vocabulary = Vocabulary(known)
+    names |= {value: known[index] for value in values if (index := vocabulary.find(value)) is not None}
+    classes = (*known, *natural_order(set(names.values()).difference(known)))
+    limits.check(origin, len(classes), limits.CLASSES, "classes", advice)
+    index_of = {name: index for index, name in enumerate(classes)}
+    indices = np.array([index_of[names[value]] if value in names else -1 for value in values])[codes]
+    labelled = indices >= 0
+    if not labelled.any():
+        raise DataError(f"{origin} is empty in every row.")
+    if gaps := int((~labelled).sum()):
+        spelled = [value for value in values if value and value not in names]
+        reporter.note(
+            f"Left out {gaps:,} {'row' if gaps == 1 else 'rows'} with no label"
+            + (f" (empty or {listed(spelled)})" if spelled else "")
+            + f"; the first is row {chunk.rows[labelled.argmin()]}."
+        )
+    _warn_of_case(classes, reporter)
+    return Labels(classes, indices[labelled].astype(np.int64), labelled)
+
+
+def read_groups(chunk: Chunk, column: str) -> NDArray[np.int64]:
+    """Numbered by first appearance, so that renaming the groups changes no split."""
+    values, codes = distinct(chunk[column])
+    names = names_of(values, meaningful=_NO_FAULT)
+    number = {name: index for index, name in enumerate(dict.fromkeys(names.values()))}
+    groups = np.array([number[names[value]] if value in names else -1 for value in values], np.int64)[codes]
+    if (groups < 0).any():
+        raise chunk.fault(int(groups.argmin()), column, "the group is missing. Every row needs one.")
+    return groups
+
+
+def _warn_of_case(classes: Sequence[str], reporter: Reporter) -> None:
+    alike = defaultdict(list)
+    for name in classes:
+        alike[name.casefold()].append(name)
+    for names in alike.values():
+        if len(names) > 1:
+            reporter.warn(f"The labels {listed(names)} differ only in case, and are separate classes.")

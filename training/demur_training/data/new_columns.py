@@ -1,0 +1,172 @@
+"""Reading table views for training, which settles each column's kind."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from demur_model.views import Column, TableView
+from demur_training.data import limits
+from demur_training.data.column_names import listed, quoted
+from demur_training.data.known_columns import gather_view
+from demur_training.data.numbers import Fault, NumberReader, fault_error
+from demur_training.data.selection import Layout
+from demur_training.data.spellings import BOOLEANS, GAPS, distinct, names_of, natural_order, truth_of
+from demur_training.data.table import Chunk, Table
+from demur_training.data.times import looks_like_time
+from demur_training.data.view_readers import ReadView
+from demur_training.reporter import Reporter
+
+MANY_VALUES = 20
+_INDEX_NAMES = ("index", "level_0", "X")
+_NUMBER = r"[+\-−]?([0-9][0-9.,'’\s]*|[.,][0-9]+)([eE][+-]?[0-9]+)?"
+_BARE_NUMBER = re.compile(rf"{_NUMBER}|[+-]?inf(inity)?", re.IGNORECASE)
+# A measurement with a unit, a currency or a bound: 12 kg, 5%, $3, <0.5, (4.2).
+_DRESSED_NUMBER = re.compile(rf"[-(<>≤≥=~'$€£¥\s]*{_NUMBER}(\s[^\s0-9]{{1,8}}[23]?|[^\s0-9]{{1,4}})?")
+_CODES = " If the column holds codes, name it in --categories."
+
+
+@dataclass(frozen=True)
+class _Words:
+    column: Column
+    cells: NDArray[np.float32]
+
+
+class NewColumns:
+    """Reads every column as numbers, then returns to the file for those that hold words."""
+
+    def __init__(self, layout: Layout, table: Table, labelled: NDArray[np.bool_], reporter: Reporter) -> None:
+        self._layout, self._table, self._labelled, self._reporter = layout, table, labelled, reporter
+        self.columns = list(dict.fromkeys(name for names in layout.views.values() for name in names))
+        self._reader = NumberReader(semicolons=table.semicolons)
+        self._parts: list[NDArray[np.float32]] = []
+        self._declared = set(layout.categories.intersection(self.columns))
+        self._first_fault: dict[str, tuple[int, int]] = {}
+        self._rows = 0
+        self.left_out: dict[str, str] = {}
+        """Why each column that `finish` left out is no use."""
+
+    def add(self, chunk: Chunk) -> None:
+        if not self._parts:
+            self._declared |= {
+                name for name in self.columns if chunk[name].dtype in (pl.Categorical, pl.Enum)
+            }
+        values, faults = self._reader.read(chunk, self.columns)
+        for index in np.flatnonzero(faults.any(0)):
+            row = int((faults[:, index] > 0).argmax())
+            self._first_fault.setdefault(self.columns[index], (self._rows + row, faults[row, index]))
+        self._parts.append(values)
+        self._rows += len(chunk)
+
+    def finish(self) -> list[ReadView]:
+        described = dict(self._describe_numbers())
+        place = {name: index for index, name in enumerate(self.columns)}
+        if worded := [name for name in self.columns if name in self._first_fault or name in self._declared]:
+            chunk = self._table.whole(worded).filter(self._labelled)
+            ends = np.cumsum([len(part) for part in self._parts])[:-1]
+            for name in worded:
+                if words := self._read_words(chunk, name):
+                    described[name] = words.column
+                    for part, cells in zip(self._parts, np.split(words.cells, ends), strict=True):
+                        part[:, place[name]] = cells
+        for name in set(_INDEX_NAMES).intersection(self.columns[:2]) - self._layout.named - set(worded):
+            cells = np.concatenate([part[:, place[name]] for part in self._parts])
+            if _is_index(cells, name):
+                self.left_out[name] = "is a saved index"
+        empty = [
+            name for name, column in described.items() if column.kind == "number" and column.mean is None
+        ]
+        if empty:
+            self._reporter.warn(f"Empty in every row, so nothing is learned from: {listed(empty)}.")
+        for name, reason in self.left_out.items():
+            self._reporter.warn(f"The column {quoted(name)} {reason}, and is left out.")
+        views = []
+        for view, names in self._layout.views.items():
+            if kept := [name for name in names if name not in self.left_out]:
+                entry = TableView(name=view, columns=tuple(described[name] for name in kept))
+                views.append(gather_view(entry, self._parts, [place[name] for name in kept]))
+        self._parts.clear()
+        return views
+
+    def _describe_numbers(self) -> Iterator[tuple[str, Column]]:
+        counts = sum((~np.isnan(part)).sum(0) for part in self._parts)
+        # Column by column in one layout, so that the sums don't depend on how the file came in chunks.
+        for start in range(0, len(self.columns), step := max(1, 4_000_000 // self._rows)):
+            block = np.empty((len(names := self.columns[start : start + step]), self._rows))
+            np.concatenate([part[:, start : start + step].T for part in self._parts], axis=1, out=block)
+            count = np.asarray(counts)[start : start + step]
+            means = np.nansum(block, 1) / np.maximum(count, 1)
+            spreads = np.sqrt(np.nansum((block - means[:, None]) ** 2, 1) / np.maximum(count, 1))
+            for name, seen, mean, spread in zip(names, count, means.tolist(), spreads.tolist(), strict=True):
+                yield name, Column(name=name, mean=mean, spread=spread) if seen else Column(name=name)
+
+    def _read_words(self, chunk: Chunk, name: str) -> _Words | None:
+        texts, codes = distinct(chunk[name])
+        counts = zip(texts, np.bincount(codes).tolist(), strict=True)
+        filled = {text: count for text, count in counts if text.lower() not in GAPS}
+        if name not in self._declared:
+            if _are_booleans(filled):
+                truths = [truth_of(text) if text in filled else math.nan for text in texts]
+                return _Words(Column(name=name, kind="boolean"), np.array(truths, np.float32)[codes])
+            is_time = 2 * sum(count for text, count in filled.items() if looks_like_time(text)) > sum(
+                filled.values()
+            )
+            if not is_time and _are_numbers(filled):
+                row, fault = self._first_fault[name]
+                raise fault_error(chunk, row, name, fault, _advice(row, fault, filled))
+            if is_time or len(filled) > max(MANY_VALUES, 0.9 * sum(filled.values())):
+                looks = "looks like a timestamp (see --time)" if is_time else "looks like an id or free text"
+                if name not in self._layout.named:
+                    self.left_out[name] = looks
+                    return None
+                self._reporter.warn(f"The column {quoted(name)} {looks}: new rows won't share its values.")
+        names = names_of(texts)
+        limits.check(
+            f"The column {quoted(name)} of {chunk.origin}",
+            len(set(names.values())),
+            limits.CATEGORIES,
+            "categories",
+            "Leave it out with --drop, or use it with --group, --time or --text.",
+        )
+        column = Column(name=name, kind="category", categories=natural_order(set(names.values())))
+        cells = [column.category_index[names[text]] if text in names else math.nan for text in texts]
+        return _Words(column, np.array(cells, np.float32)[codes])
+
+
+def _are_booleans(values: dict[str, int]) -> bool:
+    spelled = [value.lower() in BOOLEANS for value in values]
+    digits = [value[0] in "01" and truth_of(value) is not None for value in values]
+    return any(spelled) and all(word or digit for word, digit in zip(spelled, digits, strict=True))
+
+
+def _are_numbers(values: dict[str, int]) -> bool:
+    """By rows or by different values: a sensor that says `Bad` for most of a day still gives numbers."""
+    numbers = [value for value in values if _BARE_NUMBER.fullmatch(value)]
+    if 2 * sum(values[number] for number in numbers) >= sum(values.values()) or 2 * len(numbers) > len(
+        values
+    ):
+        return True
+    dressed = [value for value in values if _DRESSED_NUMBER.fullmatch(value)]
+    return len(dressed) > MANY_VALUES and 2 * len(dressed) > len(values)
+
+
+def _advice(row: int, fault: int, values: dict[str, int]) -> str:
+    if fault != Fault.WORD:
+        return ""
+    words = [value for value in values if not _BARE_NUMBER.fullmatch(value)]
+    if row == 0 and len(words) == 1 and values[words[0]] == 1:
+        return " If this row holds units, delete it."
+    if 2 * len(words) > len(values):
+        return " Units and signs such as % or < belong in the column's name." + _CODES
+    return _CODES
+
+
+def _is_index(cells: NDArray[np.float32], name: str) -> bool:
+    """pandas' `index` may have been filtered or shuffled. R's `X` must count up, as a coordinate wouldn't."""
+    if name == "X":
+        return np.array_equal(cells, np.arange(1, len(cells) + 1))
+    return bool((cells == cells.round()).all()) and len(np.unique(cells)) == len(cells)

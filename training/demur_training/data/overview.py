@@ -1,0 +1,64 @@
+"""The short table of what was understood, shown before training."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+from rich.table import Table as Grid
+from rich.text import Text
+
+from demur_model.views import TableView, View
+from demur_training.data import media_views
+from demur_training.data.column_names import listed
+from demur_training.data.dataset import Dataset
+from demur_training.data.table import Table
+from demur_training.reporter import Reporter
+
+_CLASSES_SHOWN = 12
+_COLUMNS_SHOWN = 6
+_PLURALS = {"number": "numbers", "boolean": "booleans", "category": "categories"}
+
+
+def show_overview(dataset: Dataset, table: Table, unused: Sequence[str], reporter: Reporter) -> None:
+    counts = np.bincount(dataset.labels).tolist()
+    classes = [f"{_printable(name)} ({count:,})" for name, count in zip(dataset.classes, counts, strict=True)]
+    shown = ", ".join(classes[:_CLASSES_SHOWN] + ["…"] * (len(classes) > _CLASSES_SHOWN))
+    groups = "" if dataset.groups is None else f" in {len(np.unique(dataset.groups)):,} groups"
+    reporter.note(f"{table.origin}: {len(dataset):,} rows{groups}, {len(classes)} classes: {shown}")
+    grid = Grid(box=None, pad_edge=False)
+    for title in ("View", "Columns"):
+        grid.add_column(title, overflow="fold")
+    grid.add_column("Rows without", justify="right")
+    for view, present in zip(dataset.views, dataset.present.T, strict=True):
+        grid.add_row(Text(_printable(view.name)), Text(_contents(view)), f"{int((~present).sum()):,}")
+    reporter.console.print(grid)
+    if unused:
+        reporter.note(f"Not used: {listed(_by_array(unused, table), 30)}.")
+
+
+def _contents(view: View) -> str:
+    if not isinstance(view, TableView):
+        return f"{view.kind}: {', '.join(map(_printable, media_views.columns_of(view)))}"
+    lines = []
+    for kind, count in Counter(column.kind for column in view.columns).items():
+        names = [
+            _printable(column.name) + (f" ({len(column.categories)} values)" if kind == "category" else "")
+            for column in view.columns
+            if column.kind == kind
+        ]
+        if count > _COLUMNS_SHOWN:
+            names = [*names[:3], "…", names[-1]]
+        lines.append(f"{count:,} {kind if count == 1 else _PLURALS[kind]}: {', '.join(names)}")
+    return "\n".join(lines)
+
+
+def _by_array(columns: Sequence[str], table: Table) -> list[str]:
+    """An array's name stands for all of its columns."""
+    given = set(columns)
+    whole = {name: held for name, held in table.arrays.items() if given.issuperset(held)}
+    covered = {column for held in whole.values() for column in held}
+    return [*whole, *(column for column in columns if column not in covered)]
+
+
+def _printable(text: str) -> str:
+    return text if text.isprintable() else repr(text)
