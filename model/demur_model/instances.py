@@ -33,7 +33,7 @@ class Packer:
     def pack(self, instances: Sequence[Any], *, first: int = 0, plain_numbers: bool = False) -> list[Row]:
         """One row an instance. Errors count the instances from `first`.
 
-        `plain_numbers` promises that no cell is a boolean, NaN or infinite, which spares a look at each.
+        `plain_numbers` promises that no tuple holds a boolean, NaN or infinity, which spares a look at each.
         """
         rows: list[Row] = []
         for number, instance in enumerate(instances, first):
@@ -49,7 +49,7 @@ class Packer:
                         f"the views are {', '.join(self._views)}"
                     )
                 index, view, pack_numbers = self._views[name]
-                if plain_numbers and pack_numbers and type(value) is list:
+                if plain_numbers and pack_numbers and type(value) is tuple:
                     try:
                         row[index], present[index] = pack_numbers(*value), True
                         continue

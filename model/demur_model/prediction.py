@@ -55,7 +55,12 @@ class Predictions(_Answer):
         import polars as pl
 
         names = pl.List(pl.String)
-        types = {"label": pl.String, "abstain": pl.Boolean, "reasons": names, "prediction_set": names}
+        types: dict[str, Any] = {
+            "label": pl.String,
+            "abstain": pl.Boolean,
+            "reasons": names,
+            "prediction_set": names,
+        }
         return pl.DataFrame(
             pl.Series(name, cells, None if name == "_id" else types.get(name, pl.Float64), strict=False)
             for name, cells in self._columns().items()

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, get_args
 
+import numpy as np
+
 from demur_model import devices, names
 from demur_model.answers import Record, RecordWriter, with_ids
 from demur_model.devices import Device, Session
@@ -103,11 +105,13 @@ class Model:
         unlike = [name for name in described | inputs if inputs.get(name) != described.get(name)]
         unlike += [
             name
-            for name, shape in output_shapes(self.manifest).items()
+            for name, shape, _ in output_types(self.manifest)
             if name not in outputs or _contradicts(outputs[name][1:], shape)
         ]
         if unlike:
-            raise ModelFileError(f"{origin} is damaged: its graph and its manifest disagree on {unlike[0]!r}.")
+            raise ModelFileError(
+                f"{origin} is damaged: its graph and its manifest disagree on {unlike[0]!r}."
+            )
 
     def _move_to_cuda(self, content: bytes, threads: int | None) -> None:
         session = devices.open_on_cuda(content, threads)
@@ -131,19 +135,23 @@ def version_of(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:12]
 
 
-def output_shapes(manifest: Manifest) -> dict[str, tuple[int, ...]]:
-    """Each output's shape, without the batch dimension."""
+def output_types(manifest: Manifest) -> list[tuple[str, tuple[int, ...], np.dtype[Any]]]:
+    """The name, row shape and element type of each graph output."""
     classes, sources = len(manifest.classes), len(manifest.sources)
-    return {
-        **dict.fromkeys(names.OUTPUTS, ()),
+    shapes: dict[str, tuple[int, ...]] = {
         **dict.fromkeys(("belief", "plausibility", "probability", "prediction_set"), (classes,)),
         **dict.fromkeys(("source_vacuity", "source_trust"), (sources,)),
         "source_belief": (sources, classes),
     }
+    flags = ("prediction_set", "abstain", "abstain_vacuity", "abstain_risk")
+    types = {**dict.fromkeys(flags, "bool"), "label_index": "int64"}
+    return [(name, shapes.get(name, ()), np.dtype(types.get(name, "float32"))) for name in names.OUTPUTS]
 
 
 def _contradicts(declared: list[int | str | None], shape: tuple[int, ...]) -> bool:
-    return any(isinstance(size, int) and size != wanted for size, wanted in zip(declared, shape, strict=False))
+    return any(
+        isinstance(size, int) and size != wanted for size, wanted in zip(declared, shape, strict=False)
+    )
 
 
 def _open(content: bytes, threads: int | None, origin: str) -> Session:

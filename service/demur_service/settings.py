@@ -28,17 +28,17 @@ class Settings(BaseSettings):
 
     max_body_bytes: int = Field(default=32 * MIB, ge=1)
     max_instances: int = Field(default=4096, ge=1)
-    max_depth: int = Field(default=16, ge=4, le=128)
+    max_depth: int = Field(default=32, ge=4, le=128)
     max_queue: int = Field(default=1024, ge=1)
-    max_queue_bytes: int = Field(default=64 * MIB, ge=1)
+    max_queue_bytes: int = Field(default=128 * MIB, ge=1)
     deadline_seconds: float = Field(default=30, gt=0, allow_inf_nan=False)
-    drain_seconds: float = Field(default=0, ge=0, allow_inf_nan=False)
+    drain_seconds: float = Field(default=1, ge=0, allow_inf_nan=False)
 
     api_keys: Annotated[tuple[SecretStr, ...], NoDecode] = ()
     api_keys_file: Path | None = None
 
     log_format: Literal["text", "json"] = "text"
-    access_log: bool = False
+    access_log: bool | None = None
 
     @field_validator("port", mode="before")
     @classmethod

@@ -1,0 +1,32 @@
+"""`demur serve`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+
+def serve(
+    model: Annotated[
+        Path | None, typer.Argument(metavar="MODEL", help="A model file. Replace it to reload.")
+    ] = None,
+    host: Annotated[str | None, typer.Option(help="The address to listen on. Default: 127.0.0.1.")] = None,
+    port: Annotated[int | None, typer.Option(help="0 takes any free port. Default: 8000.")] = None,
+    name: Annotated[str | None, typer.Option(help="The model's name. Default: the file's stem.")] = None,
+    device: Annotated[
+        Literal["auto", "cpu", "cuda"] | None,
+        typer.Option(help="auto takes CUDA if the model really runs there. Default: auto."),
+    ] = None,
+    workers: Annotated[int | None, typer.Option(help="Processes that serve. Default: 1.")] = None,
+) -> None:
+    """Serve a model over HTTP.
+
+    Each option is also a variable: DEMUR_PORT, and so on. Limits, API keys and logs are set by variables
+    alone; docs/serving.md lists them.
+    """
+    from demur_service import server
+    from demur_service.settings import Settings
+
+    server.serve(
+        Settings.from_options(model=model, host=host, port=port, name=name, device=device, workers=workers)
+    )

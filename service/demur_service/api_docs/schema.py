@@ -1,0 +1,112 @@
+"""The OpenAPI schema. The predicting routes are plain ASGI, so they are added to what FastAPI writes."""
+
+from copy import deepcopy
+from typing import Any
+
+from fastapi import FastAPI
+
+from demur_model.prediction import Predictions
+from demur_service.served import Served
+
+_SCHEMAS = "#/components/schemas/"
+_REFUSALS = {
+    "400": "The body isn't JSON.",
+    "401": "The API key is absent or wrong.",
+    "413": "The request is past a limit.",
+    "422": "An instance doesn't fit the model.",
+    "500": "The model failed to run.",
+    "503": "The service is overloaded; `Retry-After` says when to try again.",
+    "504": "The deadline passed.",
+}
+_KEYED = [
+    ("/predict", "post"),
+    ("/model", "get"),
+    ("/v2/models/{name}", "get"),
+    ("/v2/models/{name}/infer", "post"),
+]
+
+
+def openapi_schema(app: FastAPI, served: Served | None, *, needs_key: bool) -> dict[str, Any]:
+    schema = deepcopy(app.openapi())
+    answer = Predictions.model_json_schema(ref_template=_SCHEMAS + "{model}")
+    schema["components"]["schemas"] |= answer.pop("$defs") | {
+        "Predictions": answer,
+        "Instance": _instance(served),
+        "Error": {"type": "object", "properties": {"detail": {"type": "string"}}, "required": ["detail"]},
+    }
+    schema["paths"] = {
+        "/predict": {"post": _predict(served)},
+        **schema["paths"],
+        "/v2/models/{name}/infer": {"post": _infer(served)},
+    }
+    if needs_key:
+        schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        for path, method in _KEYED:
+            schema["paths"][path][method]["security"] = [{"key": []}]
+    return schema
+
+
+def _instance(served: Served | None) -> dict[str, Any]:
+    properties: dict[str, Any] = {"_id": {"description": "Any value; it comes back on the prediction."}}
+    for view in served.model.manifest.views if served else ():
+        properties[view.name] = {"anyOf": [view.json_schema(), {"type": "null"}]}
+    return {
+        "type": "object",
+        "description": "Views by name. One that is null or left out is missing.",
+        "properties": properties,
+        "additionalProperties": served is None,
+    }
+
+
+def _predict(served: Served | None) -> dict[str, Any]:
+    request = {
+        "type": "object",
+        "properties": {"instances": {"type": "array", "items": {"$ref": _SCHEMAS + "Instance"}}},
+        "required": ["instances"],
+        "additionalProperties": False,
+    }
+    return {
+        "tags": ["Predict"],
+        "summary": "Predict, or abstain",
+        "operationId": "predict",
+        "requestBody": _request(request, {"instances": [served.example if served else {}]}),
+        "responses": {
+            "200": _response("One prediction for each instance, in order.", "Predictions"),
+            **{status: _response(meaning, "Error") for status, meaning in _REFUSALS.items()},
+        },
+    }
+
+
+def _infer(served: Served | None) -> dict[str, Any]:
+    name = {"name": "name", "in": "path", "required": True, "schema": {"type": "string"}}
+    inputs = []
+    if served:
+        name["example"] = served.model.name
+        packer = served.model.packer
+        tensors = packer.stack(packer.pack([served.example]))
+        # A table makes a short example, and an image doesn't.
+        inputs = [
+            {"name": view.name, "shape": [1, *view.row_shape], "datatype": "FP32", "data": row}
+            for view in served.model.manifest.views
+            if view.kind == "table"
+            for row in [[None if cell != cell else cell for cell in tensors[view.name][0].tolist()]]
+        ]
+    return {
+        "tags": ["Open Inference Protocol"],
+        "summary": "Infer",
+        "operationId": "infer",
+        "parameters": [name],
+        "requestBody": _request({"type": "object", "required": ["inputs"]}, {"inputs": inputs}),
+        "responses": {
+            "200": {"description": "The model file's outputs."},
+            "400": {"description": "An object whose `error` names the cause."},
+        },
+    }
+
+
+def _request(schema: dict[str, Any], example: dict[str, Any]) -> dict[str, Any]:
+    return {"required": True, "content": {"application/json": {"schema": schema, "example": example}}}
+
+
+def _response(meaning: str, schema: str) -> dict[str, Any]:
+    return {"description": meaning, "content": {"application/json": {"schema": {"$ref": _SCHEMAS + schema}}}}

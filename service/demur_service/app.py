@@ -1,0 +1,94 @@
+"""The ASGI application: FastAPI, with the two predicting routes in front of it."""
+
+from collections.abc import Mapping
+from importlib import metadata
+from time import perf_counter
+
+from fastapi import FastAPI, Request
+from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+from starlette.types import Message, Receive, Scope, Send
+
+from demur_service import api_docs, playground, routes
+from demur_service.exchange import request_id
+from demur_service.metrics.service_counts import INFER, OTHER, PREDICT, ROUTES
+from demur_service.predict import PredictRoute
+from demur_service.refusals import Refusal
+from demur_service.service import Service
+from demur_service.v2 import infer
+from demur_service.v2 import routes as v2_routes
+
+_PROBES = ("/healthz", "/readyz", "/metrics")
+
+
+class App:
+    """FastAPI's routing and middleware would take longer than a small model, so predictions go round them."""
+
+    def __init__(self, service: Service) -> None:
+        self._service, self._gate = service, service.gate
+        self._predict = PredictRoute(service.settings).route
+        self._infer = infer.InferRoute(service.settings, service.gate).route
+        self._api = _api(service)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path, is_post = scope["path"], scope["method"] == "POST"
+        if is_post and path == PREDICT:
+            await self._gate.handle(self._predict, scope, receive, send)
+        elif is_post and infer.PATH.fullmatch(path):
+            await self._gate.handle(self._infer, scope, receive, send)
+        else:
+            await self._pass_on(scope, receive, send)
+
+    async def _pass_on(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started, route = perf_counter(), _route_name(scope["path"])
+        identifier = request_id(dict(scope["headers"]).get(b"x-request-id"))
+
+        async def send_and_count(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], (b"x-request-id", identifier)]
+                status = message["status"]
+                self._service.counts.count_request(route, status)
+                if status != 200 or route not in _PROBES:
+                    self._gate.log.write(identifier.decode(), route, status, perf_counter() - started)
+            await send(message)
+
+        await self._api(scope, receive, send_and_count)
+
+
+def _api(service: Service) -> FastAPI:
+    api = FastAPI(
+        title="Demur",
+        summary="A classifier that knows when not to answer.",
+        version=metadata.version("demur"),
+        openapi_url=None,
+        redirect_slashes=False,
+        exception_handlers={Refusal: _on_refusal, HTTPException: _on_routing_error},
+    )
+    api.state.service = service
+    for router in (routes.router, v2_routes.router, api_docs.router, playground.router):
+        api.include_router(router)
+    return api
+
+
+async def _on_refusal(request: Request, refusal: Refusal) -> JSONResponse:
+    return _error(request, refusal.status, str(refusal), refusal.headers)
+
+
+async def _on_routing_error(request: Request, error: HTTPException) -> JSONResponse:
+    path = request.scope["path"]
+    if path == PREDICT or infer.PATH.fullmatch(path):
+        return _error(request, 405, "this route takes POST", {"allow": "POST"})
+    return _error(request, error.status_code, error.detail, error.headers)
+
+
+def _error(request: Request, status: int, cause: str, headers: Mapping[str, str] | None) -> JSONResponse:
+    field = "error" if _route_name(request.scope["path"]) == "/v2" else "detail"
+    return JSONResponse({field: cause}, status, headers)
+
+
+def _route_name(path: str) -> str:
+    """One of a few fixed names, so that a caller can't make series or put text in the log."""
+    first = "/" + path[1:].partition("/")[0]
+    if first == "/playground":
+        return "/"
+    return first if first in ROUTES and first not in (PREDICT, INFER) else OTHER

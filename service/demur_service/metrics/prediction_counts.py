@@ -1,0 +1,110 @@
+"""Counts of what the model answers."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias
+
+import numpy as np
+from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric, SummaryMetricFamily
+
+from demur_model.answers import Record
+from demur_model.instances import Row
+from demur_model.manifest import Manifest
+from demur_service.metrics.tally import Buckets, Cells, Layout, Seat, Tally
+
+MAX_CLASSES = 200
+"""Later classes share the empty label with predictions that have no class, so that series stay few."""
+
+_MASSES = (0.001, 0.01, 0.025, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1)
+_ABSTAIN = ("false", "true")
+
+Draft: TypeAlias = "tuple[Cells, Cells]"
+
+
+class PredictionCounts:
+    """Outcomes run on through every reload. Counts by class and by view do while those stay the same."""
+
+    def __init__(self, manifest: Manifest, seat: Seat | None, earlier: "PredictionCounts | None") -> None:
+        layout = Layout()
+        self._outcomes = layout.take(2)
+        self._reasons = {"vacuity": layout.take(), "risk": layout.take()}
+        self._vacuity, self._conflict = Buckets(layout, _MASSES), Buckets(layout, _MASSES)
+        self._lasting: Tally = earlier._lasting if earlier else Tally("outcomes", layout.size, seat)
+
+        layout = Layout()
+        self._views = [view.name for view in manifest.views]
+        self._classes = {name: layout.take(2) for name in manifest.classes[:MAX_CLASSES]}
+        self._no_class = layout.take(2)
+        self._rows = layout.take()
+        self._missing, self._trust = layout.take(len(self._views)), layout.take(len(self._views))
+        self._trust_terms = [
+            (index, self._trust + index, source, 1 / len(sources))
+            for index, view in enumerate(self._views)
+            for sources in [_sources_of(view, manifest)]
+            for source in sources
+        ]
+        self._name: str = hashlib.sha256(repr((self._views, self._classes)).encode()).hexdigest()[:16]
+        is_same = earlier is not None and earlier._name == self._name
+        self._named: Tally = earlier._named if earlier and is_same else Tally(self._name, layout.size, seat)
+
+    def count(self, records: Sequence[Record], rows: Sequence[Row], draft: "Draft | None" = None) -> None:
+        lasting, named = draft or (self._lasting.cells, self._named.cells)
+        named[self._rows] += len(rows)
+        for record, row in zip(records, rows, strict=True):
+            abstain, sources, present = record["abstain"], record["sources"], row[-1]
+            lasting[self._outcomes + abstain] += 1.0
+            for reason in record["reasons"]:
+                lasting[self._reasons[reason]] += 1.0
+            self._vacuity.observe(lasting, record["vacuity"])
+            self._conflict.observe(lasting, record["conflict"])
+            named[self._classes.get(record["label"], self._no_class) + abstain] += 1.0
+            for view, cell, source, weight in self._trust_terms:
+                if present[view]:
+                    named[cell] += weight * sources[source]["trust"]
+            if 0 in present:
+                for view, is_present in enumerate(present):
+                    named[self._missing + view] += not is_present
+
+    def draft(self) -> "Draft":
+        """Cells for a request that is answered in pieces, and counts only if every piece is."""
+        lasting, named = (Tally("draft", len(tally.cells), None) for tally in (self._lasting, self._named))
+        return lasting.cells, named.cells
+
+    def commit(self, draft: "Draft") -> None:
+        for tally, cells in zip((self._lasting, self._named), draft, strict=True):
+            np.asarray(tally.cells)[:] += cells
+
+    def collect(self) -> Iterator[Metric]:
+        lasting, named = self._lasting.by_worker().sum(0), self._named.by_worker().sum(0)
+
+        outcomes = CounterMetricFamily("demur_predictions", "Instances predicted.", labels=["abstain"])
+        by_class = CounterMetricFamily(
+            "demur_class_predictions", "Instances by class of largest belief.", labels=["class", "abstain"]
+        )
+        for offset, abstain in enumerate(_ABSTAIN):
+            outcomes.add_metric([abstain], lasting[self._outcomes + offset])
+            for name, first in (*self._classes.items(), ("", self._no_class)):
+                by_class.add_metric([name, abstain], named[first + offset])
+
+        reasons = CounterMetricFamily(
+            "demur_abstentions", "Abstentions; one can have both.", labels=["reason"]
+        )
+        for reason, cell in self._reasons.items():
+            reasons.add_metric([reason], lasting[cell])
+
+        trust = SummaryMetricFamily("demur_view_trust", "Trust in a view that is present.", labels=["view"])
+        missing = CounterMetricFamily("demur_view_missing", "Instances that lack a view.", labels=["view"])
+        for index, view in enumerate(self._views):
+            absences = named[self._missing + index]
+            trust.add_metric([view], named[self._rows] - absences, named[self._trust + index])
+            missing.add_metric([view], absences)
+
+        yield from (outcomes, by_class, reasons, trust, missing)
+        yield HistogramMetricFamily("demur_vacuity", "Mass on any class.", *self._vacuity.read(lasting))
+        yield HistogramMetricFamily("demur_conflict", "Conflict of sources.", *self._conflict.read(lasting))
+
+
+def _sources_of(view: str, manifest: Manifest) -> list[str]:
+    """The sources that read only this view or, if there are none, those that read it among others."""
+    own = [source.name for source in manifest.sources if source.views == (view,)]
+    return own or [source.name for source in manifest.sources if view in source.views]

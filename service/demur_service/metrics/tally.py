@@ -1,0 +1,75 @@
+"""Counts that every worker process can read.
+
+prometheus-client's multiprocess mode can't drop a label, so a reload with other classes would leave series
+behind for ever, and it takes a lock for each increment. Here a worker adds to cells that only it writes.
+"""
+
+import mmap
+from bisect import bisect_left
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Cells: TypeAlias = "memoryview[float]"
+Totals: TypeAlias = NDArray[np.float64]
+
+
+class Seat(NamedTuple):
+    """A worker's place among several. Its replacement takes the same seat, and so counts on from there."""
+
+    folder: Path
+    number: int
+
+
+class Tally:
+    """A row of float cells. With a seat, the cells are a mapped file, which outlives its worker."""
+
+    def __init__(self, name: str, size: int, seat: Seat | None) -> None:
+        self._name, self._size, self._seat = name, size, seat
+        if seat is None:
+            memory = mmap.mmap(-1, size * 8)
+        else:
+            with (seat.folder / f"{name}.{seat.number}.tally").open("a+b") as file:
+                file.truncate(size * 8)
+                memory = mmap.mmap(file.fileno(), size * 8)
+        self.cells: Cells = memoryview(memory).cast("d")
+
+    def by_worker(self) -> Totals:
+        """One row for each worker."""
+        if self._seat is None:
+            return np.array([self.cells])
+        rows = (np.fromfile(path, np.float64) for path in self._seat.folder.glob(f"{self._name}.*.tally"))
+        # A file is empty for a moment after it is made, and a cleaner of temporary files may remove them all.
+        return np.array([row for row in rows if len(row) == self._size] or [np.asarray(self.cells)])
+
+
+class Layout:
+    """Hands out the cells of a tally."""
+
+    def __init__(self) -> None:
+        self.size = 0
+
+    def take(self, cells: int = 1) -> int:
+        self.size += cells
+        return self.size - cells
+
+
+class Buckets:
+    """A histogram's cells: one for each bound, one for +Inf, and the sum."""
+
+    def __init__(self, layout: Layout, bounds: Sequence[float]) -> None:
+        self._bounds = tuple(map(float, bounds))
+        self._first = layout.take(len(bounds) + 1)
+        self._sum = layout.take()
+
+    def observe(self, cells: Cells, value: float) -> None:
+        cells[self._first + bisect_left(self._bounds, value)] += 1.0
+        cells[self._sum] += value
+
+    def read(self, totals: Totals) -> tuple[list[tuple[str, float]], float]:
+        """The cumulative count at each bound, and the sum."""
+        counts = totals[self._first : self._sum].cumsum().tolist()
+        return list(zip([*map(str, self._bounds), "+Inf"], counts, strict=True)), totals[self._sum]

@@ -1,0 +1,140 @@
+"""`POST /predict`: from a body of instances to a body of predictions."""
+
+import codecs
+from collections.abc import Iterator
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import msgspec
+from msgspec import Raw
+from msgspec.json import Decoder, encode
+
+from demur_model.answers import with_ids
+from demur_model.instances import Packer, Row
+from demur_service.exchange import JSON, Body, Exchange, Reply, Route
+from demur_service.json_limits import SMALL_BYTES, check_outline, refusing_bad_json
+from demur_service.metrics.service_counts import PREDICT
+from demur_service.refusals import TooLarge
+from demur_service.served import Served
+from demur_service.settings import Settings
+
+_SHAPE = 'the body must be {"instances": [...]}, with one object of views for each instance'
+_PIECE_BYTES = 2**19
+# Room in one instance for an `_id`, and for a view of the wrong length to be named as such.
+_SPARE_VALUES = 2**18
+
+_Instance = TypeVar("_Instance")
+_Plain = dict[str, tuple[float | None, ...] | str | int | None]
+"""The usual instance. Decoding to this type proves it shallow, and free of booleans and infinities."""
+
+
+class _Request(msgspec.Struct, Generic[_Instance], forbid_unknown_fields=True, gc=False):
+    instances: list[_Instance]
+
+
+class _Identified(msgspec.Struct, gc=False):
+    given: Raw = msgspec.field(name="_id")
+
+
+_decode_plain_request = Decoder(_Request[_Plain]).decode
+_split_request = Decoder(_Request[Raw]).decode
+_decode_plain = Decoder(_Plain).decode
+_decode_any = Decoder().decode
+_decode_with_infinities = Decoder(float_hook=float).decode
+_decode_id = Decoder(_Identified).decode
+
+
+class _Piece(NamedTuple):
+    """Some of a request's instances, still as text."""
+
+    packer: Packer
+    first: int
+    texts: list[Raw]
+    ids: list[Any]
+
+    def pack(self) -> list[Row]:
+        rows = []
+        for number, text in enumerate(self.texts, self.first):
+            instance, is_plain = _decode_instance(text, number)
+            rows += self.packer.pack([instance], first=number, plain_numbers=is_plain)
+            given = instance.get("_id")
+            # Other kinds of id go back as they were written, since a round trip could change their numbers.
+            self.ids.append(given if isinstance(given, str | int | None) else _decode_id(text).given)
+        return rows
+
+
+class PredictRoute:
+    def __init__(self, settings: Settings) -> None:
+        self._max_depth, self._max_instances = settings.max_depth, settings.max_instances
+        self._too_many = f"the request has more than the limit of {settings.max_instances} instances"
+        self.route = Route(PREDICT, self._answer, error_field="detail", invalid_status=422)
+
+    async def _answer(self, served: Served, _: Exchange, body: Body) -> Reply:
+        instances = self._usual_instances(served, body)
+        if instances is None:
+            predictions = await self._answer_in_pieces(served, body)
+        else:
+            rows = served.model.packer.pack(instances, plain_numbers=True)
+            ids = [instance.get("_id") for instance in instances]
+            del instances  # thousands of floats, which needn't wait in the queue
+            records, _outputs, _own = await served.batcher.submit(rows)
+            served.counts.count(records, rows)
+            predictions = with_ids(records, ids)
+        return encode({"model": served.identity, "classes": served.classes, "predictions": predictions}), [
+            JSON
+        ]
+
+    def _usual_instances(self, served: Served, body: Body) -> list[_Plain] | None:
+        """The instances of a short request of plain numbers, in one step. None for any other request."""
+        if len(body) > SMALL_BYTES or served.is_costly:
+            return None
+        try:
+            instances = _decode_plain_request(body).instances
+        except ValueError:
+            return None
+        for instance in instances:
+            if type(instance.get("_id")) is tuple:
+                return None
+        return instances if 0 < len(instances) <= min(served.piece_rows, self._max_instances) else None
+
+    async def _answer_in_pieces(self, served: Served, body: Body) -> list[Any]:
+        text = memoryview(body)[len(codecs.BOM_UTF8) if body.startswith(codecs.BOM_UTF8) else 0 :]
+        await check_outline(text, self._max_depth, {2: (self._max_instances, self._too_many)})
+        with refusing_bad_json(_SHAPE):
+            texts = _split_request(text).instances
+        predictions, draft = [], served.counts.draft()
+        for piece in _pieces(served, texts):
+            rows, records = await served.answer(_Piece.pack, piece)
+            served.counts.count(records, rows, draft)
+            # Each piece becomes text at once, which takes a fraction of the memory.
+            predictions.append(Raw(encode(with_ids(records, piece.ids))[1:-1]))
+        served.counts.commit(draft)
+        return predictions
+
+
+def _pieces(served: Served, texts: list[Raw]) -> Iterator[_Piece]:
+    most_values = sum(view.json_values for view in served.model.manifest.views) + _SPARE_VALUES
+    first, size = 0, 0
+    for stop, text in enumerate(texts, 1):
+        if len(text) > most_values and _values_at_most(bytes(text)) > most_values:
+            raise TooLarge(f"instance {stop - 1}: holds far more values than the model's views")
+        size += len(text)
+        if stop - first == served.piece_rows or size > _PIECE_BYTES or stop == len(texts):
+            yield _Piece(served.model.packer, first, texts[first:stop], [])
+            first, size = stop, 0
+
+
+def _values_at_most(text: bytes) -> int:
+    return sum(map(text.count, (b",", b"[", b"{")))
+
+
+def _decode_instance(text: Raw, number: int) -> tuple[Any, bool]:
+    """The instance, and whether it is plain."""
+    with refusing_bad_json(f"instance {number}"):
+        try:
+            return _decode_plain(text), True
+        except msgspec.ValidationError:
+            pass
+        try:
+            return _decode_any(text), False
+        except msgspec.ValidationError:  # a number beyond float64; as infinity, its view gets named
+            return _decode_with_infinities(text), False

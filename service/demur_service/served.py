@@ -1,0 +1,74 @@
+"""One version of the model, ready for requests. A request holds on to one from its start to its end."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+import numpy as np
+
+from demur_model import devices
+from demur_model.answers import Record
+from demur_model.cpu_limit import usable_cores
+from demur_model.errors import ModelFileError
+from demur_model.instances import Row, example_instance
+from demur_model.runtime import Model
+from demur_service.batching import Batcher
+from demur_service.metrics.prediction_counts import PredictionCounts
+from demur_service.metrics.service_counts import ServiceCounts
+from demur_service.metrics.tally import Seat
+
+# A few bytes of PNG become a whole row of pixels, so the decoded rows are bounded apart from the bodies.
+_COSTLY_PIECE_ROWS = 8
+_COSTLY_PIECES = 64
+
+_Source = TypeVar("_Source")
+
+
+class Served:
+    def __init__(
+        self, model: Model, counts: ServiceCounts, seat: Seat | None, earlier: "Served | None" = None
+    ) -> None:
+        self.model = model
+        self.identity = {"name": model.name, "version": model.version}
+        self.classes = model.manifest.classes
+        self.example = example_instance(model.manifest.views)
+        self.is_costly = any(view.costly for view in model.manifest.views)
+        self.piece_rows = _COSTLY_PIECE_ROWS if self.is_costly else model.batch_rows
+        """A long request joins the queue one piece at a time, so that it can't hold up a short one."""
+        self.counts: PredictionCounts = PredictionCounts(
+            model.manifest, seat, earlier.counts if earlier else None
+        )
+        self._probe = model.packer.pack([self.example])[0]
+        self.batcher = Batcher(model, counts, self._probe)
+        self._decoded_pieces = asyncio.Semaphore(_COSTLY_PIECES)
+
+    def warm_up(self, origin: str) -> None:
+        """Run the model before any request has to. On CUDA, each new size is slow the first time."""
+        model = self.model
+        sizes = [1, 2] if model.provider == devices.CPU else [1, 2, 4, 8, 16, 32, model.batch_rows]
+        for rows in ([self._probe] * size for size in sizes):
+            try:
+                outputs = model.run(model.packer.stack(rows))
+                model.writer.write(outputs, [row[-1] for row in rows])
+            except Exception as error:  # the runtime's errors share no base class
+                raise ModelFileError(f"{origin} fails to run: {devices.first_line(error)}.") from error
+            if not all(np.isfinite(output).all() for output in outputs.values()):
+                raise ModelFileError(f"{origin} is damaged: its outputs aren't finite numbers.")
+
+    async def answer(
+        self, pack: Callable[[_Source], list[Row]], source: _Source
+    ) -> tuple[Sequence[Row], list[Record]]:
+        """Pack one piece, in a thread if its views need decoding, and predict it."""
+        if not self.is_costly:
+            rows = pack(source)
+            return rows, (await self.batcher.submit(rows))[0]
+        async with self._decoded_pieces:
+            rows = await asyncio.wrap_future(_decoders().submit(pack, source))
+            return rows, (await self.batcher.submit(rows))[0]
+
+
+@cache
+def _decoders() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(usable_cores(), "demur-decode")

@@ -1,0 +1,51 @@
+"""Starting the service."""
+
+import os
+import socket
+from collections.abc import Callable
+
+from demur_model.errors import SettingsError
+from demur_service.logs import configure_logs, logger
+from demur_service.settings import Settings
+
+
+def serve(settings: Settings, on_ready: Callable[[str], None] | None = None) -> None:
+    """Serve until SIGTERM or SIGINT. `on_ready` is called with the URL once requests are answered."""
+    # NumPy would start a thread for each of the host's cores, and the service gives them no work.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    configure_logs(settings)
+    with _bind(settings) as listener:
+        host = f"[{settings.host}]" if ":" in settings.host else settings.host
+        url = f"http://{host}:{listener.getsockname()[1]}"
+
+        def announce() -> None:
+            logger.info("Serving on %s", url)
+            if on_ready:
+                on_ready(url)
+
+        # Imported late, so that a supervisor doesn't load the runtime.
+        if settings.workers == 1:
+            from demur_service.worker import run_worker
+
+            run_worker(settings, listener, None, announce)
+        else:
+            from demur_service.supervisor import supervise
+
+            supervise(settings, listener, announce)
+    logger.info("Stopped.")
+
+
+def _bind(settings: Settings) -> socket.socket:
+    """The socket listens only once the model is warm. Until then a proxy is refused, and tries elsewhere."""
+    listener = socket.socket(socket.AF_INET6 if ":" in settings.host else socket.AF_INET)
+    try:
+        if os.name == "posix":
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind((settings.host, settings.port))
+    except OSError as error:
+        listener.close()
+        raise SettingsError(
+            f"Can't listen on {settings.host}, port {settings.port}: {error.strerror}. "
+            "Choose another --host or --port."
+        ) from None
+    return listener

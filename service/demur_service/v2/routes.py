@@ -1,0 +1,66 @@
+"""The protocol's health and metadata routes."""
+
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+from fastapi import APIRouter, Request
+from fastapi.responses import JSONResponse
+
+from demur_model.runtime import output_types
+from demur_service.dependencies import NEEDS_KEY, CurrentService
+from demur_service.served import Served
+from demur_service.v2.infer import check_addressed
+from demur_service.v2.tensors import DATATYPES
+
+router = APIRouter(tags=["Open Inference Protocol"])
+
+
+@router.get("/v2")
+@router.get("/v2/", include_in_schema=False)
+async def server_metadata() -> dict[str, Any]:
+    return {"name": "demur", "version": metadata.version("demur"), "extensions": ["binary_tensor_data"]}
+
+
+@router.get("/v2/health/live")
+async def server_live(service: CurrentService) -> JSONResponse:
+    return _health(live=service.is_alive)
+
+
+@router.get("/v2/health/ready")
+async def server_ready(service: CurrentService) -> JSONResponse:
+    return _health(live=service.is_alive, ready=service.is_ready)
+
+
+@router.get("/v2/models/{name}/ready")
+@router.get("/v2/models/{name}/versions/{version}/ready", include_in_schema=False)
+async def model_ready(name: str, request: Request, service: CurrentService) -> JSONResponse:
+    check_addressed(service.served, name, request.path_params.get("version"))
+    return _health(name=name, ready=service.is_ready)
+
+
+@router.get("/v2/models/{name}", dependencies=[NEEDS_KEY])
+@router.get("/v2/models/{name}/versions/{version}", dependencies=[NEEDS_KEY], include_in_schema=False)
+async def model_metadata(name: str, request: Request, service: CurrentService) -> dict[str, Any]:
+    check_addressed(service.served, name, request.path_params.get("version"))
+    return _describe(service.served)
+
+
+def _health(**state: Any) -> JSONResponse:
+    # In this protocol a 4xx status means false.
+    return JSONResponse(state, 200 if all(state.values()) else 400)
+
+
+def _describe(served: Served) -> dict[str, Any]:
+    model = served.model
+    return {
+        "name": model.name,
+        "versions": [model.version],
+        "platform": "onnx_onnxv1",
+        "inputs": [_tensor(*entry) for entry in model.packer.inputs],
+        "outputs": [_tensor(*entry) for entry in output_types(model.manifest)],
+    }
+
+
+def _tensor(name: str, row_shape: tuple[int, ...], dtype: np.dtype[Any]) -> dict[str, Any]:
+    return {"name": name, "datatype": DATATYPES[dtype], "shape": [-1, *row_shape]}

@@ -1,0 +1,78 @@
+"""One process that serves: uvicorn, and how it starts and stops."""
+
+import asyncio
+import gc
+import multiprocessing
+import signal
+import socket
+from collections.abc import Callable
+from types import FrameType
+
+import uvicorn
+
+from demur_service.app import App
+from demur_service.metrics.tally import Seat
+from demur_service.service import Service
+from demur_service.settings import Settings
+
+# Longer than the minute for which proxies keep a connection, so that they are the ones to close it.
+_KEEP_ALIVE_SECONDS = 75
+_ARRIVAL_SECONDS = 0.1
+
+
+def run_worker(
+    settings: Settings, listener: socket.socket, seat: Seat | None, on_ready: Callable[[], None]
+) -> None:
+    service = Service(settings, seat)
+    config = uvicorn.Config(
+        App(service),
+        interface="asgi3",
+        http="httptools",
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=int(settings.deadline_seconds) + 5,
+    )
+    _Server(config, service, on_ready).run([listener])
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, service: Service, on_ready: Callable[[], None]) -> None:
+        super().__init__(config)
+        self._service, self._on_ready = service, on_ready
+        self._drain_seconds = service.settings.drain_seconds
+
+    async def main_loop(self) -> None:
+        # The collector would otherwise walk every imported module, again and again.
+        gc.freeze()
+        gc.set_threshold(20_000)
+        self._watcher = asyncio.create_task(self._service.watch())
+        self._on_ready()
+        await super().main_loop()
+
+    async def on_tick(self, counter: int) -> bool:
+        supervisor = multiprocessing.parent_process()
+        is_orphan = supervisor is not None and not supervisor.is_alive()
+        return await super().on_tick(counter) or is_orphan
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        if sig == signal.SIGINT:  # a person at a terminal, with no load balancer to wait for
+            self._drain_seconds, self.force_exit = 0, self._drain_seconds == 0 and self.should_exit
+        self._service.is_stopping = self.should_exit = True
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        # While the load balancer learns that we are unready, each answer closes its connection.
+        self.server_state.lame_duck = True
+        for connection in list(self.server_state.connections):
+            connection.retire(within=self._drain_seconds / 2)
+        await asyncio.sleep(self._drain_seconds)
+        for server in self.servers:
+            server.close()
+        # uvicorn closes a connection that it has accepted but whose request it hasn't read yet.
+        await asyncio.sleep(_ARRIVAL_SECONDS)
+        await super().shutdown(sockets)
+        self._watcher.cancel()

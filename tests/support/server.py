@@ -1,0 +1,97 @@
+"""A real `demur serve` process on loopback."""
+
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+
+import httpx
+from prometheus_client.parser import text_string_to_metric_families
+
+PATIENCE = 90
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def wait_for(condition, seconds=PATIENCE):
+    """The first true value that `condition` returns."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"still false after {seconds} s")
+        time.sleep(0.02)
+    return result
+
+
+class Server:
+    """`with Server(model, "--workers", "2", env={"DEMUR_API_KEYS": "k"}) as server: ...`
+
+    It is ready when the constructor returns. `module` is what `python -m` runs.
+    """
+
+    def __init__(self, model, *options, env=None, port=0, module="demur"):
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("DEMUR_")}
+        self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115
+        self.process = subprocess.Popen(
+            [sys.executable, "-m", module, "serve", str(model), "--port", str(port), *options],
+            env={**inherited, "DEMUR_DRAIN_SECONDS": "0", **(env or {})},
+            stdout=self._log,
+            stderr=self._log,
+        )
+        try:
+            self.url = wait_for(self._announced_url)
+        except BaseException:
+            self.stop()
+            self._log.close()
+            raise
+        self.port = int(self.url.rpartition(":")[2])
+        limits = httpx.Limits(max_connections=None)
+        self.http = httpx.Client(base_url=self.url, timeout=PATIENCE, limits=limits, trust_env=False)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self.stop()
+        self.http.close()
+        self._log.close()
+
+    @property
+    def log(self):
+        return os.pread(self._log.fileno(), 2**26, 0).decode()
+
+    def predict(self, *instances, **options):
+        return self.http.post("/predict", json={"instances": instances}, **options)
+
+    def samples(self):
+        families = text_string_to_metric_families(self.http.get("/metrics").text)
+        return [sample for family in families for sample in family.samples]
+
+    def metric(self, name, /, **labels):
+        """The sum of the series that have this name and these labels."""
+        found = [
+            each for each in self.samples() if each.name == name and labels.items() <= each.labels.items()
+        ]
+        assert found, f"no series {name} {labels}"
+        return sum(sample.value for sample in found)
+
+    def stop(self):
+        """Send SIGTERM, wait, and return the exit status."""
+        self.process.send_signal(signal.SIGTERM)
+        try:
+            return self.process.wait(PATIENCE)
+        finally:
+            self.process.kill()
+
+    def _announced_url(self):
+        if found := re.search(r"Serving on (http://[\w.:]+)", self.log):
+            return found[1]
+        assert self.process.poll() is None, f"the server exited:\n{self.log}"
+        return None
