@@ -25,6 +25,9 @@ def train(
     output: str | os.PathLike[str],
     views: Mapping[str, Columns] | None = None,
     views_by_prefix: bool = False,
+    images: Mapping[str, str] | None = None,
+    texts: Mapping[str, Columns] | None = None,
+    encoders: Mapping[str, Any] | None = None,
     drop: Columns = (),
     group: str | None = None,
     time: str | None = None,
@@ -40,10 +43,17 @@ def train(
 ) -> Training:
     """Train a model and write it to `output`, as `demur train` does.
 
-    `data` is a path, a pandas or Polars DataFrame, or a mapping of names to arrays. `config` is a TOML file
-    or a mapping of the recipe's settings; `recipe`, `fusion` and `seed` take precedence over it.
+    `data` is a path, a pandas or Polars DataFrame, or a mapping of names to arrays. `images` and `texts`
+    map a view's name to its column, or to two for a pair of texts. `encoders` maps it to a Hugging Face
+    name, a folder or a `torch.nn.Module`. `config` is a TOML file or a mapping of the recipe's settings;
+    `recipe`, `fusion` and `seed` take precedence over it.
     """
     require("train", "Training", "torch", "onnxscript")
+    if not images and isinstance(data, str | os.PathLike) and Path(data).is_dir():
+        images = {"image": "image"}
+    images, texts, encoders = dict(images or {}), dict(texts or {}), dict(encoders or {})
+    if any(isinstance(encoders.get(view, "the default"), str | os.PathLike) for view in (*images, *texts)):
+        require("encoders", "A pretrained encoder", "transformers")
     from demur_training.fit.recipes import choose_recipe
     from demur_training.fit.settings import read_config
     from demur_training.fit.workflow import train_and_write
@@ -63,10 +73,12 @@ def train(
         drop=_names(drop),
         group=group,
         time=time,
+        images=images,
+        texts={name: _names(columns) for name, columns in texts.items()},
     )
     reporter = Reporter(quiet=quiet)
     dataset = load_training(data, selection, encoding=encoding, reporter=reporter)
-    return train_and_write(dataset, chosen, targets, output, reporter)
+    return train_and_write(dataset, chosen, targets, output, reporter, encoders)
 
 
 def _names(columns: Columns) -> tuple[str, ...]:

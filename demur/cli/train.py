@@ -10,7 +10,13 @@ from demur_model.errors import SettingsError
 
 
 def train(
-    data: Annotated[Path, typer.Argument(metavar="DATA", help="A table, an .npz or a .mat file.")],
+    data: Annotated[
+        Path,
+        typer.Argument(
+            metavar="DATA",
+            help="A table, an .npz or .mat file, or a folder of images with a subfolder a class.",
+        ),
+    ],
     label: Annotated[str, typer.Option(metavar="COL", help="The column that holds the class.")],
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="MODEL.onnx", help="Where to write the model.")
@@ -22,6 +28,18 @@ def train(
     views_by_prefix: Annotated[
         bool, typer.Option("--views-by-prefix", help="One view for each column name up to its last '_'.")
     ] = False,
+    image: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=COL", help="An image view: paths, encoded files or arrays. Repeatable."),
+    ] = None,
+    text: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=COL[,COL]", help="A view of one text, or of a pair. Repeatable."),
+    ] = None,
+    encoder: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=MODEL", help="A view's encoder: a Hugging Face name or a folder."),
+    ] = None,
     drop: Annotated[
         list[str] | None, typer.Option(metavar="COLS", help="Columns or globs to leave out.")
     ] = None,
@@ -54,6 +72,9 @@ def train(
             output=output,
             views=_by_name(view, "--view NAME=COLS"),
             views_by_prefix=views_by_prefix,
+            images=_by_name(image, "--image NAME=COL"),
+            texts=_by_name(text, "--text NAME=COL[,COL]"),
+            encoders=_by_name(encoder, "--encoder NAME=MODEL"),
             drop=",".join(drop or []),
             group=group,
             time=time,

@@ -15,6 +15,7 @@ from demur_model.errors import DeviceError, InstanceError, ModelFileError, Setti
 from demur_model.instances import Packer, Tensors, example_instance
 from demur_model.manifest import Manifest, parse_manifest
 from demur_model.prediction import Predictions
+from demur_model.views import with_tokenizers
 
 _TENSOR_TYPES = {"float32": "float", "float64": "double"}
 
@@ -42,7 +43,10 @@ class Model:
         # The CPU comes first, so that a fault of the file is never blamed on the GPU.
         self._session = _open(content, threads, origin)
         metadata = self._session.get_modelmeta().custom_metadata_map
-        self.manifest = parse_manifest(metadata.get(names.MANIFEST_KEY), origin)
+        manifest = parse_manifest(metadata.get(names.MANIFEST_KEY), origin)
+        self.manifest = manifest.model_copy(
+            update={"views": with_tokenizers(manifest.views, metadata, origin)}
+        )
         self.packer = Packer(self.manifest.views)
         self.writer = RecordWriter(self.manifest)
         self._check_graph(origin)

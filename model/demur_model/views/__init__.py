@@ -1,9 +1,14 @@
 """Raw values to tensors, one file for each kind of view."""
 
-from typing import TypeAlias
+from typing import Annotated, TypeAlias
 
+from pydantic import Field
+
+from demur_model.views.image import ImageView
 from demur_model.views.table import Column, TableView
+from demur_model.views.text import TextView
+from demur_model.views.text_metadata import tokenizer_metadata, with_tokenizers
 
-View: TypeAlias = TableView
+View: TypeAlias = Annotated[TableView | ImageView | TextView, Field(discriminator="kind")]
 
-__all__ = ["Column", "TableView", "View"]
+__all__ = ["Column", "ImageView", "TableView", "TextView", "View", "tokenizer_metadata", "with_tokenizers"]

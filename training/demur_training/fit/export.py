@@ -12,12 +12,14 @@ import torch
 from torch import Tensor, nn
 
 from demur_model import names
+from demur_model.errors import TrainingError
 from demur_model.instances import Tensors
 from demur_model.nn.classifier import Classifier
 from demur_model.nn.decision import Thresholds, decide
 from demur_model.nn.encoders import Encoders
 from demur_model.nn.fusion import Rule
 from demur_model.nn.opinion import Opinion
+from demur_training.fit.pretrained import first_line
 
 _THRESHOLD_NAMES = (names.RISK_THRESHOLD, names.REQUIRED_VIEWS, names.SET_THRESHOLD)
 _BATCH = "batch"
@@ -58,7 +60,11 @@ def to_onnx(network: Network, sample: Tensors) -> onnx.ModelProto:
     """The graph, without its manifest. `sample` is any batch of at least two rows."""
     inputs = [torch.tensor(sample[name][:_TRACED_ROWS]) for name in network.input_names]
     # The thresholds are traced as inputs, so that the optimiser can't fold them away.
-    model = _trace(network, inputs, list(network.uncalibrated))
+    try:
+        model = _trace(network, inputs, list(network.uncalibrated))
+    except torch.onnx.OnnxExporterError as error:
+        cause = first_line(error.__cause__ or error)
+        raise TrainingError(f"An encoder can't be exported to ONNX: {cause}.") from error
     _name(model.graph, [*network.input_names, *_THRESHOLD_NAMES], names.OUTPUTS)
     for threshold in reversed(network.uncalibrated):
         value = model.graph.inputs.pop()

@@ -4,40 +4,58 @@ from importlib.metadata import version
 from typing import Any
 
 import numpy as np
+import onnx
 import torch
 
 from demur_model import model_file
 from demur_model.manifest import Manifest, TrainingData
 from demur_model.nn.encoders import Encoders
+from demur_model.views import tokenizer_metadata
 from demur_training.data.dataset import Dataset
+from demur_training.fit.encoder_settings import EncoderSettings
 from demur_training.fit.export import Network, to_onnx
-from demur_training.fit.features import build_encoders, compute_features
+from demur_training.fit.features import build_encoders, compute_features, warn_of_doubts
+from demur_training.fit.fine_tuning import fine_tune
 from demur_training.fit.held_out import held_out_figures
 from demur_training.fit.job import Job, Recipe
+from demur_training.fit.networks import Networks
 from demur_training.fit.verify import verify
 from demur_training.reporter import Reporter
 
 _MOST_YAGER_SOURCES = 3
 
 
-def prepare(dataset: Dataset, reporter: Reporter) -> tuple[Encoders, Job]:
+def prepare(
+    dataset: Dataset, reporter: Reporter, networks: Networks | None = None, *, camera_check: bool = True
+) -> tuple[Encoders, Job]:
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    encoders = build_encoders(dataset).to(device)
-    features = compute_features(encoders, dataset, device)
+    encoders = build_encoders(dataset, networks or {}, camera_check=camera_check).to(device)
+    features = compute_features(encoders, dataset, device, reporter)
+    warn_of_doubts(dataset, features.trust, reporter)
     return encoders, Job(
         dataset, encoders.layout, features, torch.tensor(dataset.labels, device=device), reporter
     )
 
 
 def fit_model(
-    dataset: Dataset, recipe: Recipe[Any], training_data: TrainingData, reporter: Reporter
+    dataset: Dataset,
+    recipe: Recipe[Any],
+    training_data: TrainingData,
+    reporter: Reporter,
+    networks: Networks | None = None,
 ) -> bytes:
     """Train, export and verify. The caller's random state is left as it was."""
     with torch.random.fork_rng():
         torch.manual_seed(recipe.settings.seed)
-        encoders, job = prepare(dataset, reporter)
+        encoders, job = prepare(
+            dataset, reporter, networks, camera_check=getattr(recipe.settings, "camera_check", True)
+        )
         reporter.note(f"Fitting {recipe.name} to {len(dataset):,} rows on {job.device.type.upper()}.")
-        fitted = recipe.fit(job)
+        job, fitted = (
+            fine_tune(encoders, job, recipe)
+            if getattr(recipe.settings, "fine_tune", False)
+            else (job, recipe.fit(job))
+        )
     sources = fitted.classifier.sources
     if recipe.settings.fusion == "yager" and len(sources) > _MOST_YAGER_SOURCES:
         reporter.warn(
@@ -54,12 +72,16 @@ def fit_model(
         label=dataset.label_column,
         group=dataset.group_column,
         time=dataset.time_column,
-        settings=recipe.settings.model_dump() | fitted.chosen,
+        settings=recipe.settings.model_dump(exclude=None if networks else set(EncoderSettings.model_fields))
+        | fitted.chosen,
         training_data=training_data,
         held_out=held_out_figures(job, fitted),
     )
     reporter.note("Exporting…")
     network = Network(encoders, fitted.classifier).cpu().eval()
-    content = model_file.to_bytes(to_onnx(network, dataset.tensors(np.arange(2))), manifest)
+    graph = to_onnx(network, dataset.tensors(np.arange(2)))
+    onnx.helper.set_model_props(graph, tokenizer_metadata(dataset.views))
+    content = model_file.to_bytes(graph, manifest)
+    del graph  # with a pretrained encoder, hundreds of megabytes
     verify(content, network, dataset)
     return content

@@ -8,19 +8,27 @@ from demur_model.names import VIEWS_PRESENT
 from demur_model.runtime import Model
 from demur_training.data.dataset import Dataset
 from demur_training.fit.export import Network
+from demur_training.fit.pretrained import first_line
 
 TOLERANCE = 1e-4
 _BATCH_SIZES = (1, 2, 7, 32)
+_COSTLY_BATCH_SIZES = (1, 2, 7)
 
 
 def verify(content: bytes, network: Network, dataset: Dataset) -> None:
     model = Model(content, "The exported model")
     random = np.random.default_rng(0)
-    for size in _BATCH_SIZES:
+    for size in _COSTLY_BATCH_SIZES if any(view.costly for view in dataset.views) else _BATCH_SIZES:
         inputs = dataset.tensors(random.integers(len(dataset), size=size))
         # Every other row loses some views, so that the masking is checked too.
         inputs[VIEWS_PRESENT][1::2] &= random.random((size // 2, len(dataset.views))) < 0.5
-        _compare(network.run(inputs), model.run(inputs), size)
+        try:
+            actual = model.run(inputs)
+        except Exception as error:  # the runtime's errors share no base class
+            raise TrainingError(
+                f"The exported model fails on a batch of {size}, so no file was written: {first_line(error)}."
+            ) from error
+        _compare(network.run(inputs), actual, size)
 
 
 def _compare(expected: Tensors, actual: Tensors, size: int) -> None:

@@ -1,5 +1,6 @@
 """Training from start to finish: hold out, fit, certify, write."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,9 @@ from demur_training.assess.calibration import Targets, calibrate
 from demur_training.data.dataset import Dataset
 from demur_training.data.digest import describe
 from demur_training.data.splits import hold_out
+from demur_training.fit.encoder_settings import EncoderSettings
 from demur_training.fit.job import Recipe
+from demur_training.fit.networks import choose_networks
 from demur_training.fit.pipeline import fit_model
 from demur_training.reporter import Reporter
 from demur_training.summary import Training
@@ -20,18 +23,25 @@ _MOST_CALIBRATION_ROWS = 10_000
 
 
 def train_and_write(
-    dataset: Dataset, recipe: Recipe[Any], targets: Targets, output: Path, reporter: Reporter
+    dataset: Dataset,
+    recipe: Recipe[Any],
+    targets: Targets,
+    output: Path,
+    reporter: Reporter,
+    encoders: Mapping[str, Any] | None = None,
 ) -> Training:
+    settings = recipe.settings if isinstance(recipe.settings, EncoderSettings) else EncoderSettings()
+    dataset, networks = choose_networks(dataset, encoders or {}, settings, reporter)
     training_data, calibration = describe(dataset), None
     if not targets:
-        content = fit_model(dataset, recipe, training_data, reporter)
+        content = fit_model(dataset, recipe, training_data, reporter, networks)
     else:
         share = recipe.settings.calibration_share
         if dataset.groups is None:
             share = min(share, _MOST_CALIBRATION_ROWS / len(dataset))
         kept, held = hold_out(dataset, share, recipe.settings.seed)
         reporter.note(f"Holding out {len(held):,} rows for the guarantee.")
-        content = fit_model(dataset.take(kept), recipe, training_data, reporter)
+        content = fit_model(dataset.take(kept), recipe, training_data, reporter, networks)
         try:
             calibration = calibrate(
                 content, dataset.take(held), targets, reporter=reporter, held_out_by_training=True

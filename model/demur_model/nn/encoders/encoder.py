@@ -15,3 +15,20 @@ class Encoder(nn.Module):
 
     indicators: tuple[bool, ...]
     """For each feature, whether it is a 0-or-1 flag and not a measurement."""
+
+    is_embedding: bool = False
+    """Whether the features come out of a network, and aren't the user's own columns."""
+
+
+class NetworkEncoder(Encoder):
+    """An encoder around a pretrained network or a user's own, which fine-tuning may change."""
+
+    is_embedding = True
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def measure(self, sample: Tensor) -> None:
+        """Learn how many features the network makes, by running it."""
+        self.indicators = (False,) * self(sample).features.shape[1]

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from demur_model.nn.encoders.encoder import Encoded, Encoder
+from demur_model.nn.encoders.encoder import Encoded, Encoder, NetworkEncoder
 from demur_model.views import TableView
 
 
@@ -31,3 +31,21 @@ class TableEncoder(Encoder):
         passes = (self.category < 0) | repeated.isnan()
         features = torch.where(passes, repeated, (repeated == self.category).float())
         return Encoded(features, 1 - unseen.float().mean(1, keepdim=True))
+
+
+class TableNetworkEncoder(NetworkEncoder):
+    """A user's network on a table. It takes the cells unscaled, with a column's mean for a missing one."""
+
+    def __init__(self, view: TableView, network: nn.Module) -> None:
+        super().__init__(network)
+        self.table = TableEncoder(view)
+        self.filling = nn.Buffer(
+            torch.tensor([column.mean or 0.0 for column in view.columns])[self.table.column]
+        )
+
+    def forward(self, cells: Tensor) -> Encoded:
+        values, trust = self.table(cells)
+        known = values.isfinite()
+        seen = known.float().amax(1, keepdim=True)
+        features = self.network(torch.where(known, values, self.filling)).flatten(1).float()
+        return Encoded(features, seen if trust is None else trust * seen)

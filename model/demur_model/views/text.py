@@ -1,0 +1,98 @@
+"""A view that is one text, or a pair of texts."""
+
+import unicodedata
+from functools import cached_property
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+from tokenizers import Tokenizer
+
+from demur_model.errors import InstanceError
+from demur_model.views.base import BaseView
+
+LONGEST_INPUT = 8192
+# No more is read of a text than this many characters for each token, so a huge one costs no more.
+CHARACTERS_PER_TOKEN = 32
+
+
+class TextView(BaseView):
+    costly: ClassVar[bool] = True
+
+    kind: Literal["text"] = "text"
+    columns: tuple[str, ...] = Field(min_length=1, max_length=2)
+    length: int = Field(ge=1, le=LONGEST_INPUT)
+    """Tokens, with the tokenizer's own marks. Of a pair that is too long, the longer text is cut first."""
+    tokenizer_key: str = ""
+    """The key in the file's metadata that holds the tokenizer."""
+    encoder: str | None = None
+    """What the network inside the graph was made from."""
+    tokenizer_json: str = Field("", exclude=True, repr=False)
+
+    @property
+    def row_shape(self) -> tuple[int, int]:
+        return (3, self.length)
+
+    @property
+    def row_dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.int64)
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        tokenizer: Tokenizer = Tokenizer.from_str(self.tokenizer_json)
+        # A text that spells out "[SEP]" is still only text.
+        tokenizer.encode_special_tokens = True
+        return tokenizer
+
+    @cached_property
+    def vocabulary_size(self) -> int:
+        return int(max(self.tokenizer.get_vocab().values())) + 1
+
+    def texts(self, value: object) -> list[str] | None:
+        """The one or two texts in a value, or None if all are blank."""
+        if len(self.columns) == 1:
+            texts = [self._clean(value, "must be a string or null")]
+        else:
+            expected = f"must be two strings in an array ({', '.join(self.columns)}), or null"
+            if not isinstance(value, list | tuple | np.ndarray) or len(value) != 2:
+                raise InstanceError(expected)
+            texts = [self._clean(part, expected) for part in value]
+        return texts if any(texts) else None
+
+    def to_row(self, value: object) -> NDArray[np.int64] | None:
+        if (texts := self.texts(value)) is None:
+            return None
+        # Unlike `encode`, this lets other threads run meanwhile.
+        [tokens] = self.tokenizer.encode_batch([texts[0] if len(texts) == 1 else tuple(texts)])
+        return np.array([tokens.ids, tokens.attention_mask, tokens.type_ids], np.int64)
+
+    def check_tensor(self, tensor: NDArray[Any]) -> NDArray[np.bool_]:
+        ids, flags = tensor[:, 0], tensor[:, 1:]
+        if ((ids < 0) | (ids >= self.vocabulary_size)).any():
+            raise InstanceError(f"token ids must be from 0 to {self.vocabulary_size - 1}")
+        if ((flags < 0) | (flags > 1)).any():
+            raise InstanceError("the mask and the segment must be 0 or 1")
+        return np.asarray(tensor[:, 1].any(1))
+
+    def example(self) -> str | list[str]:
+        return "A short note." if len(self.columns) == 1 else ["A short note.", "Another one."]
+
+    def json_schema(self) -> dict[str, Any]:
+        text = {"type": "string", "description": f"Cut to {self.length} tokens."}
+        if len(self.columns) == 1:
+            return text
+        return {**text, "type": "array", "items": {"type": ["string", "null"]}, "minItems": 2, "maxItems": 2}
+
+    def _clean(self, text: object, expected: str) -> str:
+        if text is None or (isinstance(text, float) and text != text):
+            return ""
+        if not isinstance(text, str):
+            raise InstanceError(expected)
+        kept = text.strip()[: CHARACTERS_PER_TOKEN * self.length]
+        try:
+            kept.encode()
+        except UnicodeEncodeError:
+            raise InstanceError("isn't valid Unicode: it holds half of a surrogate pair") from None
+        # One text has one spelling, whichever system saved its accents and line ends.
+        return unicodedata.normalize("NFC", kept.replace("\r\n", "\n"))

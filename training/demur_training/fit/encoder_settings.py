@@ -1,0 +1,18 @@
+"""The settings of images, text and fine-tuning, which every recipe has."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, Field
+
+from demur_model.views.image import LARGEST_INPUT_SIDE
+from demur_model.views.text import LONGEST_INPUT
+
+
+class EncoderSettings(BaseModel):
+    image_size: Annotated[int, Field(ge=8, le=LARGEST_INPUT_SIDE)] | None = None
+    camera_check: bool = True
+    text_length: int = Field(128, ge=8, le=LONGEST_INPUT)
+    fine_tune: bool = False
+    fine_tune_epochs: int = Field(3, ge=1, le=10_000)
+    fine_tune_batch_size: int = Field(32, ge=1, le=10_000)
+    fine_tune_learning_rate: float = Field(2e-5, gt=0)
