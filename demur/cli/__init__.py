@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from demur.cli import calibrate, demo, evaluate, inspect, serve, traffic, train
+from demur.cli import calibrate, demo, evaluate, inspect, predict, serve, traffic, train
 from demur_model.errors import CertificationError, DemurError
 
 BAD_INPUT = 2
@@ -23,6 +23,7 @@ app.command()(demo.demo)
 app.command()(train.train)
 app.command()(calibrate.calibrate)
 app.command()(evaluate.evaluate)
+app.command()(predict.predict)
 app.command()(inspect.inspect)
 app.command()(serve.serve)
 app.command()(traffic.traffic)

@@ -68,7 +68,7 @@ def _shared_columns(dataset: Dataset) -> Iterator[str]:
     for view in dataset.views:
         if isinstance(view, TableView):
             if shared := [name for name in view.column_names if name in seen]:
-                yield f"The view {quoted(view.name)} shares {listed(shared)} with another, so that counts twice."
+                yield f"The view {quoted(view.name)} shares {listed(shared)} with another: it counts twice."
             seen.update(view.column_names)
 
 

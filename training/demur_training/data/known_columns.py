@@ -2,44 +2,55 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from demur_model.views import Column, TableView
+from demur_model.views import Column, TableView, View
 from demur_model.views.table import UNSEEN_CATEGORY
 from demur_training.data.column_names import listed, quoted
+from demur_training.data.dataset import Rows
 from demur_training.data.numbers import NumberReader, fault_error
 from demur_training.data.spellings import BOOLEANS, GAPS, Vocabulary, distinct, names_of, truth_of
 from demur_training.data.table import Chunk, Table
-from demur_training.data.view_readers import ReadView
 from demur_training.reporter import Reporter
+
+
+@dataclass(frozen=True)
+class ReadView:
+    view: View
+    rows: Rows
+    present: NDArray[np.bool_]
 
 
 class KnownColumns:
     """A column's kind comes from the model, so one row reads as it would among many."""
 
-    def __init__(self, views: Sequence[TableView], table: Table, reporter: Reporter) -> None:
-        self._views, self._reporter = views, reporter
-        described = {column.name: column for view in views for column in view.columns}
+    def __init__(self, views: Sequence[View], table: Table, reporter: Reporter) -> None:
+        self._views = [view for view in views if isinstance(view, TableView)]
+        self._reporter = reporter
+        described = {column.name: column for view in self._views for column in view.columns}
         self.columns = list(described)
         self._numbers = [column for column in described.values() if column.kind == "number"]
         self._others = [column for column in described.values() if column.kind != "number"]
         place = {column.name: index for index, column in enumerate((*self._numbers, *self._others))}
-        self._places = [[place[name] for name in view.column_names] for view in views]
+        self._places = [[place[name] for name in view.column_names] for view in self._views]
         self._vocabularies = {column.name: Vocabulary(column.categories) for column in self._others}
         self._reader = NumberReader(semicolons=table.semicolons)
         self._warned: set[str] = set()
         self._parts: list[NDArray[np.float32]] = []
 
     def encode(self, chunk: Chunk) -> list[ReadView]:
+        """The views of these rows alone. Nothing is kept."""
         return self._split([self._cells(chunk)])
 
     def add(self, chunk: Chunk) -> None:
         self._parts.append(self._cells(chunk))
 
     def finish(self) -> list[ReadView]:
+        """The views of every row that was added."""
         return self._split(self._parts)
 
     def _split(self, parts: list[NDArray[np.float32]]) -> list[ReadView]:
@@ -80,7 +91,7 @@ class KnownColumns:
         if unseen and column.name not in self._warned:
             self._warned.add(column.name)
             self._reporter.note(
-                f"The column {quoted(column.name)} has categories that training didn't see: {listed(unseen, 3)}."
+                f"The column {quoted(column.name)} has categories unseen in training: {listed(unseen, 3)}."
             )
         return np.array(found, np.float32)[codes]
 
@@ -92,7 +103,7 @@ def gather_view(view: TableView, parts: Sequence[NDArray[np.float32]], places: S
     for part in parts:
         tensor[start : start + len(part)] = part[:, places]
         start += len(part)
-    return ReadView(view, tensor, ~np.isnan(tensor).all(1))
+    return ReadView(view, tensor, np.asarray(~np.isnan(tensor).all(1)))
 
 
 def _was_zero_or_one(column: Column) -> bool:

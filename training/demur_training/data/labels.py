@@ -1,7 +1,7 @@
 """Labels as classes, and group values as groups."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +11,7 @@ from demur_model.errors import DataError
 from demur_training.data import limits
 from demur_training.data.column_names import listed, quoted
 from demur_training.data.spellings import Vocabulary, distinct, names_of, natural_order
-from demur_training.data.table import Chunk
+from demur_training.data.table import Chunk, Table
 from demur_training.reporter import Reporter
 
 # As a label, this is far more often "no fault" than a gap.
@@ -19,12 +19,33 @@ _NO_FAULT = ("None", "NONE")
 
 
 @dataclass(frozen=True)
+class Labelled:
+    """Which of a table's rows have a label. The others are never parsed."""
+
+    mask: NDArray[np.bool_]
+    rows: NDArray[np.int64]
+    """The numbers of the labelled rows."""
+
+    def chunks(self, table: Table, names: Sequence[str]) -> Iterator[Chunk]:
+        start = 0
+        for chunk in table.chunks(names):
+            wanted = self.mask[start : start + len(chunk)]
+            start += len(chunk)
+            if start <= len(self.mask) and wanted.any():
+                yield chunk.filter(wanted)
+        if start != len(self.mask):
+            raise DataError(f"{table.origin} changed while it was read. Use a copy that nothing writes to.")
+
+    def whole(self, table: Table, names: Sequence[str]) -> Chunk:
+        return Chunk.joined(list(self.chunks(table, names)))
+
+
+@dataclass(frozen=True)
 class Labels:
     classes: tuple[str, ...]
     indices: NDArray[np.int64]
     """Of the labelled rows only."""
-    labelled: NDArray[np.bool_]
-    """For every row of the file."""
+    labelled: Labelled
 
 
 def read_labels(chunk: Chunk, column: str, reporter: Reporter, known: Sequence[str] = ()) -> Labels:
@@ -52,7 +73,7 @@ def read_labels(chunk: Chunk, column: str, reporter: Reporter, known: Sequence[s
             + f"; the first is row {chunk.rows[labelled.argmin()]}."
         )
     _warn_of_case(classes, reporter)
-    return Labels(classes, indices[labelled].astype(np.int64), labelled)
+    return Labels(classes, indices[labelled].astype(np.int64), Labelled(labelled, chunk.rows[labelled]))
 
 
 def read_groups(chunk: Chunk, column: str) -> NDArray[np.int64]:

@@ -1,28 +1,30 @@
 """From a file or an object in memory to rows that a model takes."""
 
+import os
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from demur_model.errors import DataError
 from demur_model.manifest import Manifest
-from demur_model.views import TableView
+from demur_model.views import ImageView
 from demur_training.data import limits, media_views
 from demur_training.data.cautions import cautions
 from demur_training.data.column_names import listed, quoted, tidy
 from demur_training.data.dataset import Dataset
+from demur_training.data.folder import read_folder
 from demur_training.data.formats import Data as Data
 from demur_training.data.formats import open_table
-from demur_training.data.known_columns import KnownColumns
-from demur_training.data.labels import read_groups, read_labels
+from demur_training.data.formats.frames import PolarsTable
+from demur_training.data.known_columns import KnownColumns, ReadView
+from demur_training.data.labels import Labelled, read_groups, read_labels
 from demur_training.data.new_columns import NewColumns
 from demur_training.data.overview import show_overview
 from demur_training.data.selection import ROW_ORDER, Selection, lay_out
 from demur_training.data.spellings import as_text
 from demur_training.data.table import Table
 from demur_training.data.times import read_times
-from demur_training.data.view_readers import Collector, ReadView, ViewReader
 from demur_training.reporter import Reporter
 
 
@@ -30,7 +32,7 @@ def load_training(
     data: Data, selection: Selection, *, encoding: str = "utf-8", reporter: Reporter
 ) -> Dataset:
     """Read rows to train on, and tell the user what was understood."""
-    table = open_table(data, selection.names, encoding, reporter)
+    table = _open(data, selection.label, list(selection.images.values()), selection.names, encoding, reporter)
     layout = lay_out(selection, table)
     keys = table.whole(name for name in (layout.label, layout.group, layout.time, *layout.unnamed) if name)
     if unnamed := [name for name in layout.unnamed if (as_text(keys[name]).str.strip_chars() != "").any()]:
@@ -41,13 +43,14 @@ def load_training(
             f"The label column {quoted(selection.label)} of {table.origin} has one class, "
             f"{quoted(labels.classes[0])}. Training needs at least two."
         )
-    keys = keys.filter(labels.labelled)
+    keys = keys.filter(labels.labelled.mask)
     groups = None if layout.group is None else read_groups(keys, layout.group)
     times = np.arange(len(keys)) if selection.time == ROW_ORDER else None
     if layout.time is not None:
         times = read_times(keys, layout.time, semicolons=table.semicolons)
     columns = NewColumns(layout, table, labels.labelled, reporter)
-    views = _collect(table, [columns, *media_views.collectors(selection, table)], labels.labelled)
+    views = _collect(table, columns, labels.labelled)
+    views += media_views.learn_views(selection, table, labels.labelled)
     if not any(read.present.any() for read in views):
         raise DataError(f"{table.origin} has no values left to learn from, beside the label.")
     dataset = Dataset(
@@ -73,15 +76,15 @@ def load_labelled(
 ) -> Dataset:
     """Read rows to assess a model on. `group` takes the place of the model's own."""
     group = tidy(group) if group else manifest.group
-    keys_named = [name for name in (manifest.label, group) if name]
-    table = open_table(data, [*keys_named, *model_columns(manifest)], encoding, reporter)
+    table = open_for_model(data, manifest, encoding, reporter, [manifest.label, *filter(None, [group])])
     label = table.single(manifest.label, "the model's label")
     group_column = table.single(group, "the group") if group else None
-    readers = model_readers(manifest, table, reporter)
     keys = table.whole(name for name in (label, group_column) if name)
     labels = read_labels(keys, label, reporter, manifest.classes)
-    groups = read_groups(keys.filter(labels.labelled), group_column) if group_column else None
-    views = {read.view.name: read for read in _collect(table, readers, labels.labelled)}
+    groups = read_groups(keys.filter(labels.labelled.mask), group_column) if group_column else None
+    found = _collect(table, KnownColumns(manifest.views, table, reporter), labels.labelled)
+    found += media_views.read_views(manifest.views, table, labels.labelled)
+    views = {read.view.name: read for read in found}
     return Dataset(
         views=manifest.views,
         inputs={name: read.rows for name, read in views.items()},
@@ -98,24 +101,46 @@ def model_columns(manifest: Manifest) -> list[str]:
     return list(dict.fromkeys(name for view in manifest.views for name in media_views.columns_of(view)))
 
 
-def model_readers(manifest: Manifest, table: Table, reporter: Reporter) -> list[ViewReader]:
-    table.require(model_columns(manifest), ", which the model needs")
-    tables = [view for view in manifest.views if isinstance(view, TableView)]
-    return [KnownColumns(tables, table, reporter), *media_views.readers(manifest.views, table)]
+def open_for_model(
+    data: Data, manifest: Manifest, encoding: str, reporter: Reporter, also: Sequence[str] = ()
+) -> Table:
+    """A table that has every column of the model's views. It is expected to have `also` too."""
+    columns = model_columns(manifest)
+    images = [view.column for view in manifest.views if isinstance(view, ImageView)]
+    table = _open(data, manifest.label, images, [*also, *columns], encoding, reporter)
+    table.require(columns, ", which the model needs")
+    needed = set(columns)
+    for name, held in table.arrays.items():
+        # Its columns have no names of their own, so a wider array is another array.
+        if (
+            held[0] in needed
+            and name in {view.name for view in manifest.views}
+            and not needed.issuperset(held)
+        ):
+            raise DataError(
+                f"{table.origin}: the array {quoted(name)} has {len(held):,} columns, "
+                f"but the model was trained on {len(needed.intersection(held)):,}."
+            )
+    return table
 
 
-def _collect(table: Table, collectors: Sequence[Collector], labelled: NDArray[np.bool_]) -> list[ReadView]:
-    collectors = [collector for collector in collectors if collector.columns]
-    names = [name for collector in collectors for name in collector.columns]
-    limits.check(table.origin, int(labelled.sum()) * len(names), limits.CELLS, "cells to read")
-    start = 0
-    for chunk in table.chunks(names):
-        wanted = labelled[start : start + len(chunk)]
-        start += len(chunk)
-        if start <= len(labelled) and wanted.any():
-            kept = chunk.filter(wanted)
-            for collector in collectors:
-                collector.add(kept)
-    if start != len(labelled):
-        raise DataError(f"{table.origin} changed while it was read. Use a copy that nothing writes to.")
-    return [read for collector in collectors for read in collector.finish()]
+def _open(
+    data: Data, label: str, images: Sequence[str], expected: Sequence[str], encoding: str, reporter: Reporter
+) -> Table:
+    if isinstance(data, str | os.PathLike) and len(images) == 1 and (folder := Path(data)).is_dir():
+        table: Table = PolarsTable(read_folder(folder, label, images[0]), str(folder))
+        table.folder = folder
+        return table
+    table = open_table(data, expected, encoding)
+    for note in table.notes:
+        reporter.note(note)
+    return table
+
+
+def _collect(table: Table, columns: NewColumns | KnownColumns, labelled: Labelled) -> list[ReadView]:
+    if not columns.columns:
+        return []
+    limits.check(table.origin, len(labelled.rows) * len(columns.columns), limits.CELLS, "cells to read")
+    for chunk in labelled.chunks(table, columns.columns):
+        columns.add(chunk)
+    return columns.finish()

@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from demur_model.views import Column, TableView
 from demur_training.data import limits
 from demur_training.data.column_names import listed, quoted
-from demur_training.data.known_columns import gather_view
+from demur_training.data.known_columns import ReadView, gather_view
+from demur_training.data.labels import Labelled
 from demur_training.data.numbers import Fault, NumberReader, fault_error
 from demur_training.data.selection import Layout
 from demur_training.data.spellings import BOOLEANS, GAPS, distinct, names_of, natural_order, truth_of
 from demur_training.data.table import Chunk, Table
 from demur_training.data.times import looks_like_time
-from demur_training.data.view_readers import ReadView
 from demur_training.reporter import Reporter
 
 MANY_VALUES = 20
@@ -39,7 +39,7 @@ class _Words:
 class NewColumns:
     """Reads every column as numbers, then returns to the file for those that hold words."""
 
-    def __init__(self, layout: Layout, table: Table, labelled: NDArray[np.bool_], reporter: Reporter) -> None:
+    def __init__(self, layout: Layout, table: Table, labelled: Labelled, reporter: Reporter) -> None:
         self._layout, self._table, self._labelled, self._reporter = layout, table, labelled, reporter
         self.columns = list(dict.fromkeys(name for names in layout.views.values() for name in names))
         self._reader = NumberReader(semicolons=table.semicolons)
@@ -66,7 +66,7 @@ class NewColumns:
         described = dict(self._describe_numbers())
         place = {name: index for index, name in enumerate(self.columns)}
         if worded := [name for name in self.columns if name in self._first_fault or name in self._declared]:
-            chunk = self._table.whole(worded).filter(self._labelled)
+            chunk = self._labelled.whole(self._table, worded)
             ends = np.cumsum([len(part) for part in self._parts])[:-1]
             for name in worded:
                 if words := self._read_words(chunk, name):
@@ -119,7 +119,11 @@ class NewColumns:
                 row, fault = self._first_fault[name]
                 raise fault_error(chunk, row, name, fault, _advice(row, fault, filled))
             if is_time or len(filled) > max(MANY_VALUES, 0.9 * sum(filled.values())):
-                looks = "looks like a timestamp (see --time)" if is_time else "looks like an id or free text"
+                looks = (
+                    "looks like a timestamp (see --time)"
+                    if is_time
+                    else "looks like an id or free text (see --text)"
+                )
                 if name not in self._layout.named:
                     self.left_out[name] = looks
                     return None

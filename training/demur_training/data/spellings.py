@@ -36,11 +36,10 @@ def as_text(cells: pl.Series) -> pl.Series:
     if cells.dtype == pl.String:
         return cells
     if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
-        held = "bytes" if cells.dtype == pl.Binary else "lists or objects"
+        held = "bytes" if cells.dtype == pl.Binary else "several values a cell"
         raise DataError(
             f"The column {quoted(cells.name)} holds {held}, not numbers, booleans or categories. "
-            + ("Use it with --image" if held == "bytes" else "Give each value a column")
-            + ", or leave it out with --drop."
+            "Use --image NAME=COL for images, give each value a column, or leave it out with --drop."
         )
     if cells.dtype == pl.Duration:
         cells = cells.dt.total_microseconds() / 1e6

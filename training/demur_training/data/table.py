@@ -32,6 +32,11 @@ class Chunk:
     rows: NDArray[np.int64]
     """Each row's number as an editor or a spreadsheet shows it. Other formats count from 1."""
 
+    @classmethod
+    def joined(cls, chunks: Sequence[Self]) -> Self:
+        frame = pl.concat(chunk.frame for chunk in chunks)
+        return cls(chunks[0].origin, frame, np.concatenate([chunk.rows for chunk in chunks]))
+
     def __len__(self) -> int:
         return len(self.rows)
 
@@ -50,7 +55,7 @@ class Chunk:
 class Table(ABC):
     """A file or an object in memory. It can be read any number of times."""
 
-    folder: Path | None = None
+    folder = Path()
     """What the paths in its cells are relative to."""
     semicolons = False
     """Whether semicolons separate the cells, as they do where the comma is the decimal mark."""
@@ -80,7 +85,6 @@ class Table(ABC):
         return self._read(names)
 
     def whole(self, names: Iterable[str]) -> Chunk:
-        names = list(dict.fromkeys(names))
         limits.check(self.origin, self.known_rows() or 0, limits.ROWS, "rows")
         chunks, rows = [], 0
         for chunk in self.chunks(names):
@@ -89,8 +93,7 @@ class Table(ABC):
             limits.check(self.origin, rows, limits.ROWS, "rows")
         if not rows:
             raise DataError(f"{self.origin} has no rows.")
-        frame = pl.concat(chunk.frame for chunk in chunks)
-        return Chunk(self.origin, frame, np.concatenate([chunk.rows for chunk in chunks]))
+        return Chunk.joined(chunks)
 
     def has(self, name: str) -> bool:
         return name in self.position or name in self.arrays

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import polars as pl
 
 from demur_model.errors import DataError
-from demur_training.data.formats import arrays, delimited, frames
+from demur_training.data.formats import arrays, delimited, frames, json_lines, matlab, workbook
 from demur_training.data.table import Table
-from demur_training.reporter import Reporter
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,7 +19,7 @@ Data: TypeAlias = "str | os.PathLike[str] | pl.DataFrame | pd.DataFrame | Mappin
 _FORMATS = "CSV (.csv, .tsv, .txt), Excel (.xlsx), Parquet, JSON Lines (.jsonl), .npz and .mat"
 
 
-def open_table(data: Data, expected: Sequence[str], encoding: str, reporter: Reporter) -> Table:
+def open_table(data: Data, expected: Sequence[str], encoding: str) -> Table:
     """`expected` names columns that should be there, which tells a header from a title."""
     table: Table
     if isinstance(data, str | os.PathLike):
@@ -29,7 +28,7 @@ def open_table(data: Data, expected: Sequence[str], encoding: str, reporter: Rep
     elif isinstance(data, pl.DataFrame):
         table = frames.PolarsTable(data)
     elif isinstance(data, Mapping):
-        table = arrays.from_mapping(data, expected)
+        table = arrays.from_mapping(data)
     elif frames.is_pandas(data):
         table = frames.PandasTable(data, expected)
     else:
@@ -37,8 +36,6 @@ def open_table(data: Data, expected: Sequence[str], encoding: str, reporter: Rep
             "The data must be a path, a pandas or Polars DataFrame, or a mapping of names to arrays, "
             f"not {type(data).__name__}."
         )
-    for note in table.notes:
-        reporter.note(note)
     return table
 
 
@@ -57,5 +54,11 @@ def _open_file(path: Path, expected: Sequence[str], encoding: str) -> Table:
         case ".parquet" | ".pq":
             return frames.ParquetTable(path)
         case ".npz":
-            return arrays.from_npz(path, expected)
+            return arrays.from_npz(path)
+        case ".mat":
+            return matlab.from_mat(path, expected)
+        case ".jsonl" | ".ndjson":
+            return json_lines.JsonLinesTable(path, encoding)
+        case ".xlsx" | ".xlsm":
+            return workbook.WorkbookTable(path, expected)
     raise DataError(f"{path} has a suffix that Demur doesn't read. It reads {_FORMATS}.")

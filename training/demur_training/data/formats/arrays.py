@@ -5,7 +5,7 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,6 +16,7 @@ import numpy as np
 import polars as pl
 from numpy.lib import format as npy
 from numpy.typing import NDArray
+from PIL.Image import Image
 
 from demur_model.errors import DataError
 from demur_training.data import limits
@@ -37,17 +38,11 @@ class Array:
 
 
 class ArrayTable(Table):
-    def __init__(self, origin: str, arrays: Mapping[str, Array], expected: Sequence[str]) -> None:
+    def __init__(self, origin: str, arrays: Mapping[str, Array]) -> None:
         self._arrays = {tidy(name): array for name, array in arrays.items() if array.shape and array.width}
         columns = {}
         for name, array in self._arrays.items():
-            # An image is read whole, and its pixels would be far too many columns.
-            is_whole = (
-                len(array.shape) > 2
-                and f"{name}_0" not in expected
-                and (name in expected or array.width > limits.COLUMNS)
-            )
-            if len(array.shape) == 1 or is_whole:
+            if len(array.shape) != 2:
                 columns[name] = [name]
             else:
                 limits.check(f"{origin}: the array {quoted(name)}", array.width, limits.COLUMNS, "columns")
@@ -120,7 +115,7 @@ def _from_objects(name: str, cells: list[Any]) -> pl.Series:
     types = set(map(type, cells)) - {type(None)}
     if types == {bytes}:
         return pl.Series(name, cells, pl.Binary)
-    if any(issubclass(kind, list | tuple | dict | set | bytes | np.ndarray) for kind in types):
+    if any(issubclass(kind, list | tuple | dict | set | bytes | np.ndarray | Image) for kind in types):
         return pl.Series(name, cells, pl.Object)
     return pl.Series(name, [None if cell is None else str(cell) for cell in cells], pl.String)
 
@@ -134,14 +129,11 @@ def _slices(values: NDArray[Any], step: int) -> Blocks:
         yield values[start : start + step]
 
 
-def from_mapping(data: Mapping[Any, Any], expected: Sequence[str]) -> Table:
+def from_mapping(data: Mapping[Any, Any]) -> Table:
     arrays = {}
     for name, given in data.items():
         try:
-            # As objects, or NumPy would turn every cell of a list into text for the sake of one.
-            values = np.asarray(given)
-            if values.dtype.kind in "US" and isinstance(given, list | tuple):
-                values = np.asarray(given, object)
+            values = _as_array(given)
         except (ValueError, TypeError, RuntimeError) as error:
             raise DataError(f"{quoted(name)} can't be read as an array: {error}") from error
         if isinstance(given, np.ma.MaskedArray):
@@ -149,10 +141,21 @@ def from_mapping(data: Mapping[Any, Any], expected: Sequence[str]) -> Table:
         if not values.shape and not np.isscalar(given):
             raise DataError(f"{quoted(name)} is a {type(given).__name__}, not an array with a row a sample.")
         arrays[str(name)] = in_memory(values)
-    return ArrayTable("The data", arrays, expected)
+    return ArrayTable("The data", arrays)
 
 
-def from_npz(path: Path, expected: Sequence[str]) -> Table:
+def _as_array(given: Any) -> NDArray[Any]:
+    if not isinstance(given, list | tuple):
+        return np.asarray(given)
+    with suppress(ValueError):
+        if (values := np.asarray(given)).dtype.kind not in "US":
+            return values
+        # NumPy turns every cell into text for the sake of one, and cuts bytes at their last zeros.
+        return np.asarray(given, object)
+    return np.fromiter(given, object)  # images of several sizes, or ragged rows
+
+
+def from_npz(path: Path) -> Table:
     arrays = {}
     with _archive(path) as archive:
         members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
@@ -165,7 +168,7 @@ def from_npz(path: Path, expected: Sequence[str]) -> Table:
                     raise ValueError("an array is cut short")
             name = member.filename.removesuffix(".npy")
             arrays[name] = Array(shape, partial(_npy_blocks, path, name))
-    return ArrayTable(str(path), arrays, expected)
+    return ArrayTable(str(path), arrays)
 
 
 @contextmanager

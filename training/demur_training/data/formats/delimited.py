@@ -124,20 +124,20 @@ class DelimitedTable(Table):
     def _quoted_row(self, lines: Iterator[str], number: int) -> tuple[list[str], int]:
         first = next(lines)
         # Leniently while the row is one line, which allows spaces around quotes.
-        cells = next(csv.reader([first.rstrip("\r\n") + "\n"], **self._dialect))
+        cells = next(
+            csv.reader([first.rstrip("\r\n") + "\n"], delimiter=self._separator, skipinitialspace=True)
+        )
         if not cells or not cells[-1].endswith("\n"):
             return cells, 1
-        reader = csv.reader(chain([first], lines), strict=True, **self._dialect)
+        reader = csv.reader(
+            chain([first], lines), strict=True, delimiter=self._separator, skipinitialspace=True
+        )
         try:
             return next(reader), reader.line_num
         except csv.Error:
             raise DataError(
                 f"{self.origin}, row {number}: a quote (\") opens a cell and doesn't close it."
             ) from None
-
-    @property
-    def _dialect(self) -> dict[str, object]:
-        return {"delimiter": self._separator, "skipinitialspace": True}
 
     def _check_surplus(self, cells: pl.Series, numbers: NDArray[np.int64]) -> None:
         filled = (cells.str.strip_chars() != "").to_numpy().reshape(-1, self._width)

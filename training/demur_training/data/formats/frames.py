@@ -27,8 +27,8 @@ def _numbered(origin: str, frames: Iterable[pl.DataFrame]) -> Iterator[Chunk]:
 
 
 class PolarsTable(Table):
-    def __init__(self, frame: pl.DataFrame) -> None:
-        super().__init__(_IN_MEMORY, frame.columns)
+    def __init__(self, frame: pl.DataFrame, origin: str = _IN_MEMORY) -> None:
+        super().__init__(origin, frame.columns)
         self._frame = frame
 
     def known_rows(self) -> int:

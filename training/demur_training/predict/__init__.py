@@ -1,0 +1,1 @@
+"""Answering for every row of a table, some rows at a time."""

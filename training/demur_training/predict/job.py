@@ -1,0 +1,62 @@
+"""`demur predict`, from a model and a file to a file or a stream."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from demur_model.errors import SettingsError
+from demur_model.files import check_writable, replacing
+from demur_model.runtime import Model
+from demur_training.data.column_names import listed, quoted
+from demur_training.data.loading import open_for_model
+from demur_training.predict.batches import Batch, predict_batches
+from demur_training.predict.outputs import Output
+from demur_training.reporter import Reporter
+
+_WRITERS = {".jsonl": Output.write_json_lines, ".csv": Output.write_csv, ".parquet": Output.write_parquet}
+
+
+def predict_file(
+    model: Path, data: Path, *, keep: Sequence[str], output: Path | None, encoding: str, reporter: Reporter
+) -> None:
+    """Without `output`, JSON Lines go to stdout."""
+    if output is not None:
+        _check_output(output, data, model)
+    loaded = Model.load(model)
+    table = open_for_model(data, loaded.manifest, encoding, reporter)
+    kept = table.match(keep, "--keep")
+    writer = Output(loaded.manifest, kept)
+    for given, written in zip(kept, writer.kept_names, strict=True):
+        if given != written:
+            reporter.note(f"A prediction has its own {quoted(given)}, so the kept one is {quoted(written)}.")
+    counts: Counter[bool] = Counter()
+    batches = _counted(predict_batches(loaded, table, kept, reporter), counts)
+    if output is None:
+        writer.write_json_lines(batches, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+    else:
+        try:
+            with replacing(output) as draft, draft.open("wb") as file:
+                _WRITERS[output.suffix.lower()](writer, batches, file)
+        except OSError as error:
+            raise SettingsError(f"{output} can't be written: {error.strerror or error}.") from error
+    reporter.note(
+        f"Answered {counts[False]:,} of {counts.total():,} rows and abstained on {counts[True]:,}. "
+        f"The classes, in order: {listed(loaded.manifest.classes, 12)}."
+        + ("" if output is None else f" Wrote {output}.")
+    )
+
+
+def _check_output(output: Path, *inputs: Path) -> None:
+    if output.suffix.lower() not in _WRITERS:
+        raise SettingsError(f"{output} must end in .jsonl, .csv or .parquet, which chooses its format.")
+    check_writable(output)
+    if output.resolve() in [path.resolve() for path in inputs]:
+        raise SettingsError(f"{output} is an input, and would be overwritten; give another name to write.")
+
+
+def _counted(batches: Iterable[Batch], abstentions: Counter[bool]) -> Iterator[Batch]:
+    for batch in batches:
+        abstentions.update(record["abstain"] for record in batch.records)
+        yield batch
