@@ -6,3 +6,12 @@ export function element(tag, properties = {}, ...children) {
   node.append(...children);
   return node;
 }
+
+const LONGEST_QUOTE = 40;
+
+/** A user's name for use in a sentence: cut short, and isolated so that it can't turn the writing direction. */
+export function quoted(name) {
+  const letters = [...name];
+  const short = letters.length > LONGEST_QUOTE ? `${letters.slice(0, LONGEST_QUOTE).join("")}…` : name;
+  return /^[ -~…]*$/.test(short) ? `“${short}”` : `“\u2068${short}\u2069”`;
+}

@@ -8,8 +8,9 @@ const service = new Service();
 const main = document.querySelector("main");
 let model;
 let cards = [];
+let instanceJson = "";
 let outdated = false;
-/** JSON that a person has typed and not yet used is never overwritten. */
+/** JSON that a person has typed and not yet used is overwritten only by choosing an example. */
 let jsonEdited = false;
 
 /** Asks about the instance as it now stands. One request is out at a time, so answers can't cross. */
@@ -26,9 +27,10 @@ async function refresh() {
 
 async function ask() {
   if (!model) return describe();
-  const instance = JSON.stringify(Object.fromEntries(cards.map((card) => [card.name, card.value()])));
-  if (!jsonEdited) byId("json-text").value = instance;
-  const answer = await service.predict(`{"instances": [${instance}]}`).catch(async (problem) => {
+  const values = await Promise.all(cards.map(async (card) => [card.name, await card.value()]));
+  instanceJson = JSON.stringify(Object.fromEntries(values));
+  showJson();
+  const answer = await service.predict(`{"instances": [${instanceJson}]}`).catch(async (problem) => {
     // The instance may only be wrong for a model that has replaced ours.
     if (problem.status !== 422 || (await service.describe()).version === model.version) throw problem;
   });
@@ -55,7 +57,10 @@ async function describe() {
 
 function exampleButton({ title, instance }) {
   const button = element("button", { type: "button", ariaPressed: "false" }, title);
-  button.onclick = () => load(instance, button);
+  button.onclick = () => {
+    jsonEdited = false;
+    load(instance, button);
+  };
   return button;
 }
 
@@ -78,6 +83,11 @@ function showProblem(problem) {
   byId("key").focus();
 }
 
+/** Only while it is in view: a photo makes megabytes of text. */
+function showJson() {
+  if (byId("json").open && !jsonEdited) byId("json-text").value = instanceJson;
+}
+
 async function useJson() {
   const text = byId("json-text").value;
   let pasted;
@@ -96,14 +106,18 @@ async function useJson() {
   return instances.length > 1 ? `Showing the first of ${instances.length} instances.` : "";
 }
 
+byId("json").ontoggle = showJson;
 byId("json-text").oninput = () => (jsonEdited = true);
 byId("json-use").onclick = async () => {
+  byId("json").ariaBusy = "true";
   byId("json-note").textContent = await useJson().catch((problem) => problem.message);
+  byId("json").ariaBusy = "false";
 };
 byId("key-form").onsubmit = (event) => {
   event.preventDefault();
   service.key = byId("key").value.trim();
   byId("key-form").hidden = true;
+  byId("key").value = "";
   refresh();
 };
 refresh();

@@ -1,18 +1,16 @@
 import { Problem } from "./api.js";
-import { element } from "./dom.js";
+import { element, quoted } from "./dom.js";
 import { Random } from "./random.js";
 
 const OPEN_UP_TO = 8;
 const FIELDS_SHOWN = 48;
 const NUMBER = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
+const BOOLEANS = new Map([["true", true], ["1", true], ["false", false], ["0", false]]);
 const PROFILE = { width: 640, height: 72, deviations: 6 };
 
-/**
- * Edits a table view. Every kind's editor is built from the view's description and a callback, and has
- * `element`, `caption`, `noiseUnit`, `load(value)` and `value(noise)`.
- */
+/** Edits a table view. */
 export class TableEditor {
-  noiseUnit = "σ";
+  noiseScale = { max: 10, step: 0.25, unit: "σ" };
 
   #view;
   #changed;
@@ -40,10 +38,7 @@ export class TableEditor {
 
   /** Takes a value that the service accepts: an array, an object by column name, or null. */
   load(value) {
-    this.#texts = this.#view.columns.map((column, index) => {
-      const cell = value?.[Array.isArray(value) ? index : column.name] ?? "";
-      return String(column.kind === "boolean" && cell !== "" ? Boolean(cell) : cell);
-    });
+    this.#texts = this.#view.columns.map(({ name }, index) => String(value?.[Array.isArray(value) ? index : name] ?? ""));
     this.#showFields();
     this.#draw(this.#cells());
   }
@@ -60,9 +55,9 @@ export class TableEditor {
     return this.#view.columns.map((column, index) => {
       const cell = parse(column, this.#texts[index]);
       if (cell !== undefined) return cell;
-      throw new Problem(
-        `Column “${column.name}” of view “${this.#view.name}” needs a number such as 1234.5, or nothing for a missing cell.`,
-      );
+      const wanted = column.kind === "boolean" ? "true or false" : "a number such as 1234.5";
+      const place = `Column ${quoted(column.name)} of view ${quoted(this.#view.name)}`;
+      throw new Problem(`${place} needs ${wanted}, or nothing for a missing cell.`);
     });
   }
 
@@ -79,7 +74,8 @@ export class TableEditor {
   }
 
   #field(column, index) {
-    const text = this.#texts[index];
+    const typed = this.#texts[index];
+    const text = column.kind === "boolean" ? String(parse(column, typed) ?? typed) : typed;
     const control =
       column.kind === "number"
         ? element("input", { placeholder: "missing", spellcheck: false })
@@ -92,8 +88,22 @@ export class TableEditor {
       mark();
       this.#changed();
     };
+    control.onpaste = (event) => this.#pasteRow(event, index);
     mark();
     return element("label", {}, element("span", { title: column.name }, column.name), control);
+  }
+
+  /** A row copied from a spreadsheet fills this cell and those after it. */
+  #pasteRow(event, first) {
+    const texts = event.clipboardData.getData("text").replace(/\r?\n$/, "").split("\t");
+    // Anything else lands in the one field, which then shows it as mistyped.
+    if (texts.length < 2 || first + texts.length > this.#texts.length) return;
+    event.preventDefault();
+    const position = [...this.#fields.children].indexOf(event.target.parentNode);
+    texts.forEach((text, offset) => (this.#texts[first + offset] = text));
+    this.#showFields();
+    this.#fields.children[position].control.focus();
+    this.#changed();
   }
 
   #draw(cells) {
@@ -118,12 +128,12 @@ function options(column, current) {
   return [new Option("(missing)", ""), ...known.map((choice) => new Option(choice, choice)), ...unseen];
 }
 
-/** The cell's JSON value, or undefined if a number is mistyped. */
+/** The cell's JSON value, or undefined if it is mistyped. */
 function parse(column, typed) {
   const text = typed.trim();
   if (!text) return null;
   if (column.kind === "category") return text;
-  if (column.kind === "boolean") return text === "true";
+  if (column.kind === "boolean") return BOOLEANS.get(text.toLowerCase());
   // Infinity would travel as null, and so pass for a missing cell.
   return NUMBER.test(text) && Number.isFinite(Number(text)) ? Number(text) : undefined;
 }

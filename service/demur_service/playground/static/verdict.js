@@ -1,4 +1,4 @@
-import { byId } from "./dom.js";
+import { byId, quoted } from "./dom.js";
 
 export const DISTRUSTED_BELOW = 0.5;
 const NAMES_LISTED = 3;
@@ -18,7 +18,7 @@ export function showVerdict(model, prediction) {
     announce("abstain", "Abstains", `because ${whyNot(model, prediction)}${aside}.`);
   } else {
     const [belief, vacuity] = apart(prediction.interval[0], prediction.vacuity);
-    const reason = `because its belief, ${belief}, is not outweighed by the vacuity, ${vacuity}`;
+    const reason = `because its belief, ${belief}, ${belief === vacuity ? "equals" : "exceeds"} the vacuity, ${vacuity}`;
     announce("answer", `Answers ${quoted(prediction.label)}`, `${reason}${aside}.`);
   }
 }
@@ -30,9 +30,16 @@ function whyNot(model, { label, reasons, interval, vacuity, sources }) {
   if (reasons.includes("vacuity")) {
     return `the vacuity, ${doubt}, exceeds the largest belief, ${belief} in ${quoted(label)}`;
   }
-  const { bound } = model.guarantees.find(({ kind }) => kind === "max_error");
+  return whyNotCovered(model, label, interval[0]);
+}
+
+function whyNotCovered(model, label, largest) {
+  const { bound, threshold } = model.guarantees.find(({ kind }) => kind === "max_error");
   const share = bound.toLocaleString("en", { style: "percent", maximumSignificantDigits: 3 });
-  return `its guarantee of at most ${share} errors doesn't cover this row, with belief ${belief} in ${quoted(label)}`;
+  const guarantee = `its guarantee of at most ${share} errors`;
+  if (largest >= threshold) return `${guarantee} covers only rows with the views that it was calibrated on`;
+  const [belief, needed] = apart(largest, threshold);
+  return `${guarantee} needs a belief of ${needed}, and ${quoted(label)} has ${belief}`;
 }
 
 function sourceFindings(model, prediction) {
@@ -56,8 +63,6 @@ function clause(sources, state) {
   const names = new Intl.ListFormat("en-GB").format(sources.map(({ name }) => quoted(name)));
   return `${names} ${sources.length === 1 ? "is" : "are"} ${state}`;
 }
-
-const quoted = (name) => `“${name}”`;
 
 /** Two masses, with enough digits that a close call doesn't read as a tie. */
 function apart(first, second) {

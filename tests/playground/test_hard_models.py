@@ -1,0 +1,110 @@
+"""Models and settings that strain the page."""
+
+import json
+
+import pytest
+from playwright.sync_api import expect
+
+import demur
+from tests.support.server import Server, wait_for
+from tests.support.voting_model import honest_votes, voting_model
+
+HOSTILE_CLASSES = (
+    "<img src=x onerror=alert(1)>",
+    "</table><script>alert(2)</script>",
+    "W" * 300,
+    "\u202eevil",
+)
+HOSTILE_VIEWS = ("<b onclick=alert(3)>bold", "constructor", "instances")
+
+
+def write(path, **description):
+    path.with_suffix(".part").write_bytes(voting_model(**description))
+    return path.with_suffix(".part").replace(path)
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    """Swaps a model into one server, which is quicker than starting another."""
+    path = write(tmp_path_factory.mktemp("models") / "votes.onnx")
+    with Server(path) as server:
+
+        def swap(content):
+            before = server.http.get("/model").json()["version"]
+            path.with_suffix(".part").write_bytes(content)
+            path.with_suffix(".part").replace(path)
+            wait_for(lambda: server.http.get("/model").json()["version"] != before)
+            return server
+
+        yield swap
+
+
+def test_a_hundred_classes_and_a_wide_view_on_a_narrow_screen(visit, served):
+    classes = [f"class {index}" for index in range(100)]
+    playground = visit(served(voting_model(classes, ["wide"])), width=320, height=640)
+    playground.view("wide").get_by_text("Cells").click()
+    playground.view("wide").get_by_role("searchbox").fill("_97")
+    playground.type("wide", "wide_97", "9")
+    assert playground.verdict.startswith("Answers “class 97”")
+    expect(playground.page.get_by_role("status")).to_be_in_viewport(ratio=1)
+    shown = playground.table("classes")
+    assert (len(shown), next(iter(shown.items()))) == (12, ("class 97", ["[0.90, 1.00]"]))
+    playground.page.get_by_role("button", name="Show all 100 classes").click()
+    assert set(playground.table("classes")) == set(classes)
+    assert not playground.scrolls_sideways
+
+
+def test_names_stay_text(visit, served):
+    playground = visit(served(voting_model(HOSTILE_CLASSES, HOSTILE_VIEWS)), width=320)
+    playground.type(HOSTILE_VIEWS[0], f"{HOSTILE_VIEWS[0]}_0", "9")
+    assert playground.verdict.startswith(f"Answers “{HOSTILE_CLASSES[0]}”")
+    assert tuple(playground.table("classes")) == HOSTILE_CLASSES
+    assert tuple(playground.table("sources")) == HOSTILE_VIEWS
+    assert playground.page.locator("main :is(img, script, b), #verdict :is(img, script, b)").count() == 0
+
+    playground.paste_json(json.dumps({"instances": [0, 0, 9, 0]}))
+    assert playground.sent == dict.fromkeys(HOSTILE_VIEWS) | {"instances": [0, 0, 9, 0]}
+    assert playground.verdict.startswith(f"Answers “{'W' * 40}…”")
+    assert not playground.scrolls_sideways
+
+
+def test_the_page_follows_a_replaced_model(visit, served):
+    playground = visit(served(voting_model(view_names=["old"])))
+    served(voting_model(("x", "y"), ["new"]))
+    playground.type("old", "old_0", "1")
+    assert list(playground.table("classes")) == ["x", "y"]
+    assert list(playground.sent) == ["new"]
+
+
+def test_it_explains_what_a_guarantee_does_not_cover(visit, served, tmp_path):
+    views = ("left", "right")
+    rows = honest_votes(3000, seed=0, view_names=views)
+    data = {**rows.inputs, "label": [rows.classes[index] for index in rows.labels]}
+    certified = tmp_path / "certified.onnx"
+    model = write(tmp_path / "votes.onnx", view_names=views)
+    demur.calibrate(model, data, max_error=0.05, set_coverage=0.9, output=certified)
+    playground = visit(served(certified.read_bytes()))
+
+    playground.paste_json('{"left": [5, 4, 0], "right": [0, 0, 0]}')
+    assert playground.verdict.startswith(
+        "Abstains because its guarantee of at most 5% errors needs a belief of 0."
+    )
+    assert playground.verdict.endswith("and “a” has 0.50.")
+    playground.paste_json('{"left": [999, 0, 0]}')
+    assert playground.verdict.endswith("the views that it was calibrated on; “right” is missing.")
+    assert playground.page.get_by_text("Prediction set: a").is_visible()
+
+
+def test_it_asks_for_a_key_and_notices_when_the_service_has_gone(visit, tmp_path):
+    with Server(write(tmp_path / "votes.onnx"), env={"DEMUR_API_KEYS": "right key"}) as server:
+        playground = visit(server)
+        assert playground.verdict == "This service needs an API key."
+        assert "votes" not in playground.page.content()
+        playground.page.keyboard.type("wrong\n")
+        assert playground.verdict == "That key was refused."
+        playground.page.keyboard.type("right key\n")
+        playground.type("left", "left_1", "3")
+        assert playground.verdict.startswith("Answers “b”")
+        assert playground.page.context.storage_state() == {"cookies": [], "origins": []}
+    playground.type("left", "left_1", "4")
+    assert playground.verdict == "No opinion. The service can't be reached."
