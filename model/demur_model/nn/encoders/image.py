@@ -30,7 +30,7 @@ class ImageEncoder(NetworkEncoder):
 def to_frames(pixels: Tensor, white: float) -> Tensor:
     """[N, H, W, C] levels to [N, C, H, W] from 0 to 1. NaN is black, as a depth camera's "no reading" is."""
     if pixels.is_floating_point():
-        pixels = torch.where(pixels.isnan(), 0, pixels).clamp(0, white)
+        pixels = torch.where(pixels.isnan(), 0, pixels).clamp(0.0, white)
     return pixels.permute(0, 3, 1, 2).float() / white
 
 

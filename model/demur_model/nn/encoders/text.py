@@ -53,7 +53,7 @@ class PretrainedText(nn.Module):
 def _without_padding(tokens: Tensor) -> Tensor:
     """Cut the batch to its longest text. Most texts are far shorter than the limit, and time is per token."""
     places = torch.arange(1, tokens.shape[2] + 1, device=tokens.device)
-    longest = (tokens[:, 1] * places).amax().clamp(min=2).item()
+    longest = (tokens[:, 1] * places).max().clamp(min=2).item()
     torch._check(longest >= 2)
     torch._check(longest <= tokens.shape[2])
     return tokens[:, :, :longest]  # type: ignore[misc]
