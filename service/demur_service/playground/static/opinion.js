@@ -4,6 +4,8 @@ import { DISTRUSTED_BELOW } from "./verdict.js";
 const CLASSES_SHOWN = 12;
 
 const fixed = (mass) => mass.toFixed(2);
+/** A long name takes two lines at most, and shows whole under the pointer. */
+const clamped = (name) => element("bdi", { title: name }, name);
 let showsAll = false;
 
 export function showOpinion(model, prediction) {
@@ -40,7 +42,7 @@ function showClasses(classes, prediction) {
 
 function massRow(name, masses, figure) {
   const cells = [element("td", { className: "wide" }, masses), element("td", { className: "figure" }, figure)];
-  return element("tr", {}, element("th", { scope: "row" }, name), ...cells);
+  return element("tr", {}, element("th", { scope: "row" }, clamped(name)), ...cells);
 }
 
 function sourceRow(name, { present, label, vacuity, trust }) {
@@ -50,8 +52,8 @@ function sourceRow(name, { present, label, vacuity, trust }) {
   return element(
     "tr",
     { className: present ? "" : "muted" },
-    element("th", { scope: "row" }, name),
-    element("td", { className: label === null ? "says muted" : "says" }, says),
+    element("th", { scope: "row" }, clamped(name)),
+    element("td", { className: label === null ? "says muted" : "says" }, clamped(says)),
     gauge("vacuity", vacuity),
     gauge(trust < DISTRUSTED_BELOW ? "distrust" : "trust", trust),
   );
