@@ -130,9 +130,7 @@ def _warn_of_classes(sample: Dataset, manifest: Manifest, reporter: Reporter) ->
 
 
 def _views_never_lacking(sample: Dataset) -> tuple[str, ...]:
-    return tuple(
-        view.name for view, always in zip(sample.views, sample.present.all(0), strict=True) if always
-    )
+    return tuple(view.name for index, view in enumerate(sample.views) if sample.present[:, index].all())
 
 
 def _choose(thresholds: Thresholds, outcomes: Outcomes, targets: Targets, unit: str) -> Thresholds:

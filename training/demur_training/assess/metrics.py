@@ -86,4 +86,4 @@ def _running_counts(score: Scores, correct: Flags) -> tuple[Scores, NDArray[Any]
 def _expected_risk(score: Scores, correct: Flags, rows: Scores) -> Scores:
     """A cut inside a tie takes that tie's errors in proportion."""
     _, answered, wrong = _running_counts(score, correct)
-    return np.interp(rows, np.append(0, answered), np.append(0, wrong)) / rows
+    return np.asarray(np.interp(rows, np.append(0, answered), np.append(0, wrong)) / rows)
