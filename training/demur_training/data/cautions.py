@@ -14,7 +14,7 @@ from demur_training.data.dataset import Dataset
 _FEWEST_ROWS = 20
 _SAMPLED_ROWS = 2000
 _ID_WORDS = {"id", "uid", "idx", "index", "key", "serial", "no", "nr", "number", "row", "seq"}
-_TIME_WORDS = {"time", "timestamp", "ts", "date", "datetime", "epoch"}
+_TIME_WORDS = {"time", "timestamp", "ts", "date", "day", "datetime", "epoch"}
 _GROUP_WORDS = {"patient", "subject", "participant", "machine", "unit", "device", "batch", "lot", "session"}
 _SECONDS_SINCE_1970 = (6e8, 2.6e9)
 

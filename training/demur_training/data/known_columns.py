@@ -12,7 +12,7 @@ from demur_model.views import Column, TableView, View
 from demur_model.views.table import UNSEEN_CATEGORY
 from demur_training.data.column_names import listed, quoted
 from demur_training.data.dataset import Rows
-from demur_training.data.numbers import NumberReader, fault_error
+from demur_training.data.numbers import Fault, NumberReader, fault_error
 from demur_training.data.spellings import BOOLEANS, GAPS, Vocabulary, distinct, names_of, truth_of
 from demur_training.data.table import Chunk, Table
 from demur_training.reporter import Reporter
@@ -62,11 +62,13 @@ class KnownColumns:
         values, faults = self._reader.read(chunk, [column.name for column in self._numbers])
         for index in np.flatnonzero(faults.any(0)):
             column = self._numbers[index]
-            if _was_zero_or_one(column):
+            if column.mean is None:  # empty in training, so its kind is unknown and a word tells nothing
+                faults[faults[:, index] == Fault.WORD, index] = Fault.NONE
+            elif _was_zero_or_one(column):
                 texts, codes = distinct(chunk[column.name])
                 truths = np.array([BOOLEANS.get(text.lower(), math.nan) for text in texts])[codes]
                 read = ~np.isnan(truths)
-                values[read, index], faults[read, index] = truths[read], 0
+                values[read, index], faults[read, index] = truths[read], Fault.NONE
         if faults.any():
             row, index = np.argwhere(faults)[0]
             raise fault_error(chunk, int(row), self._numbers[index].name, faults[row, index])

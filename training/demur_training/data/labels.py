@@ -1,6 +1,5 @@
 """Labels as classes, and group values as groups."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -10,12 +9,11 @@ from numpy.typing import NDArray
 from demur_model.errors import DataError
 from demur_training.data import limits
 from demur_training.data.column_names import listed, quoted
-from demur_training.data.spellings import Vocabulary, distinct, names_of, natural_order
+from demur_training.data.spellings import NONE, Vocabulary, distinct, lookalikes, names_of, natural_order
 from demur_training.data.table import Chunk, Table
 from demur_training.reporter import Reporter
 
-# As a label, this is far more often "no fault" than a gap.
-_NO_FAULT = ("None", "NONE")
+_MOST_SINGLE_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -55,7 +53,7 @@ def read_labels(chunk: Chunk, column: str, reporter: Reporter, known: Sequence[s
     advice = "A label must be a class, not a measurement or an id."
     # Before the work on each value; the factor leaves room for several spellings of a class.
     limits.check(origin, len(values) // 10, limits.CLASSES, "classes", advice)
-    names = names_of(values, meaningful=_NO_FAULT)
+    names = names_of(values, meaningful=NONE)
     vocabulary = Vocabulary(known)
     names |= {value: known[index] for value in values if (index := vocabulary.find(value)) is not None}
     classes = (*known, *natural_order(set(names.values()).difference(known)))
@@ -72,25 +70,22 @@ def read_labels(chunk: Chunk, column: str, reporter: Reporter, known: Sequence[s
             + (f" (empty or {listed(spelled)})" if spelled else "")
             + f"; the first is row {chunk.rows[labelled.argmin()]}."
         )
-    _warn_of_case(classes, reporter)
+    single = int((np.bincount(indices[labelled]) == 1).sum())
+    if not known and single > max(_MOST_SINGLE_ROWS, labelled.sum() / 2):
+        raise DataError(f"{origin} has {single:,} values that occur only once. {advice}")
+    for alike in lookalikes(classes):
+        reporter.warn(
+            f"The labels {listed(alike)} differ only in case or spelling, and are separate classes."
+        )
     return Labels(classes, indices[labelled].astype(np.int64), Labelled(labelled, chunk.rows[labelled]))
 
 
 def read_groups(chunk: Chunk, column: str) -> NDArray[np.int64]:
     """Numbered by first appearance, so that renaming the groups changes no split."""
     values, codes = distinct(chunk[column])
-    names = names_of(values, meaningful=_NO_FAULT)
+    names = names_of(values, meaningful=NONE)
     number = {name: index for index, name in enumerate(dict.fromkeys(names.values()))}
     groups = np.array([number[names[value]] if value in names else -1 for value in values], np.int64)[codes]
     if (groups < 0).any():
         raise chunk.fault(int(groups.argmin()), column, "the group is missing. Every row needs one.")
     return groups
-
-
-def _warn_of_case(classes: Sequence[str], reporter: Reporter) -> None:
-    alike = defaultdict(list)
-    for name in classes:
-        alike[name.casefold()].append(name)
-    for names in alike.values():
-        if len(names) > 1:
-            reporter.warn(f"The labels {listed(names)} differ only in case, and are separate classes.")

@@ -110,16 +110,12 @@ def open_for_model(
     table = _open(data, manifest.label, images, [*also, *columns], encoding, reporter)
     table.require(columns, ", which the model needs")
     needed = set(columns)
-    for name, held in table.arrays.items():
-        # Its columns have no names of their own, so a wider array is another array.
-        if (
-            held[0] in needed
-            and name in {view.name for view in manifest.views}
-            and not needed.issuperset(held)
-        ):
-            raise DataError(
-                f"{table.origin}: the array {quoted(name)} has {len(held):,} columns, "
-                f"but the model was trained on {len(needed.intersection(held)):,}."
+    for view in manifest.views:
+        held = table.arrays.get(view.name, ())
+        if len(held) > 1 and held[0] in needed and held[-1] not in needed:
+            reporter.warn(
+                f"The array {quoted(view.name)} has {len(held):,} columns, "
+                f"and the model reads only {len(needed.intersection(held)):,} of them."
             )
     return table
 

@@ -1,7 +1,6 @@
 """Reading table views for training, which settles each column's kind."""
 
 import math
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -12,22 +11,17 @@ from numpy.typing import NDArray
 from demur_model.views import Column, TableView
 from demur_training.data import limits
 from demur_training.data.column_names import listed, quoted
+from demur_training.data.kinds import Kind, kind_of
 from demur_training.data.known_columns import ReadView, gather_view
 from demur_training.data.labels import Labelled
-from demur_training.data.numbers import Fault, NumberReader, fault_error
+from demur_training.data.numbers import NumberReader, fault_error
 from demur_training.data.selection import Layout
-from demur_training.data.spellings import BOOLEANS, GAPS, distinct, names_of, natural_order, truth_of
+from demur_training.data.spellings import GAPS, NONE, distinct, lookalikes, names_of, natural_order, truth_of
 from demur_training.data.table import Chunk, Table
-from demur_training.data.times import looks_like_time
 from demur_training.reporter import Reporter
 
-MANY_VALUES = 20
 _INDEX_NAMES = ("index", "level_0", "X")
-_NUMBER = r"[+\-−]?([0-9][0-9.,'’\s]*|[.,][0-9]+)([eE][+-]?[0-9]+)?"
-_BARE_NUMBER = re.compile(rf"{_NUMBER}|[+-]?inf(inity)?", re.IGNORECASE)
-# A measurement with a unit, a currency or a bound: 12 kg, 5%, $3, <0.5, (4.2).
-_DRESSED_NUMBER = re.compile(rf"[-(<>≤≥=~'$€£¥\s]*{_NUMBER}(\s[^\s0-9]{{1,8}}[23]?|[^\s0-9]{{1,4}})?")
-_CODES = " If the column holds codes, name it in --categories."
+_SUSPECT = {"time": "looks like a timestamp (see --time)", "id": "looks like an id or free text (see --text)"}
 
 
 @dataclass(frozen=True)
@@ -47,7 +41,7 @@ class NewColumns:
         self._declared = set(layout.categories.intersection(self.columns))
         self._first_fault: dict[str, tuple[int, int]] = {}
         self._rows = 0
-        self.left_out: dict[str, str] = {}
+        self._left_out: dict[str, str] = {}
         """Why each column that `finish` left out is no use."""
 
     def add(self, chunk: Chunk) -> None:
@@ -73,20 +67,22 @@ class NewColumns:
                     described[name] = words.column
                     for part, cells in zip(self._parts, np.split(words.cells, ends), strict=True):
                         part[:, place[name]] = cells
-        for name in set(_INDEX_NAMES).intersection(self.columns[:2]) - self._layout.named - set(worded):
+        for name in sorted(
+            set(_INDEX_NAMES).intersection(self.columns[:2]) - self._layout.named - set(worded)
+        ):
             cells = np.concatenate([part[:, place[name]] for part in self._parts])
             if _is_index(cells, name):
-                self.left_out[name] = "is a saved index"
+                self._left_out[name] = "is a saved index"
         empty = [
             name for name, column in described.items() if column.kind == "number" and column.mean is None
         ]
         if empty:
             self._reporter.warn(f"Empty in every row, so nothing is learned from: {listed(empty)}.")
-        for name, reason in self.left_out.items():
+        for name, reason in self._left_out.items():
             self._reporter.warn(f"The column {quoted(name)} {reason}, and is left out.")
         views = []
         for view, names in self._layout.views.items():
-            if kept := [name for name in names if name not in self.left_out]:
+            if kept := [name for name in names if name not in self._left_out]:
                 entry = TableView(name=view, columns=tuple(described[name] for name in kept))
                 views.append(gather_view(entry, self._parts, [place[name] for name in kept]))
         self._parts.clear()
@@ -108,27 +104,25 @@ class NewColumns:
         texts, codes = distinct(chunk[name])
         counts = zip(texts, np.bincount(codes).tolist(), strict=True)
         filled = {text: count for text, count in counts if text.lower() not in GAPS}
-        if name not in self._declared:
-            if _are_booleans(filled):
-                truths = [truth_of(text) if text in filled else math.nan for text in texts]
-                return _Words(Column(name=name, kind="boolean"), np.array(truths, np.float32)[codes])
-            is_time = 2 * sum(count for text, count in filled.items() if looks_like_time(text)) > sum(
-                filled.values()
+        kind = "category" if name in self._declared else kind_of(filled)
+        if kind == "boolean":
+            truths = [truth_of(text) if text in filled else math.nan for text in texts]
+            return _Words(Column(name=name, kind="boolean"), np.array(truths, np.float32)[codes])
+        if kind in ("number", "measurement"):
+            row, fault = self._first_fault[name]
+            is_units = row == 0 and filled.get(texts[codes[0]]) == 1
+            raise fault_error(chunk, row, name, fault, _advice(kind, is_units))
+        if kind in _SUSPECT:
+            if name not in self._layout.named:
+                self._left_out[name] = _SUSPECT[kind]
+                return None
+            self._reporter.warn(
+                f"The column {quoted(name)} {_SUSPECT[kind]}: new rows won't share its values."
             )
-            if not is_time and _are_numbers(filled):
-                row, fault = self._first_fault[name]
-                raise fault_error(chunk, row, name, fault, _advice(row, fault, filled))
-            if is_time or len(filled) > max(MANY_VALUES, 0.9 * sum(filled.values())):
-                looks = (
-                    "looks like a timestamp (see --time)"
-                    if is_time
-                    else "looks like an id or free text (see --text)"
-                )
-                if name not in self._layout.named:
-                    self.left_out[name] = looks
-                    return None
-                self._reporter.warn(f"The column {quoted(name)} {looks}: new rows won't share its values.")
-        names = names_of(texts)
+        return self._read_categories(chunk, name, texts, codes)
+
+    def _read_categories(self, chunk: Chunk, name: str, texts: list[str], codes: NDArray[np.int64]) -> _Words:
+        names = names_of(texts, meaningful=NONE if name in self._declared else ())
         limits.check(
             f"The column {quoted(name)} of {chunk.origin}",
             len(set(names.values())),
@@ -137,36 +131,19 @@ class NewColumns:
             "Leave it out with --drop, or use it with --group, --time or --text.",
         )
         column = Column(name=name, kind="category", categories=natural_order(set(names.values())))
+        if gaps := [text for text in texts if text and text not in names]:
+            self._reporter.note(f"In the column {quoted(name)}, read as missing: {listed(gaps)}.")
+        for alike in lookalikes(column.categories)[:3]:
+            self._reporter.warn(f"In the column {quoted(name)}, {listed(alike)} are separate categories.")
         cells = [column.category_index[names[text]] if text in names else math.nan for text in texts]
         return _Words(column, np.array(cells, np.float32)[codes])
 
 
-def _are_booleans(values: dict[str, int]) -> bool:
-    spelled = [value.lower() in BOOLEANS for value in values]
-    digits = [value[0] in "01" and truth_of(value) is not None for value in values]
-    return any(spelled) and all(word or digit for word, digit in zip(spelled, digits, strict=True))
-
-
-def _are_numbers(values: dict[str, int]) -> bool:
-    """By rows or by different values: a sensor that says `Bad` for most of a day still gives numbers."""
-    numbers = [value for value in values if _BARE_NUMBER.fullmatch(value)]
-    if 2 * sum(values[number] for number in numbers) >= sum(values.values()) or 2 * len(numbers) > len(
-        values
-    ):
-        return True
-    dressed = [value for value in values if _DRESSED_NUMBER.fullmatch(value)]
-    return len(dressed) > MANY_VALUES and 2 * len(dressed) > len(values)
-
-
-def _advice(row: int, fault: int, values: dict[str, int]) -> str:
-    if fault != Fault.WORD:
-        return ""
-    words = [value for value in values if not _BARE_NUMBER.fullmatch(value)]
-    if row == 0 and len(words) == 1 and values[words[0]] == 1:
-        return " If this row holds units, delete it."
-    if 2 * len(words) > len(values):
-        return " Units and signs such as % or < belong in the column's name." + _CODES
-    return _CODES
+def _advice(kind: Kind, is_units: bool) -> str:
+    other_uses = "If the column holds codes, name it in --categories or --drop."
+    if kind == "measurement":
+        return f" Put a unit in the column's name, and leave plain numbers in its cells. {other_uses}"
+    return f" {'If this row holds units, delete it. ' * is_units}{other_uses}"
 
 
 def _is_index(cells: NDArray[np.float32], name: str) -> bool:

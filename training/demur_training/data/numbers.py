@@ -138,7 +138,11 @@ class NumberReader:
                 convert(np.concatenate(parts), decimal)
 
     def _use_of(self, mark: str, column: str) -> str | None:
-        for shown in (self._in_column[column] | self._assumed[column], self._in_file):
+        evidence = [self._in_column[column] | self._assumed[column]]
+        # A column of addresses or versions must cast no doubt on the dots of a file without decimal commas.
+        if mark == "," or self._semicolons or (",", _DECIMAL) in self._in_file:
+            evidence.append(self._in_file)
+        for shown in evidence:
             uses = [use for use in (_DECIMAL, _THOUSANDS) if (mark, use) in shown]
             if len(uses) == 1:
                 return uses[0]

@@ -1,6 +1,8 @@
 """How people and programs write gaps, booleans and the names of categories."""
 
 import re
+import unicodedata
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from decimal import Decimal
 
@@ -18,6 +20,8 @@ GAPS = frozenset(
 """In lower case. Among numbers or booleans, each of these is a missing cell."""
 # Among words these may mean something: no fault, a missing part, sodium, a name.
 _ALSO_WORDS = frozenset({"none", "nil", "Nil", "missing", "Missing", "MISSING", "Na", "Nan", "nat", "Nat"})
+NONE = ("None", "NONE")
+"""Python's gap, and also the usual name of "no fault"."""
 
 BOOLEANS = {"true": 1.0, "false": 0.0}
 # What a column that is known to be boolean may hold too, spreadsheets' translations among them.
@@ -57,7 +61,7 @@ def distinct(cells: pl.Series) -> tuple[list[str], NDArray[np.int64]]:
 def names_of(values: Collection[str], *, meaningful: Collection[str] = ()) -> dict[str, str]:
     """The class or category that each text stands for. Gaps have none, unless they are `meaningful`."""
     words = [value for value in values if value.lower() not in GAPS]
-    if words and all(_NUMBER.fullmatch(word) for word in words) and not ("-" in values and len(words) < 2):
+    if words and all(_NUMBER.fullmatch(word) for word in words):
         return {word: word if _PADDED_OR_GROUPED.fullmatch(word) else _number(word) for word in words}
     if {word.lower() for word in words} != set(BOOLEANS):
         kept = {*_ALSO_WORDS, *meaningful, *(("-", "--") if "+" in values else ())}
@@ -89,6 +93,14 @@ class Vocabulary:
         if index is None and (plain := _whole(text).lower()) in ("true", "false", "0", "1"):
             index = self._by_truth.get(TRUTH_VALUES[plain])
         return index
+
+
+def lookalikes(names: Iterable[str]) -> list[list[str]]:
+    """Names that differ only in case, width, spacing or a full stop at the end."""
+    alike = defaultdict(list)
+    for name in names:
+        alike["".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")].append(name)
+    return [group for group in alike.values() if len(group) > 1]
 
 
 def truth_of(text: str) -> float | None:

@@ -56,9 +56,7 @@ class Output:
 
     def write_csv(self, batches: Iterable[Batch], file: IO[bytes]) -> None:
         header = _as_text_in_a_spreadsheet(pl.Series([*self.kept_names, *self._flat]))
-        # Excel reads a file without the mark as its own code page; other readers would take it for text.
-        mark = not all(name.isascii() for name in header)
-        file.write(header.to_frame().transpose().write_csv(include_header=False, include_bom=mark).encode())
+        file.write(header.to_frame().transpose().write_csv(include_header=False).encode())
         for kept, frame in self._groups(batches):
             columns = [*map(_plain, kept), *frame.select(**self._flat)]
             safe = [_as_text_in_a_spreadsheet(column) for column in columns]

@@ -59,7 +59,7 @@ class ArrayTable(Table):
         return lengths.most_common(1)[0][0] if lengths else None
 
     def _read(self, names: Sequence[str]) -> Iterator[Chunk]:
-        homes = {name: (name, None) if name in self._arrays else self._home[name] for name in names}
+        homes = {name: self._locate(name) for name in names}
         arrays = {array: self._arrays[array] for array, _ in homes.values()}
         rows = self._common_length(arrays)
         step = chunk_rows(sum(array.width for array in arrays.values()))
@@ -77,6 +77,12 @@ class ArrayTable(Table):
                     ]
                 )
                 yield Chunk(self.origin, frame, np.arange(start, start + frame.height) + 1)
+
+    def _locate(self, name: str) -> tuple[str, int | None]:
+        """A column's array, and its place there. A whole array has none."""
+        if name not in self._arrays:
+            return self._home[name]
+        return name, 0 if self._arrays[name].shape[1:] == (1,) else None
 
     def _common_length(self, arrays: Mapping[str, Array]) -> int:
         """The first array that is read sets it, so that one which is never read may differ."""

@@ -123,15 +123,17 @@ class DelimitedTable(Table):
 
     def _quoted_row(self, lines: Iterator[str], number: int) -> tuple[list[str], int]:
         first = next(lines)
-        # Leniently while the row is one line, which allows spaces around quotes.
-        cells = next(
-            csv.reader([first.rstrip("\r\n") + "\n"], delimiter=self._separator, skipinitialspace=True)
-        )
-        if not cells or not cells[-1].endswith("\n"):
+        line = first.rstrip("\r\n")
+        if '"' not in line:
+            return line.split(self._separator), 1
+        # Spaces before a quote would hide it. Elsewhere they stay, for --keep.
+        padded = ' "' in line
+        # Leniently while the row is one line, which allows spaces after a quote.
+        cells = next(csv.reader([line + "\n"], delimiter=self._separator, skipinitialspace=padded))
+        if not cells[-1].endswith("\n"):
             return cells, 1
-        reader = csv.reader(
-            chain([first], lines), strict=True, delimiter=self._separator, skipinitialspace=True
-        )
+        whole = chain([first], lines)
+        reader = csv.reader(whole, delimiter=self._separator, skipinitialspace=padded, strict=True)
         try:
             return next(reader), reader.line_num
         except csv.Error:

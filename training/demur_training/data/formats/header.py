@@ -18,17 +18,23 @@ def find_header(rows: Sequence[Sequence[str]], expected: Sequence[str]) -> tuple
     It is the first row that holds the most of them and is about as full as any such row.
     """
     wanted = set(expected)
-    names = [{tidy(cell) for cell in row} if _has_words(row, wanted) else set() for row in rows]
-    found = [len(wanted & cells) for cells in names]
-    most = max(found)
+    held = [wanted.intersection(map(tidy, row)) if _may_hold(row, wanted) else set() for row in rows]
     filled = [sum(map(bool, map(str.strip, row))) for row in rows]
-    fullest = max(count for count, hits in zip(filled, found, strict=True) if hits == most)
-    enough = fullest - 1 if most and fullest > 3 else fullest if most else fullest // 2 + (fullest > 0)
-    enough = max(enough, min(fullest, 1))
-    return next(index for index, hits in enumerate(found) if hits == most and filled[index] >= enough), most
+    first_full = next(
+        index for index, count in enumerate(filled) if 2 * count > max(filled) or not any(filled)
+    )
+    most = max(map(len, held))
+    holding = [index for index, names in enumerate(held) if len(names) == most]
+    fullest = max(filled[index] for index in holding)
+    # One cell short may be the header of a saved index.
+    header = next(index for index in holding if filled[index] >= fullest - (fullest > 3))
+    # A name that is mistaken may be a class, and so stand in the rows below the header.
+    if most == 1 and header > first_full and any(rows[i] != rows[header] for i in holding if i > header):
+        most = 0
+    return (header, most) if most else (first_full, 0)
 
 
-def _has_words(row: Sequence[str], wanted: set[str]) -> bool:
+def _may_hold(row: Sequence[str], wanted: set[str]) -> bool:
     """A quick look that spares tidying every cell of a wide table's rows."""
     return not wanted.isdisjoint(map(str.strip, row)) or not "".join(row).isascii()
 

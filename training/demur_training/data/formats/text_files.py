@@ -8,6 +8,8 @@ from pathlib import Path
 from demur_model.errors import DataError, SettingsError
 from demur_training.data import limits
 
+_ADVICE = "Name its encoding with --encoding: Excel on Windows often writes cp1252 or utf-16."
+
 
 def read_lines(path: Path, encoding: str) -> Generator[str, None, None]:
     """Each line with its end, and without a byte-order mark."""
@@ -26,10 +28,7 @@ def read_lines(path: Path, encoding: str) -> Generator[str, None, None]:
                 if len(line) > limits.LINE_CHARACTERS:
                     limits.check(f"{path}, row {number},", len(line), limits.LINE_CHARACTERS, "characters")
                 if "\0" in line:
-                    raise UnicodeError
+                    raise DataError(f"{path} is not {encoding} text: row {number} has a zero byte. {_ADVICE}")
                 yield line
         except UnicodeError:
-            raise DataError(
-                f"{path} is not {encoding} text. Name its encoding with --encoding: "
-                "Excel on Windows often writes cp1252 or utf-16."
-            ) from None
+            raise DataError(f"{path} is not {encoding} text. {_ADVICE}") from None

@@ -1,8 +1,9 @@
-"""Excel workbooks, as the text that each cell would have in a CSV file at full precision."""
+"""Excel workbooks, with the value that each cell holds, whatever its format shows."""
 
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
 
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 from demur_model.errors import DataError
 from demur_training.data.column_names import listed, quoted
 from demur_training.data.formats.header import SEARCHED_ROWS, find_header, title_note, without_empty_end
-from demur_training.data.formats.sheet_survey import Survey, survey_sheets
+from demur_training.data.formats.sheet_survey import survey_sheets
 from demur_training.data.table import Chunk, Table, chunk_rows
 
 _UNREADABLE = (
@@ -34,26 +35,59 @@ class WorkbookTable(Table):
             book = fastexcel.read_excel(path.read_bytes())
             sheet = next(iter(surveys))
             if len(surveys) > 1:
-                heads = {name: _head(_load(book, name, "string", SEARCHED_ROWS)[0]) for name in surveys}
+                heads = {name: _head(_load(book, name, "string", rows=SEARCHED_ROWS)[0]) for name in surveys}
                 sheet = max(heads, key=lambda name: find_header(heads[name] or [[]], expected)[1])
-            text, first_column = _load(book, sheet, "string")
-            numbers, _ = _load(book, sheet, "float")
+            text, self._first_column = _load(book, sheet, "string")
+            self._survey = surveys[sheet]
+            head = _head(text) or [[]]
+            header, _ = find_header(head, expected)
+            self._first_row = header + 2
+            self._cells = self._body(book, sheet, text.slice(header + 1))
         except _UNREADABLE as error:
             raise DataError(f"{path} is damaged, has a password, or isn't an .xlsx workbook.") from error
-        self._survey, self._first_column = surveys[sheet], first_column
-        self._cells = [
-            _completed(_exact(*pair), self._survey, first_column + index)
-            for index, pair in enumerate(zip(text, numbers, strict=True))
-        ]
-        head = _head(pl.DataFrame(self._cells)) or [[]]
-        self._header, _ = find_header(head, expected)
-        super().__init__(str(path), head[self._header])
-        self._empty = np.ones(text.height, np.bool_)
+        super().__init__(str(path), head[header])
+        self._empty = np.ones(max(0, text.height - header - 1), np.bool_)
         for cells in self._cells:
-            self._empty &= (cells.fill_null("").str.strip_chars() == "").to_numpy()
+            filled = cells.str.strip_chars() != "" if cells.dtype == pl.String else cells.is_not_null()
+            self._empty &= ~filled.fill_null(False).to_numpy()
         if others := [name for name in surveys if name != sheet]:
             self.notes.append(f"{path}: the sheet {quoted(sheet)} is read, and not {listed(others)}.")
-        self.notes += title_note(self.origin, head, self._header, self._header + 1)
+        self.notes += title_note(self.origin, head, header, header + 1)
+
+    def _body(self, book: fastexcel.ExcelReader, sheet: str, text: pl.DataFrame) -> list[pl.Series]:
+        """A column of nothing but numbers keeps that type, and any other is text."""
+        if not text.height:
+            return text.get_columns()
+        skipped = self._first_row - 1
+        guessed = _load(book, sheet, None, skipped)[0]
+        numbers = cache(lambda: _load(book, sheet, "float", skipped)[0])
+        columns = []
+        for index, (cells, typed) in enumerate(zip(text, guessed, strict=True)):
+            column = self._first_column + index
+            parsed = cells.cast(pl.Float64, strict=False)
+            only_numbers = typed.dtype.is_numeric() and parsed.null_count() == cells.null_count()
+            if only_numbers and typed.count() == cells.count() and column not in self._survey.errors:
+                is_whole = ((typed % 1 == 0) & (typed.abs() < 2**53)).all()
+                cells = typed.cast(pl.Int64) if is_whole else typed
+            elif parsed.count():
+                # fastexcel writes a number as text with nine decimals, which would turn 1e-12 into 0.
+                exact = numbers().to_series(index)
+                cells = exact.cast(pl.String).zip_with((parsed != exact).fill_null(False), cells)
+            columns.append(self._completed(cells, column))
+        return columns
+
+    def _completed(self, cells: pl.Series, column: int) -> pl.Series:
+        """With what the sheet shows and fastexcel leaves empty: errors, and the rest of a merged cell."""
+        first = self._first_row
+        errors = self._survey.errors.get(column, ())
+        if shown := {row - first: text for row, text in errors if 0 <= row - first < len(cells)}:
+            cells = cells.scatter(list(shown), list(shown.values()))
+        if merges := [(top, bottom) for top, bottom in self._survey.merges.get(column, ()) if top >= first]:
+            source = np.arange(len(cells))
+            for top, bottom in merges:
+                source[top - first : bottom - first + 1] = top - first
+            cells = cells.gather(source)
+        return cells
 
     def _read(self, names: Sequence[str]) -> Iterator[Chunk]:
         for name in names:
@@ -66,39 +100,25 @@ class WorkbookTable(Table):
 
     def _chunks(self, names: Sequence[str]) -> Iterator[tuple[Chunk, NDArray[np.bool_]]]:
         frame = pl.DataFrame([self._cells[self.position[name]].alias(name) for name in names])
-        for start in range(self._header + 1, frame.height, step := chunk_rows(len(names))):
+        for start in range(0, frame.height, step := chunk_rows(len(names))):
             part = frame.slice(start, step)
-            yield (
-                Chunk(self.origin, part, start + 1 + np.arange(part.height)),
-                self._empty[start : start + step],
-            )
+            rows = self._first_row + start + np.arange(part.height)
+            yield Chunk(self.origin, part, rows), self._empty[start : start + step]
 
 
 def _load(
-    book: fastexcel.ExcelReader, name: str, dtype: fastexcel.DType, rows: int | None = None
+    book: fastexcel.ExcelReader,
+    name: str,
+    dtype: fastexcel.DType | None,
+    skipped: int = 0,
+    rows: int | None = None,
 ) -> tuple[pl.DataFrame, int]:
-    """The sheet from its row 1, and the index of the first column that it has."""
-    sheet = book.load_sheet(name, header_row=None, skip_rows=0, n_rows=rows, dtypes=dtype)
+    """The sheet's cells, and the index of the first column that it has."""
+    sheet = book.load_sheet(
+        name, header_row=None, skip_rows=skipped, n_rows=rows, dtypes=dtype, schema_sample_rows=None
+    )
     return sheet.to_polars(), next((column.absolute_index for column in sheet.selected_columns), 0)
 
 
 def _head(cells: pl.DataFrame) -> list[list[str]]:
     return [[cell or "" for cell in row] for row in cells.head(SEARCHED_ROWS).iter_rows()]
-
-
-def _exact(text: pl.Series, numbers: pl.Series) -> pl.Series:
-    """fastexcel writes a number as text with nine decimals, which would turn 1e-12 into 0."""
-    rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
-    return numbers.cast(pl.String).zip_with(rounded, text) if rounded.any() else text
-
-
-def _completed(cells: pl.Series, survey: Survey, column: int) -> pl.Series:
-    """With what the sheet shows and fastexcel leaves empty: errors, and the lower part of a merged cell."""
-    if errors := {row - 1: text for row, text in survey.errors.get(column, ()) if row <= len(cells)}:
-        cells = cells.scatter(list(errors), list(errors.values()))
-    if merges := survey.merges.get(column):
-        source = np.arange(len(cells))
-        for top, bottom in merges:
-            source[top:bottom] = top - 1
-        cells = cells.gather(source)
-    return cells
