@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from demur_model.errors import InstanceError
 
@@ -83,7 +83,7 @@ def _levels(pixels: NDArray[Any]) -> NDArray[Any]:
     if kind in "iu" and pixels.min() >= 0 and pixels.max() <= 255:
         return pixels.astype(np.uint8)
     if kind in "fb" and pixels.min() >= 0 and pixels.max() <= 1:
-        return np.rint(pixels * 255.0).astype(np.uint8)
+        return np.asarray(np.rint(pixels * 255.0), np.uint8)
     raise InstanceError(
         f"the scale of this {pixels.dtype.name} image is unknown; "
         "convert it to uint8, to uint16 (such as depth in millimetres), or to floats from 0 to 1"
@@ -107,7 +107,7 @@ def _decoding(max_pixels: int) -> Iterator[None]:
         yield
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise _too_large(max_pixels) from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise InstanceError("isn't a PNG, JPEG or WebP image, or its header is corrupt") from None
     except Exception as error:  # the decoders' errors share no base class
         raise InstanceError("the image is corrupt or cut short") from error

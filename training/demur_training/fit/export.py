@@ -122,7 +122,8 @@ def _name(graph: ir.Graph, inputs: Sequence[str], outputs: Sequence[str]) -> Non
         value.name = f"{names.INTERNAL_PREFIX}{value.name}"
     for node in nodes:
         node.name = f"{names.INTERNAL_PREFIX}{node.name}"
-    for item in (graph, *nodes, *values):
+    annotated: list[ir.Graph | ir.Node | ir.Value] = [graph, *nodes, *values]
+    for item in annotated:
         item.metadata_props.clear()
         item.doc_string = None
     for weight in weights:

@@ -36,7 +36,7 @@ def compute_features(
     trust = torch.zeros(len(dataset), len(dataset.views), device=device)
     columns = values.split(encoders.layout.widths, 1)
     for index, (view, encoder) in enumerate(zip(dataset.views, encoders.each, strict=True)):
-        present = np.flatnonzero(dataset.present[:, index])
+        present = _in_cheapest_order(dataset, view, np.flatnonzero(dataset.present[:, index]))
         size = _NETWORK_ROWS_AT_ONCE if encoder.is_embedding else _TABLE_ROWS_AT_ONCE
         starts = range(0, len(present), size)
         title = f"Encoding {len(present):,} rows of {view.name!r}"
@@ -74,6 +74,15 @@ def warn_of_doubts(dataset: Dataset, trust: Tensor, reporter: Reporter) -> None:
                 f"doesn't know, and get less trust. Try --encoder {view.name}="
                 f"{text_networks.MULTILINGUAL_TEXT_ENCODER}"
             )
+
+
+def _in_cheapest_order(dataset: Dataset, view: View, rows: Indices) -> Indices:
+    """A batch of texts takes as long as its longest, so texts of like length go together."""
+    if not isinstance(view, TextView) or not len(rows):
+        return rows
+    parts = np.array_split(rows, -(-len(rows) // _TABLE_ROWS_AT_ONCE))
+    lengths = np.concatenate([dataset.inputs[view.name][part][:, 1].sum(1) for part in parts])
+    return rows[lengths.argsort(kind="stable")]
 
 
 @torch.no_grad()

@@ -52,7 +52,7 @@ def fine_tune(encoders: Encoders, job: Job, recipe: Recipe[Any]) -> tuple[Job, F
 
 
 def _tune(encoders: Encoders, job: Job, heads: ValidatedRecipe[Any], recipe: Recipe[Any]) -> Fitted:
-    """Keep the epoch with the least loss on the heads' validation rows, even if that is the frozen start."""
+    """Keep the epoch with the least loss on the heads' validation rows."""
     settings, fitted = recipe.settings, heads.fit(job)
     classifier, held = fitted.trials[0].classifier, fitted.trials[0].rows.cpu().numpy()
     kept = np.setdiff1d(np.arange(len(job.dataset)), held)
@@ -73,7 +73,8 @@ def _tune(encoders: Encoders, job: Job, heads: ValidatedRecipe[Any], recipe: Rec
         parts = np.array_split(held, batch_count(len(held), settings.fine_tune_batch_size))
         return sum(float(losses(rows).sum()) for rows in parts) / len(held)
 
-    best_loss, best_epoch, best_weights = validation_loss(), 0, copy.deepcopy(whole.state_dict())
+    frozen_loss = validation_loss()
+    best_loss, best_epoch, best_weights = torch.inf, 0, whole.state_dict()
     for epoch in range(1, settings.fine_tune_epochs + 1):
         _start_training(whole)
         shuffled = np.array_split(kept[torch.randperm(len(kept)).numpy()], batches)
@@ -88,10 +89,10 @@ def _tune(encoders: Encoders, job: Job, heads: ValidatedRecipe[Any], recipe: Rec
             best_loss, best_epoch, best_weights = loss, epoch, copy.deepcopy(whole.state_dict())
     whole.load_state_dict(best_weights)
     whole.zero_grad()
-    if not best_epoch:
+    if best_loss > frozen_loss:
         job.reporter.warn(
-            "Fine-tuning did no better on the validation rows, so the encoders stay as they were. "
-            "Try another fine_tune_learning_rate."
+            f"Fine-tuning raised the validation loss from {frozen_loss:.3g} to {best_loss:.3g}. "
+            "Try a lower fine_tune_learning_rate, or leave the encoders frozen."
         )
     return fitted._replace(chosen=fitted.chosen | {"chosen_fine_tune_epoch": best_epoch})
 

@@ -1,7 +1,7 @@
 """An image view's network, the size that suits it, and what its encoder learns from the training frames."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -63,7 +63,8 @@ def _transformers_network(
     config, arguments = model.config, inspect.signature(model.forward).parameters
     if "pixel_values" not in arguments:
         raise SettingsError(f"The encoder {name} doesn't take images, which the view {view.name!r} holds.")
-    mean, deviation = ((0.0,), (1.0,))
+    mean: Sequence[float] = (0.0,)
+    deviation: Sequence[float] = (1.0,)
     if preprocessing.get("do_normalize", True):
         channels = getattr(config, "num_channels", 3)
         mean = preprocessing.get("image_mean") or _IMAGENET_MEAN[:channels]

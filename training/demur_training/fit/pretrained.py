@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Self
 
@@ -89,8 +90,7 @@ def _is_unused(key: str) -> bool:
 @contextmanager
 def _loading(failure: str) -> Iterator[None]:
     """Without the library's progress bars, and its report of the classifier that we leave behind."""
-    from transformers.utils import logging
-
+    logging = import_module("transformers.utils.logging")
     level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()

@@ -22,6 +22,9 @@ def verify(content: bytes, network: Network, dataset: Dataset) -> None:
         inputs = dataset.tensors(random.integers(len(dataset), size=size))
         # Every other row loses some views, so that the masking is checked too.
         inputs[VIEWS_PRESENT][1::2] &= random.random((size // 2, len(dataset.views))) < 0.5
+        for view in dataset.views:
+            if view.costly:  # a black frame, or no tokens
+                inputs[view.name][2:3] = 0
         try:
             actual = model.run(inputs)
         except Exception as error:  # the runtime's errors share no base class

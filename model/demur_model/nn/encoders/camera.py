@@ -35,7 +35,8 @@ class Look(NamedTuple):
         # In a scene a cell resembles its neighbours, and in noise it doesn't.
         across = _average(cells[..., 1:] * cells[..., :-1]).abs()
         down = _average(cells[..., 1:, :] * cells[..., :-1, :]).abs()
-        coherence = (across + down) / (2 * variance + 1e-12)
+        # A clamp, since the exporter drops so small an addend as if it were 0.
+        coherence = (across + down) / (2 * variance).clamp(min=1e-12)
         life = _ramp(variance.sqrt(), *_CONTRAST) * _ramp(coherence, *_COHERENCE)
         return cls(life, torch.cat([mean, deviation], 1).flatten(1))
 

@@ -56,7 +56,7 @@ def _without_padding(tokens: Tensor) -> Tensor:
     longest = (tokens[:, 1] * places).max().clamp(min=2).item()
     torch._check(longest >= 2)
     torch._check(longest <= tokens.shape[2])
-    return tokens[:, :, :longest]  # type: ignore[misc]
+    return tokens[:, :, :longest]
 
 
 def _mean(states: Tensor, mask: Tensor) -> Tensor:
