@@ -95,7 +95,7 @@ class Model:
             {
                 "model": {"name": self.name, "version": self.version},
                 "classes": self.manifest.classes,
-                "predictions": with_ids(records, [instance.get("_id") for instance in instances]),
+                "predictions": with_ids(records, [_plain(instance.get("_id")) for instance in instances]),
             }
         )
 
@@ -150,6 +150,10 @@ def output_types(manifest: Manifest) -> list[tuple[str, tuple[int, ...], np.dtyp
     flags = ("prediction_set", "abstain", "abstain_vacuity", "abstain_risk")
     types = {**dict.fromkeys(flags, "bool"), "label_index": "int64"}
     return [(name, shapes.get(name, ()), np.dtype(types.get(name, "float32"))) for name in names.OUTPUTS]
+
+
+def _plain(given: object) -> object:
+    return given.item() if isinstance(given, np.generic) else given
 
 
 def _contradicts(declared: list[int | str | None], shape: tuple[int, ...]) -> bool:

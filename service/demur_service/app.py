@@ -15,8 +15,7 @@ from demur_service.metrics.service_counts import INFER, OTHER, PREDICT, ROUTES
 from demur_service.predict import PredictRoute
 from demur_service.refusals import Refusal
 from demur_service.service import Service
-from demur_service.v2 import infer
-from demur_service.v2 import routes as v2_routes
+from demur_service.v2 import infer, routes as v2_routes
 
 _PROBES = ("/healthz", "/readyz", "/metrics")
 

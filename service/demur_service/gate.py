@@ -47,8 +47,7 @@ class Gate:
         try:
             status, (body, headers) = 200, await self._answer(route, exchange)
         except (Exception, asyncio.CancelledError) as error:
-            refusal = _as_refusal(error, exchange, identifier)
-            status, (body, headers) = route.refuse(refusal)
+            status, (body, headers) = route.refuse(_as_refusal(error, exchange, identifier))
         finally:
             del self._open[exchange]
             self._held_bytes -= exchange.held_bytes

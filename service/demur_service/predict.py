@@ -13,7 +13,6 @@ from demur_model.instances import Packer, Row
 from demur_service.exchange import JSON, Body, Exchange, Reply, Route
 from demur_service.json_limits import SMALL_BYTES, check_outline, refusing_bad_json
 from demur_service.metrics.service_counts import PREDICT
-from demur_service.refusals import TooLarge
 from demur_service.served import Served
 from demur_service.settings import Settings
 
@@ -98,9 +97,14 @@ class PredictRoute:
 
     async def _answer_in_pieces(self, served: Served, body: Body) -> list[Any]:
         text = memoryview(body)[len(codecs.BOM_UTF8) if body.startswith(codecs.BOM_UTF8) else 0 :]
-        await check_outline(text, self._max_depth, {2: (self._max_instances, self._too_many)})
-        with refusing_bad_json(_SHAPE):
+        await check_outline(text, self._max_depth, 2, self._max_instances, self._too_many)
+        with refusing_bad_json(text, _SHAPE):
             texts = _split_request(text).instances
+        most = sum(view.json_values for view in served.model.manifest.views) + _SPARE_VALUES
+        for number, instance in enumerate(texts):
+            if len(instance) > most:
+                too_many = f"instance {number}: holds far more values than the model's views"
+                await check_outline(memoryview(instance), self._max_depth, None, most, too_many)
         predictions, draft = [], served.counts.draft()
         for piece in _pieces(served, texts):
             rows, records = await served.answer(_Piece.pack, piece)
@@ -112,24 +116,17 @@ class PredictRoute:
 
 
 def _pieces(served: Served, texts: list[Raw]) -> Iterator[_Piece]:
-    most_values = sum(view.json_values for view in served.model.manifest.views) + _SPARE_VALUES
     first, size = 0, 0
     for stop, text in enumerate(texts, 1):
-        if len(text) > most_values and _values_at_most(bytes(text)) > most_values:
-            raise TooLarge(f"instance {stop - 1}: holds far more values than the model's views")
         size += len(text)
         if stop - first == served.piece_rows or size > _PIECE_BYTES or stop == len(texts):
             yield _Piece(served.model.packer, first, texts[first:stop], [])
             first, size = stop, 0
 
 
-def _values_at_most(text: bytes) -> int:
-    return sum(map(text.count, (b",", b"[", b"{")))
-
-
 def _decode_instance(text: Raw, number: int) -> tuple[Any, bool]:
     """The instance, and whether it is plain."""
-    with refusing_bad_json(f"instance {number}"):
+    with refusing_bad_json(text, f"instance {number}"):
         try:
             return _decode_plain(text), True
         except msgspec.ValidationError:

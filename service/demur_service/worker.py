@@ -5,6 +5,7 @@ import gc
 import multiprocessing
 import signal
 import socket
+import time
 from collections.abc import Callable
 from types import FrameType
 
@@ -44,7 +45,7 @@ class _Server(uvicorn.Server):
     def __init__(self, config: uvicorn.Config, service: Service, on_ready: Callable[[], None]) -> None:
         super().__init__(config)
         self._service, self._on_ready = service, on_ready
-        self._drain_seconds = service.settings.drain_seconds
+        self._is_interrupted = False
 
     async def main_loop(self) -> None:
         # The collector would otherwise walk every imported module, again and again.
@@ -60,16 +61,20 @@ class _Server(uvicorn.Server):
         return await super().on_tick(counter) or is_orphan
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        if sig == signal.SIGINT:  # a person at a terminal, with no load balancer to wait for
-            self._drain_seconds, self.force_exit = 0, self._drain_seconds == 0 and self.should_exit
+        # A person at a terminal has no load balancer to wait for, and with a second Ctrl+C waits for nothing.
+        if sig == signal.SIGINT:
+            self.force_exit, self._is_interrupted = self._is_interrupted, True
         self._service.is_stopping = self.should_exit = True
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # While the load balancer learns that we are unready, each answer closes its connection.
+        drain_seconds = self._service.settings.drain_seconds
+        drained = time.monotonic() + drain_seconds
         self.server_state.lame_duck = True
         for connection in list(self.server_state.connections):
-            connection.retire(within=self._drain_seconds / 2)
-        await asyncio.sleep(self._drain_seconds)
+            connection.retire(within=drain_seconds / 2)
+        while time.monotonic() < drained and not self._is_interrupted:
+            await asyncio.sleep(_ARRIVAL_SECONDS)
         for server in self.servers:
             server.close()
         # uvicorn closes a connection that it has accepted but whose request it hasn't read yet.

@@ -93,6 +93,8 @@ class TableView(BaseView):
         return len(self.columns) + 1
 
     def to_row(self, value: object) -> NDArray[np.float32] | None:
+        if isinstance(value, float | np.floating) and math.isnan(value):  # a DataFrame's way to say None
+            return None
         cells = self._cells(value)
         row = self._number_row(cells)
         if row is None:

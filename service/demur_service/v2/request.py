@@ -1,6 +1,5 @@
 """Reading an inference request, and checking it against the model."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Annotated, Any
@@ -21,8 +20,6 @@ from demur_service.settings import Settings
 from demur_service.v2 import tensors
 
 _MAX_FIELDS = 2**16
-# tritonclient writes a missing cell as a bare NaN.
-_BARE_NAN = re.compile(rb"NaN(?<=[\[,\s]NaN)(?=[,\]\s])")
 
 
 class _Parameters(Struct):
@@ -72,15 +69,14 @@ _decode_shape = msgspec.json.Decoder(list[int]).decode
 
 async def read_request(text: memoryview, settings: Settings) -> InferRequest:
     # Tensor data is at depth 4 and below, and is left as text for now.
-    limit = (_MAX_FIELDS, "the request has far more fields than any model has tensors")
-    await check_outline(text, settings.max_depth, {2: limit})
-    with refusing_bad_json("this isn't an inference request"):
-        try:
-            return _decode_request(text)
-        except msgspec.ValidationError:
-            raise
-        except msgspec.DecodeError:
-            return _decode_request(_BARE_NAN.sub(b"null", text))
+    too_many = "the request has far more fields than any model has tensors"
+    await check_outline(text, settings.max_depth, 2, _MAX_FIELDS, too_many)
+    with suppress(ValueError):
+        return _decode_request(text)
+    # tritonclient writes a missing cell as a bare NaN.
+    mended = bytes(text).replace(b"NaN,", b"null,").replace(b"NaN]", b"null]")
+    with refusing_bad_json(mended, "this isn't an inference request"):
+        return _decode_request(mended)
 
 
 async def read_inputs(request: InferRequest, binary: memoryview, model: Model, max_instances: int) -> Tensors:

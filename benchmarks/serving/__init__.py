@@ -1,0 +1,1 @@
+"""Demur beside other ways to serve the same model file."""

@@ -1,0 +1,116 @@
+"""python -m benchmarks.serving --data DIR [--model FILE] [--plot docs/images/serving.png]
+
+It needs Linux, two cores and `wrk`. The peers are installed on first use, in environments under --peers.
+"""
+
+import argparse
+import json
+import math
+import os
+import random
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+
+import demur
+from benchmarks.serving import contenders, report
+from demur_model.runtime import Model
+
+REQUESTS = 64
+
+
+def main():
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="the folder that holds handwritten.npz")
+    parser.add_argument("--model", type=Path, help="a model of that data; by default, one is trained")
+    parser.add_argument("--peers", type=Path, default=Path.home() / ".cache" / "demur-peers")
+    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--seconds", type=int, default=2)
+    parser.add_argument(
+        "--only", default="", help="beside Demur and the tutorial app, only names that hold this"
+    )
+    parser.add_argument("--plot", type=Path)
+    options = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
+        folder, data = Path(name), options.data / "handwritten.npz"
+        model = options.model.resolve() if options.model else folder / "handwritten.onnx"
+        if options.model is None:
+            demur.train(data, label="label", output=model)
+        instances = read_instances(data)
+        servers = start_all(stack, model, instances[0], options, folder)
+        results = measure(servers, model, instances, options, folder)
+    print(report.tables(results))
+    if options.plot:
+        report.plot(results, options.plot)
+
+
+def read_instances(path):
+    with np.load(path) as file:
+        views = {name: file[name] for name in file.files if name != "label"}
+    rows = np.random.default_rng(0).choice(len(views["pix"]), REQUESTS, replace=False)
+    return [{name: cells[row].tolist() for name, cells in views.items()} for row in rows]
+
+
+def start_all(stack, model, instance, options, folder):
+    ours = stack.enter_context(contenders.demur(model).running(model, instance, folder))
+    expected, environments = ours.answer(instance), options.peers.resolve()
+    others = [
+        *(contenders.mosec(environments, batch) for batch in (1, 16, 32)),
+        *(contenders.mlserver(environments, batch, folder) for batch in (1, 32)),
+        contenders.on_uvicorn(contenders.TUTORIAL, "tutorial"),
+        contenders.on_uvicorn(contenders.BARE_UVICORN, "constant", {"ANSWER": json.dumps(expected)}),
+    ]
+    others = [other for other in others if options.only in other.name or other.name == contenders.TUTORIAL]
+    for other in others:
+        stack.enter_context(other.running(model, instance, folder))
+        if not alike(other.answer(instance), expected):
+            raise SystemExit(f"{other.name} doesn't give Demur's answer.")
+    return [ours, *others]
+
+
+def alike(found, expected):
+    if isinstance(expected, dict):
+        return found.keys() == expected.keys() and all(alike(found[key], expected[key]) for key in expected)
+    if isinstance(expected, list):
+        return len(found) == len(expected) and all(map(alike, found, expected))
+    return math.isclose(found, expected, abs_tol=1e-5) if isinstance(expected, float) else found == expected
+
+
+def measure(servers, model, instances, options, folder):
+    os.sched_setaffinity(0, [contenders.SERVER_CORE])
+    runtime = Model.load(model)
+    names = [*(server.name for server in servers), report.BARE_RUNTIME]
+    results = {name: {"rounds": {str(count): [] for count in report.CONNECTIONS}} for name in names}
+    bodies = {server.name: folder / f"{server.port}.jsonl" for server in servers}
+    for server in servers:
+        bodies[server.name].write_text("\n".join(map(server.body, instances)))
+        server.load(bodies[server.name], max(report.CONNECTIONS), 1)
+    for number in range(options.rounds):
+        print(f"Round {number + 1} of {options.rounds}", file=sys.stderr)
+        for count in report.CONNECTIONS:
+            for server in random.Random(number).sample(servers, len(servers)):
+                result = server.load(bodies[server.name], count, options.seconds)
+                results[server.name]["rounds"][str(count)].append(result)
+            results[report.BARE_RUNTIME]["rounds"][str(count)].append(bare_rate(runtime, instances[:count]))
+    for server in servers:
+        results[server.name] |= {"mb": server.megabytes(), "ready": server.ready_seconds}
+    return results
+
+
+def bare_rate(model, instances):
+    """Rows a second, in batches as large as the number of connections."""
+    tensors = model.packer.stack(model.packer.pack(instances))
+    started, runs = time.perf_counter(), 0
+    while (elapsed := time.perf_counter() - started) < 0.5:
+        model.run(tensors)
+        runs += 1
+    return {"rate": runs * len(instances) / elapsed}
+
+
+if __name__ == "__main__":
+    main()

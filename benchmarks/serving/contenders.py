@@ -1,0 +1,155 @@
+"""Starting each server on loopback, on one core, and loading it with wrk from the other."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import httpx
+import psutil
+
+HERE = Path(__file__).parent
+PEERS = "benchmarks.serving.peers"
+SERVER_CORE, LOAD_CORE = sorted(os.sched_getaffinity(0))[:2]
+
+DEMUR, TUTORIAL, BARE_UVICORN = "Demur", "Tutorial FastAPI app", "Bare uvicorn (no model)"
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@dataclass
+class Contender:
+    name: str
+    command: list
+    port: int
+    env: dict = field(default_factory=dict)
+    takes_tensors: bool = False
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}/" + ("v2/models/m/infer" if self.takes_tensors else "predict")
+
+    def body(self, instance):
+        if not self.takes_tensors:
+            return json.dumps({"instances": [instance]})
+        tensors = [
+            {"name": view, "shape": [1, len(cells)], "datatype": "FP32", "data": cells}
+            for view, cells in instance.items()
+        ]
+        return json.dumps({"inputs": tensors})
+
+    def answer(self, instance):
+        headers = {"Content-Type": "application/json"}
+        response = httpx.post(
+            self.url, content=self.body(instance), headers=headers, trust_env=False, verify=False
+        )
+        body = response.raise_for_status().json()
+        return json.loads(body["outputs"][0]["data"][0]) if self.takes_tensors else body
+
+    @contextmanager
+    def running(self, model, instance, folder):
+        """Sets `ready_seconds`: from the start of the process to its first answer."""
+        env = {"MODEL": str(model), "PYTHONPATH": str(HERE.parents[1]), "ORT_DISABLE_TELEMETRY": "1"}
+        log, started = folder / f"{self.port}.log", time.perf_counter()
+        with log.open("w") as output:
+            self.process = psutil.Popen(
+                ["taskset", "-c", str(SERVER_CORE), *map(str, self.command)],
+                env=os.environ | env | self.env,
+                cwd=folder,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+        try:
+            while not self._answers(instance):
+                if self.process.poll() is not None or time.perf_counter() - started > 120:
+                    raise SystemExit(f"{self.name} didn't start:\n{log.read_text()}")
+                time.sleep(0.02)
+            self.ready_seconds = time.perf_counter() - started
+            yield self
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.wait()
+
+    def megabytes(self):
+        """The peak resident memory of its processes, added up."""
+        processes = [self.process, *self.process.children(recursive=True)]
+        statuses = (Path(f"/proc/{process.pid}/status").read_text() for process in processes)
+        return sum(int(status.partition("VmHWM:")[2].split()[0]) for status in statuses) * 1024 / 1e6
+
+    def load(self, bodies, connections, seconds):
+        options = ["-t1", f"-c{connections}", f"-d{seconds}s", "-s", HERE / "requests.lua"]
+        command = ["taskset", "-c", LOAD_CORE, "wrk", *options, self.url, "--", bodies]
+        result = json.loads(subprocess.check_output(list(map(str, command))).splitlines()[-1])
+        if result.pop("failures"):
+            raise SystemExit(f"{self.name} failed some requests.")
+        return result
+
+    def _answers(self, instance):
+        with suppress(httpx.HTTPError):
+            return self.answer(instance)
+
+
+def demur(model):
+    port = free_port()
+    return Contender(DEMUR, [sys.executable, "-m", "demur", "serve", model, "--port", port], port)
+
+
+def on_uvicorn(name, module, env=None):
+    port = free_port()
+    options = ["--port", port, "--no-access-log"]
+    if name == BARE_UVICORN:
+        options += ["--lifespan", "off", "--no-proxy-headers", "--no-server-header"]
+    return Contender(
+        name, [sys.executable, "-m", "uvicorn", f"{PEERS}.{module}:app", *options], port, env or {}
+    )
+
+
+def mosec(environments, batch):
+    port = free_port()
+    options = ["--address", "127.0.0.1", "--port", port, "--log-level", "error"]
+    command = [_environment(environments, "mosec") / "python", "-m", f"{PEERS}.with_mosec", *options]
+    return Contender(_batched("mosec", batch), command, port, {"BATCH": str(batch)})
+
+
+def mlserver(environments, batch, folder):
+    port = free_port()
+    ports = {"http_port": port, "grpc_port": free_port(), "metrics_port": free_port()}
+    batching = {"max_batch_size": batch, "max_batch_time": 0.001} if batch > 1 else {}
+    files = {
+        # On one core, its pool of workers would only add a hop.
+        "settings.json": {"host": "127.0.0.1", "parallel_workers": 0, "debug": False, **ports},
+        "model-settings.json": {"name": "m", "implementation": f"{PEERS}.with_mlserver.Runtime", **batching},
+    }
+    (home := folder / f"mlserver-{batch}").mkdir()
+    for name, settings in files.items():
+        (home / name).write_text(json.dumps(settings))
+    command = [_environment(environments, "mlserver") / "mlserver", "start", home]
+    return Contender(_batched("MLServer", batch), command, port, takes_tensors=True)
+
+
+def _batched(name, batch):
+    return f"{name}, batches of {batch}" if batch > 1 else f"{name}, unbatched"
+
+
+def _environment(environments, peer):
+    """The folder of programs of the peer's own virtual environment, which is made on first use."""
+    home = environments / peer
+    if not (home / "installed").exists():
+        subprocess.run([sys.executable, "-m", "venv", home], check=True)
+        requirements = HERE / "peers" / f"requirements-{peer}.txt"
+        subprocess.run(
+            [home / "bin" / "pip", "install", "-q", "-r", requirements], check=True, stdout=sys.stderr
+        )
+        (home / "installed").touch()
+    return home / "bin"

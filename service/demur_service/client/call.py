@@ -1,0 +1,102 @@
+"""One call and its retries, apart from how it waits."""
+
+import random
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+import httpx
+
+from demur_model.errors import SettingsError
+from demur_model.prediction import Predictions
+from demur_service.client import errors
+from demur_service.client.encoding import encode_instances
+
+_ERRORS: dict[int, type[errors.ServiceError]] = {
+    **dict.fromkeys((400, 413, 422), errors.InvalidRequestError),
+    **dict.fromkeys((401, 403), errors.AuthenticationError),
+    **dict.fromkeys((429, 503), errors.OverloadedError),
+    502: errors.ServiceUnreachableError,
+    504: errors.ServiceTimeoutError,
+}
+_FIRST_PAUSE = 0.2
+
+
+def connection_options(url: str, api_key: str | None, timeout: float, retries: int) -> dict[str, Any]:
+    if not _is_web_address(url):
+        raise SettingsError("The URL must be like http://localhost:8000.")
+    if not timeout > 0 or retries < 0:
+        raise SettingsError("The timeout must be above 0, and retries at least 0.")
+    headers = {"Content-Type": "application/json"}
+    if api_key and (key := api_key.strip()):
+        if not (key.isascii() and key.isprintable()):  # httpx's own error would quote the key
+            raise SettingsError("An API key must be printable ASCII.")
+        headers["Authorization"] = f"Bearer {key}"
+    return {"base_url": url, "headers": headers, "timeout": timeout}
+
+
+class Call:
+    """A prediction changes nothing, so it is safe to send again."""
+
+    def __init__(
+        self,
+        http: httpx.Client | httpx.AsyncClient,
+        instances: Sequence[Mapping[str, Any]],
+        timeout: float,
+        retries: int,
+    ) -> None:
+        self.request = http.build_request("POST", "predict", content=encode_instances(instances))
+        self._timeout, self._retries, self._retried = timeout, retries, 0
+
+    def predictions(self, outcome: httpx.Response | httpx.RequestError) -> Predictions | None:
+        if isinstance(outcome, httpx.Response) and outcome.status_code == 200:
+            with suppress(ValueError):
+                return Predictions.model_validate_json(outcome.content)
+        return None
+
+    def pause_or_raise(self, outcome: httpx.Response | httpx.RequestError) -> float:
+        """The seconds to wait before the next attempt, if a failure deserves one."""
+        error = self._error(outcome)
+        asked = _retry_after(outcome) if isinstance(outcome, httpx.Response) else 0
+        may_pass = isinstance(error, errors.OverloadedError | errors.ServiceUnreachableError)
+        if not may_pass or self._retried >= self._retries or asked > self._timeout:
+            raise error from outcome if isinstance(outcome, Exception) else None
+        backoff = min(_FIRST_PAUSE * 2.0 ** min(self._retried, 10), self._timeout)
+        self._retried += 1
+        # Callers that were refused together mustn't return together.
+        return asked + backoff * random.uniform(0.5, 1)
+
+    def _error(self, outcome: httpx.Response | httpx.RequestError) -> errors.ServiceError:
+        place = self.request.url.netloc.decode()
+        if isinstance(outcome, httpx.TimeoutException) and not isinstance(outcome, httpx.ConnectTimeout):
+            return errors.ServiceTimeoutError(f"{place} gave no answer within {self._timeout:g} s.")
+        if isinstance(outcome, Exception):
+            return errors.ServiceUnreachableError(f"{place} can't be reached: {str(outcome) or 'timed out'}")
+        status = outcome.status_code
+        try:
+            cause = str(outcome.json()["detail"])
+        except (ValueError, KeyError, TypeError):
+            cause = "the answer isn't a Demur service's"
+        kind = _ERRORS.get(status, errors.ServiceError)
+        return kind(f"{cause} (status {status} from {place})", status, outcome.headers.get("x-request-id"))
+
+
+def _retry_after(response: httpx.Response) -> float:
+    """The header is a number of seconds or a date."""
+    text = response.headers.get("retry-after", "")
+    if text.isdecimal():
+        return float(text)
+    try:
+        return max(0, parsedate_to_datetime(text).timestamp() - time.time())
+    except ValueError:
+        return 0
+
+
+def _is_web_address(url: str) -> bool:
+    try:
+        parsed = httpx.URL(url)
+    except httpx.InvalidURL:
+        return False
+    return parsed.scheme in ("http", "https") and bool(parsed.host)
