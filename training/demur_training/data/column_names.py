@@ -15,7 +15,13 @@ def tidy(name: object) -> str:
 
 
 def tidy_header(names: Iterable[object]) -> tuple[str, ...]:
-    return tuple(tidy(name) or f"Unnamed: {index}" for index, name in enumerate(names))
+    """A column without a name gets the one that pandas would give it."""
+    given = [tidy(name) for name in names]
+    taken = set(given)
+    return tuple(
+        name or f"Unnamed: {index}" + ".1" * (f"Unnamed: {index}" in taken)
+        for index, name in enumerate(given)
+    )
 
 
 def is_unnamed(name: str) -> bool:

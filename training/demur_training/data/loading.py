@@ -14,8 +14,7 @@ from demur_training.data.cautions import cautions
 from demur_training.data.column_names import listed, quoted, tidy
 from demur_training.data.dataset import Dataset
 from demur_training.data.folder import read_folder
-from demur_training.data.formats import Data as Data
-from demur_training.data.formats import open_table
+from demur_training.data.formats import Data as Data, open_table
 from demur_training.data.formats.frames import PolarsTable
 from demur_training.data.known_columns import KnownColumns, ReadView
 from demur_training.data.labels import Labelled, read_groups, read_labels

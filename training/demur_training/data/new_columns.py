@@ -59,8 +59,10 @@ class NewColumns:
     def finish(self) -> list[ReadView]:
         described = dict(self._describe_numbers())
         place = {name: index for index, name in enumerate(self.columns)}
-        if worded := [name for name in self.columns if name in self._first_fault or name in self._declared]:
-            chunk = self._labelled.whole(self._table, worded)
+        if worded := dict.fromkeys(
+            name for name in self.columns if name in self._first_fault or name in self._declared
+        ):
+            chunk = self._labelled.whole(self._table, list(worded))
             ends = np.cumsum([len(part) for part in self._parts])[:-1]
             for name in worded:
                 if words := self._read_words(chunk, name):
@@ -73,10 +75,7 @@ class NewColumns:
             cells = np.concatenate([part[:, place[name]] for part in self._parts])
             if _is_index(cells, name):
                 self._left_out[name] = "is a saved index"
-        empty = [
-            name for name, column in described.items() if column.kind == "number" and column.mean is None
-        ]
-        if empty:
+        if empty := [name for name in self.columns if described[name].mean is None and name not in worded]:
             self._reporter.warn(f"Empty in every row, so nothing is learned from: {listed(empty)}.")
         for name, reason in self._left_out.items():
             self._reporter.warn(f"The column {quoted(name)} {reason}, and is left out.")

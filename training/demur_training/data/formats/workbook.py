@@ -19,7 +19,7 @@ from demur_training.data.formats.sheet_survey import survey_sheets
 from demur_training.data.table import Chunk, Table, chunk_rows
 
 _UNREADABLE = (
-    *(zipfile.BadZipFile, zlib.error, ParseError, KeyError, EOFError, OSError, RuntimeError),
+    *(zipfile.BadZipFile, zlib.error, ParseError, LookupError, EOFError, OSError, RuntimeError),
     *(fastexcel.FastExcelError, pl.exceptions.PanicException),
 )
 
