@@ -1,23 +1,86 @@
 """Demur: a classifier that knows when not to answer.
 
-Only the names here are public. Each is imported when it is first used, so that a client doesn't load a runtime.
+Only the names here are public. Each is imported on first use, so that a client doesn't load a runtime.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from demur.assessing import calibrate as calibrate, evaluate as evaluate
+    from demur.loading import load as load
     from demur.training import train as train
+    from demur_model.errors import (
+        CertificationError as CertificationError,
+        DataError as DataError,
+        DemurError as DemurError,
+        DeviceError as DeviceError,
+        InstanceError as InstanceError,
+        MissingExtraError as MissingExtraError,
+        ModelFileError as ModelFileError,
+        SettingsError as SettingsError,
+        TrainingError as TrainingError,
+    )
+    from demur_model.manifest import Guarantee as Guarantee, Manifest as Manifest
+    from demur_model.prediction import (
+        Prediction as Prediction,
+        Predictions as Predictions,
+        SourceOpinion as SourceOpinion,
+    )
     from demur_model.runtime import Model as Model
+    from demur_service.client import AsyncClient as AsyncClient, Client as Client
+    from demur_service.client.errors import (
+        AuthenticationError as AuthenticationError,
+        InvalidRequestError as InvalidRequestError,
+        OverloadedError as OverloadedError,
+        ServiceError as ServiceError,
+        ServiceTimeoutError as ServiceTimeoutError,
+        ServiceUnreachableError as ServiceUnreachableError,
+    )
+    from demur_training.assess.calibration import Calibration as Calibration
+    from demur_training.assess.evaluation import Evaluation as Evaluation
+    from demur_training.summary import Training as Training
 
-_MODULES = {
+_NAMES = {
+    "demur.assessing": ["calibrate", "evaluate"],
+    "demur.loading": ["load"],
     "demur.training": ["train"],
+    "demur_model.errors": [
+        "CertificationError",
+        "DataError",
+        "DemurError",
+        "DeviceError",
+        "InstanceError",
+        "MissingExtraError",
+        "ModelFileError",
+        "SettingsError",
+        "TrainingError",
+    ],
+    "demur_model.manifest": ["Guarantee", "Manifest"],
+    "demur_model.prediction": ["Prediction", "Predictions", "SourceOpinion"],
     "demur_model.runtime": ["Model"],
+    "demur_service.client": ["AsyncClient", "Client"],
+    "demur_service.client.errors": [
+        "AuthenticationError",
+        "InvalidRequestError",
+        "OverloadedError",
+        "ServiceError",
+        "ServiceTimeoutError",
+        "ServiceUnreachableError",
+    ],
+    "demur_training.assess.calibration": ["Calibration"],
+    "demur_training.assess.evaluation": ["Evaluation"],
+    "demur_training.summary": ["Training"],
 }
-_HOME = {name: module for module, names in _MODULES.items() for name in names}
+_HOME = {name: module for module, names in _NAMES.items() for name in names}
 
+if not TYPE_CHECKING:
+    __all__ = sorted(_HOME)
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOME:
-        raise AttributeError(f"module 'demur' has no attribute {name!r}")
-    return getattr(import_module(_HOME[name]), name)
+    def __getattr__(name: str) -> Any:
+        if name not in _HOME:
+            raise AttributeError(f"module 'demur' has no attribute {name!r}")
+        return getattr(import_module(_HOME[name]), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -23,11 +23,12 @@ def choose_examples(model: demur.Model, instances: list[dict[str, Any]]) -> list
     answers = model.predict(instances).predictions
     ranked = sorted(range(len(instances)), key=lambda row: answers[row].vacuity)
     clear = instances[ranked[len(ranked) // 4]]
-    torn = next(instances[row] for row in reversed(ranked) if min(s.trust for s in answers[row].sources.values()) > 0.9)
+    trusted = (row for row in ranked[::-1] if all(s.trust == 1 for s in answers[row].sources.values()))
+    torn = next(row for row in trusted if answers[row].abstain and max(answers[row].probability) < 0.7)
     noise = np.random.default_rng(0).integers(0, 100, (len(QUARTERS), 16)).tolist()
     examples = {
         "A clear digit": clear,
-        "An ambiguous digit": torn if model.predict([torn]).predictions[0].abstain else {},
+        "An ambiguous digit": instances[torn],
         "One quarter is broken": clear | {"top_right": noise[0]},
         "The lower half is missing": clear | {"bottom_left": None, "bottom_right": None},
         "Noise everywhere": dict(zip(QUARTERS, noise, strict=True)),

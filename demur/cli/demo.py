@@ -19,22 +19,17 @@ def demo(
     from demur_service.server import serve
     from demur_service.settings import Settings
 
-    settings = Settings.from_options(model=MODEL, examples=EXAMPLES, host=host, port=port)
-    url = _url(settings.host, settings.port)
+    serve(Settings.from_options(model=MODEL, examples=EXAMPLES, host=host, port=port), on_ready=_welcome)
+
+
+def _welcome(url: str) -> None:
     answered, abstained, *_ = json.loads(EXAMPLES.read_bytes())
     print(
-        f"The playground is at {url}/. In another terminal, try these.\n\n"
+        f"\nThe playground is at {url}/. In another terminal, try these.\n\n"
         f"{answered['title']} is answered:\n{_curl(url, answered['instance'])}\n\n"
         f"{abstained['title']} makes the model abstain:\n{_curl(url, abstained['instance'])}\n",
         flush=True,
     )
-    serve(settings)
-
-
-def _url(host: str, port: int) -> str:
-    if host in ("0.0.0.0", "::"):
-        host = "localhost"
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 def _curl(url: str, instance: dict[str, Any]) -> str:

@@ -88,6 +88,7 @@ def _held_out(figures: HeldOut | None) -> list[str]:
     error = figures.error_among_answered
     return [
         f"On {wording.counted(figures.rows, 'held-out row')} ({figures.method}): "
-        f"accuracy {wording.percent(figures.accuracy)}, answered {wording.percent(1 - figures.abstention_rate)}"
+        f"accuracy {wording.percent(figures.accuracy)}, "
+        f"answered {wording.percent(1 - figures.abstention_rate)}"
         + ("." if error is None else f", error among the answered {wording.percent(error)}.")
     ]

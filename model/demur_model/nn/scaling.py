@@ -11,6 +11,7 @@ from demur_model.nn.features import Features, Layout
 LARGEST = 2.0**24
 _SMALLEST_SPREAD = 1e-30
 _COLUMNS_AT_ONCE = 64
+_EXTREME_SHARE = 0.005
 
 
 class Scaled(NamedTuple):
@@ -35,6 +36,8 @@ class Scaler(nn.Module):
         for columns in torch.arange(len(view_of), device=view_of.device).split(_COLUMNS_AT_ONCE):
             values = features.values[:, columns].double()
             values[features.trust[:, view_of[columns]] == 0] = torch.nan
+            if by == "deviation":
+                values = _without_extremes(values)
             centre = values.nanmean(0).nan_to_num()
             offsets = values - centre
             if by == "range":
@@ -54,3 +57,11 @@ class Scaler(nn.Module):
         votes = observed.float() - (size > LARGEST).float() * len(self.layout.indicators)
         usable = votes @ self.membership > 0  # [N, V]
         return Scaled(torch.where(observed, scaled, 0), observed, features.trust * usable)
+
+
+def _without_extremes(values: Tensor) -> Tensor:
+    """Clip each column's ends, or one glitch would set its scale. A column of rare events stays whole."""
+    ordered, count = values.sort(0).values, (~values.isnan()).sum(0, keepdim=True)
+    cut = (count * _EXTREME_SHARE).ceil().long() * (count > 2)
+    low, high = ordered.gather(0, cut), ordered.gather(0, (count - 1 - cut).clamp(min=0))
+    return torch.where(low < high, values.clamp(low, high), values)

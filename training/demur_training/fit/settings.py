@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import ConfigDict, Field, ValidationError, field_validator
 
 from demur_model.errors import SettingsError
 from demur_model.nn.fusion import RULES
+from demur_training.fit.encoder_settings import EncoderSettings
 
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 Width = Annotated[int, Field(ge=0, le=16_384)]
@@ -18,7 +19,7 @@ Chance = Annotated[float, Field(ge=0, lt=1)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 
 
-class Settings(BaseModel):
+class Settings(EncoderSettings):
     """Each recipe subclasses this with its own defaults and additions."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)

@@ -6,12 +6,14 @@ from typing import Any
 from demur_model.errors import SettingsError
 from demur_training.fit.job import Recipe
 from demur_training.fit.recipes.mp_enn import MpEnnRecipe
+from demur_training.fit.recipes.robust import RobustRecipe
 from demur_training.fit.recipes.tmc import EdlRecipe, EtmcRecipe, TmcRecipe
 from demur_training.fit.settings import parse_settings
 
-DEFAULT_RECIPE = "etmc"
+DEFAULT_RECIPE = "robust"
 
 RECIPES: dict[str, type[Recipe[Any]]] = {
+    "robust": RobustRecipe,
     "tmc": TmcRecipe,
     "etmc": EtmcRecipe,
     "edl": EdlRecipe,

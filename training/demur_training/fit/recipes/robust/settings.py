@@ -1,0 +1,30 @@
+"""The settings of `robust`."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from demur_training.fit.settings import Chance, Count, Positive, Settings, Share, Weight, Width
+
+
+class RobustSettings(Settings):
+    fusion: Literal["dempster"] = "dempster"
+    epochs: Count = 25
+    least_steps: Count = 300
+    batch_size: Count = 128
+    learning_rate: Positive = 0.01
+    weight_decay: Weight = 0.3
+    hidden: Width = 128
+    joint_hidden: Width = 256
+    dropout: Chance = 0.2
+    noise: Weight = 0.35
+    view_dropout: Chance = 0.1
+    view_swap: Chance = 0.15
+    whitening_ridge: Positive = 0.2
+    distance_ridge: Positive = 0.05
+    rank: int = Field(64, ge=1, le=1024)
+    folds: int = Field(4, ge=2, le=20)
+    held_out_rows: Count = 800
+    gate_quantile: Share = 0.95
+    familiarity_quantile: Share = 0.9
+    caution: Weight = 1.75
