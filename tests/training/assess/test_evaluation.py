@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.stats import betabinom
 
 from demur_model.runtime import Model
 from demur_training.assess.evaluation import evaluate
@@ -109,3 +110,12 @@ def test_class_names_stay_text_in_a_terminal_and_a_notebook(certify):
         assert "\x1b" not in repr(result)
         assert "&lt;b&gt;bold" in result._repr_html_()
         assert "<b>" not in result._repr_html_()
+
+
+def test_sets_are_broken_from_the_beta_binomial_quantile(certify):
+    content = certify(sure_votes(99), set_coverage=0.9).content
+    fewest = int(betabinom.ppf(0.05, 1000, 90, 10))
+    checks = [
+        evaluated(sure_votes(held, 1000 - held), content).guarantees[0] for held in (fewest, fewest - 1)
+    ]
+    assert [check.status for check in checks] == ["within_chance", "broken"]

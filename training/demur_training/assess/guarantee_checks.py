@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from scipy.stats import betabinom, binom
+import numpy as np
+from scipy.special import bdtrc, betaln
 
 from demur_model.manifest import Guarantee
 from demur_training.assess import conformal, wording
@@ -51,11 +52,20 @@ def check(guarantee: Guarantee, outcomes: Outcomes) -> GuaranteeCheck:
         rows, count = int(outcomes.answered.sum()), int((outcomes.answered & ~outcomes.correct).sum())
         if not rows:
             return GuaranteeCheck(guarantee.kind, bound, guarantee.confidence, 0, None, "untested")
-        met, chance = count / rows <= bound, binom.sf(count - 1, rows, bound)
+        met, chance = count / rows <= bound, bdtrc(count - 1, rows, bound)
     else:
         rows, count = len(outcomes), int(outcomes.covered.sum())
-        # One calibration's true coverage is itself a Beta draw around the bound.
-        rank = conformal.rows_to_cover(guarantee.rows, bound)
-        met, chance = count / rows >= bound, betabinom.cdf(count, rows, rank, guarantee.rows + 1 - rank)
+        met, chance = count / rows >= bound, _chance_of_covering_at_most(count, rows, guarantee)
     status: Status = "met" if met else "broken" if chance < SIGNIFICANCE else "within_chance"
     return GuaranteeCheck(guarantee.kind, bound, guarantee.confidence, rows, count / rows, status)
+
+
+def _chance_of_covering_at_most(count: int, rows: int, guarantee: Guarantee) -> float:
+    """Beta-binomial, since one calibration's true coverage is itself a Beta draw around the bound."""
+    inside = conformal.rows_to_cover(guarantee.rows, guarantee.bound)
+    outside = guarantee.rows + 1 - inside
+    hits = np.arange(count + 1)
+    orders = -np.log(rows + 1) - betaln(hits + 1, rows - hits + 1)
+    return float(
+        np.exp(orders + betaln(hits + inside, rows - hits + outside) - betaln(inside, outside)).sum()
+    )
