@@ -13,8 +13,8 @@ from polars.io.plugins import register_io_source
 from demur_model.manifest import Manifest
 from demur_training.predict.batches import Batch
 
-_ROWS_A_GROUP = 8192
-_CELLS_A_GROUP = 1_000_000
+_ROWS_A_GROUP = 2048
+_CELLS_A_GROUP = 250_000
 # A spreadsheet runs a cell that starts with one of these, unless the cell is a number.
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _NUMBER = r"^\s*[+-]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][+-]?[0-9]+)?\s*$"
@@ -80,7 +80,7 @@ class Output:
 
         classes = {"demur.classes": orjson.dumps(self._manifest.classes).decode()}
         rows = register_io_source(source, schema=first.schema)
-        rows.sink_parquet(file, row_group_size=max(1, first.height), metadata=classes)
+        rows.sink_parquet(file, row_group_size=4 * max(1, first.height), metadata=classes)
         if failures:
             raise failures[0]
 
