@@ -1,6 +1,6 @@
 """Doubt about strange input. Strangeness [N, V, K] is the logarithm of a view's distance to a class.
 
-The layers are fitted on held-out rows: training rows look more familiar than any new row will.
+The limits are fitted on held-out rows: training rows look more familiar than any new row will.
 """
 
 import torch
@@ -20,10 +20,15 @@ def fall(position: Tensor) -> Tensor:
     return (1 - third * third) ** 8
 
 
-def quorum(trust: Tensor, present: Tensor) -> Tensor:
-    """[N, 1]. When most views are broken, the others have probably passed their gates by chance."""
-    trusted = trust.sum(1, keepdim=True) / present.sum(1, keepdim=True).clamp(min=1e-6)
-    return fall((0.5 - trusted) * 8)
+class Quorum(nn.Module):
+    """When most views are broken, the others have probably passed their gates by chance."""
+
+    least_share = 0.5
+
+    def forward(self, trust: Tensor, present: Tensor) -> Tensor:
+        """[N, V] to [N, 1]."""
+        trusted = trust.sum(1, keepdim=True) / present.sum(1, keepdim=True).clamp(min=1e-6)
+        return fall((self.least_share - trusted) * 8)
 
 
 class Gate(nn.Module):
@@ -31,7 +36,7 @@ class Gate(nn.Module):
 
     def __init__(self, views: int) -> None:
         super().__init__()
-        self.start = nn.Buffer(torch.full((views,), 1e3))
+        self.start = nn.Buffer(torch.full((views,), -1e3))  # shut for a view that no row has
         self.width = nn.Buffer(torch.ones(views))
 
     def forward(self, strangeness: Tensor) -> Tensor:
@@ -73,7 +78,7 @@ class Familiarity(nn.Module):
         misfit, weight = _misfit(strangeness, shares), trust / trust.sum(0).clamp(min=1e-6)
         self.centre.copy_((misfit * weight).sum(0))
         offsets = (misfit - self.centre) * weight.sqrt()
-        self.gain.copy_(offsets.norm(dim=0).clamp(min=_LEAST_DEVIATION).reciprocal())
+        self.gain.copy_(trust.any(0) / offsets.norm(dim=0).clamp(min=_LEAST_DEVIATION))
         scaled = offsets * self.gain
         self.correlation.copy_((scaled.T @ scaled).clamp(min=0))
         scores = self.score(strangeness, trust, shares)

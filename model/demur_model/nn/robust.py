@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from demur_model.nn.classifier import Classifier, Judgement, view_sources
-from demur_model.nn.doubt import Familiarity, Gate, quorum
+from demur_model.nn.doubt import Familiarity, Gate, Quorum
 from demur_model.nn.features import Layout
 from demur_model.nn.fusion import Dempster
 from demur_model.nn.gaussians import Gaussians
@@ -61,7 +61,7 @@ class Robust(Classifier):
         super().__init__(layout, view_sources(layout, joint=len(heads) > views), Dempster(), prior_weight=1)
         self.heads, self.caution = heads, caution
         self.gaussians = Gaussians(layout, len(prior), rank)
-        self.gate, self.familiarity = Gate(views), Familiarity(views)
+        self.gate, self.familiarity, self.quorum = Gate(views), Familiarity(views), Quorum()
         self.weights = Weights(len(heads), prior)
 
     def judge(self, scaled: Scaled) -> Judgement:
@@ -70,7 +70,7 @@ class Robust(Classifier):
         judgement = self.combine(readings)
         shares = self.weights.logits(judgement.fused).softmax(1)  # [N, K]
         familiar = self.familiarity(readings.strangeness, readings.trust, shares)  # [N, 1]
-        credit = (familiar * quorum(readings.trust, readings.present)).clamp(min=_LEAST_CREDIT)
+        credit = (familiar * self.quorum(readings.trust, readings.present)).clamp(min=_LEAST_CREDIT)
         reliability = shares.amax(1, keepdim=True) ** self.caution * (1 - judgement.fused.vacuity) * credit
         return judgement._replace(fused=Opinion(reliability * shares, 1 - reliability), base_rate=shares)
 

@@ -6,6 +6,7 @@ from torch import Tensor
 from demur_model.nn.robust import Robust, soften
 from demur_training.data.splits import folds
 from demur_training.fit.job import Fitted, Job, Recipe, Trial
+from demur_training.fit.loop import CHUNK
 from demur_training.fit.recipes.robust.held_out_readings import HeldOutReadings
 from demur_training.fit.recipes.robust.networks import Examples, build_networks, train_networks
 from demur_training.fit.recipes.robust.settings import RobustSettings
@@ -55,6 +56,9 @@ class RobustRecipe(Recipe[RobustSettings]):
         classifier = Robust(job.layout, heads, prior, settings.rank, settings.caution).to(job.device)
         examples = _examples(classifier, job, rows)
         classifier.gaussians.fit(*examples, settings.distance_ridge)
+        # Held-out rows set the gate again, unless none of them has the view.
+        values, present = (each[:: -(-len(rows) // CHUNK)] for each in (examples.values, examples.present))
+        classifier.gate.fit(classifier.gaussians(values, values.isfinite()), present, quantile=1)
         train_networks(heads, job.layout, examples, prior.log(), settings)
         return classifier.eval()
 

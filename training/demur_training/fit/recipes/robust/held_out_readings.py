@@ -14,20 +14,21 @@ _MOST_ROWS = 4000
 
 class HeldOutReadings:
     def __init__(self, job: Job, classifiers: list[Robust], splits: list[tuple[Tensor, Tensor]]) -> None:
-        self.job = job
-        self.folds = []
+        self.folds, labels = [], []
         for classifier, (kept, held) in zip(classifiers, splits, strict=True):
-            # A class that a fold never saw says nothing about the final networks, which see them all.
+            # A class or a view that a fold never saw says nothing about the final networks, which see all.
             known = held[torch.isin(job.labels[held], job.labels[kept])]
             rows = known if len(known) else held
-            self.folds.append((classifier, rows[torch.randperm(len(rows))[: _MOST_ROWS // len(splits)]]))
-        self.labels = job.labels[torch.cat([rows for _, rows in self.folds])]
+            rows = rows[torch.randperm(len(rows))[: _MOST_ROWS // len(splits)]]
+            values, trust = job.features.take(rows)
+            self.folds.append((classifier, Features(values, trust * job.features.trust[kept].any(0))))
+            labels.append(job.labels[rows])
+        self.labels = torch.cat(labels)
 
     @torch.no_grad()
     def read(self, *, troubled: bool = False) -> Readings:
         parts = []
-        for classifier, rows in self.folds:
-            features = self.job.features.take(rows)
+        for classifier, features in self.folds:
             if troubled:
                 features = _trouble(features, classifier.scaler.membership.argmax(1))
             parts.append(classifier.read(classifier.scaler(features)))

@@ -1,18 +1,15 @@
 """The settings of `robust`."""
 
-from typing import Literal
-
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from demur_training.fit.settings import Chance, Count, Positive, Settings, Share, Weight, Width
 
 
 class RobustSettings(Settings):
-    fusion: Literal["dempster"] = "dempster"
-    epochs: Count = 25
+    epochs: Count = 40
     least_steps: Count = 300
     batch_size: Count = 128
-    learning_rate: Positive = 0.01
+    learning_rate: Positive = 0.02
     weight_decay: Weight = 0.3
     hidden: Width = 128
     joint_hidden: Width = 256
@@ -24,7 +21,14 @@ class RobustSettings(Settings):
     distance_ridge: Positive = 0.05
     rank: int = Field(64, ge=1, le=1024)
     folds: int = Field(4, ge=2, le=20)
-    held_out_rows: Count = 800
+    held_out_rows: Count = 750
     gate_quantile: Share = 0.95
     familiarity_quantile: Share = 0.9
     caution: Weight = 1.75
+
+    @field_validator("fusion")
+    @classmethod
+    def _only_dempster(cls, name: str) -> str:
+        if name != "dempster":
+            raise ValueError("robust always uses Dempster's rule; only the papers' recipes can swap theirs")
+        return name

@@ -1,0 +1,23 @@
+import subprocess
+import sys
+from importlib.resources import files
+
+import demur
+
+PUBLIC = """
+    AsyncClient AuthenticationError Calibration CertificationError Client DataError DemurError DeviceError
+    Evaluation Guarantee InstanceError InvalidRequestError Manifest MissingExtraError Model ModelFileError
+    OverloadedError Prediction Predictions ServiceError ServiceTimeoutError ServiceUnreachableError
+    SettingsError SourceOpinion Training TrainingError calibrate evaluate load train
+"""
+
+
+def test_the_public_names():
+    assert demur.__all__ == PUBLIC.split()
+    assert [getattr(demur, name).__name__ for name in demur.__all__] == demur.__all__
+    assert files("demur").joinpath("py.typed").is_file()
+
+
+def test_no_public_name_imports_torch():
+    script = "import sys; from demur import *; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
