@@ -21,7 +21,7 @@ Columns = str | Sequence[str]
 def train(
     data: Any,
     *,
-    label: str,
+    label: str | None = None,
     output: str | os.PathLike[str],
     views: Mapping[str, Columns] | None = None,
     views_by_prefix: bool = False,
@@ -29,6 +29,7 @@ def train(
     texts: Mapping[str, Columns] | None = None,
     encoders: Mapping[str, Any] | None = None,
     drop: Columns = (),
+    categories: Columns = (),
     group: str | None = None,
     time: str | None = None,
     recipe: str | None = None,
@@ -49,9 +50,12 @@ def train(
     `recipe`, `fusion` and `seed` take precedence over it.
     """
     require("train", "Training", "torch", "onnxscript")
-    if not images and isinstance(data, str | os.PathLike) and Path(data).is_dir():
-        images = {"image": "image"}
     images, texts, encoders = dict(images or {}), dict(texts or {}), dict(encoders or {})
+    if isinstance(data, str | os.PathLike) and Path(data).is_dir():
+        # A folder has no columns to name, and its one view takes the name that its encoder is given for.
+        label, images = label or "label", images or {next(iter(encoders), "image"): "image"}
+    if label is None:
+        raise SettingsError("Name the column that holds the class, with --label (in Python, label=).")
     if any(isinstance(encoders.get(view, "the default"), str | os.PathLike) for view in (*images, *texts)):
         require("encoders", "A pretrained encoder", "transformers")
     from demur_training.fit.recipes import choose_recipe
@@ -71,6 +75,7 @@ def train(
         views={name: _names(columns) for name, columns in (views or {}).items()},
         views_by_prefix=views_by_prefix,
         drop=_names(drop),
+        categories=_names(categories),
         group=group,
         time=time,
         images=images,

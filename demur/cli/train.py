@@ -17,10 +17,12 @@ def train(
             help="A table, an .npz or .mat file, or a folder of images with a subfolder a class.",
         ),
     ],
-    label: Annotated[str, typer.Option(metavar="COL", help="The column that holds the class.")],
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="MODEL.onnx", help="Where to write the model.")
     ],
+    label: Annotated[
+        str | None, typer.Option(metavar="COL", help="The column that holds the class. A folder needs none.")
+    ] = None,
     view: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME=COLS", help="A view and its columns or globs, with commas. Repeatable."),
@@ -42,6 +44,10 @@ def train(
     ] = None,
     drop: Annotated[
         list[str] | None, typer.Option(metavar="COLS", help="Columns or globs to leave out.")
+    ] = None,
+    categories: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLS", help="Columns of codes: categories, although they look like numbers."),
     ] = None,
     group: Annotated[
         str | None, typer.Option(metavar="COL", help="Keep rows with one value on one side of every split.")
@@ -76,6 +82,7 @@ def train(
             texts=_by_name(text, "--text NAME=COL[,COL]"),
             encoders=_by_name(encoder, "--encoder NAME=MODEL"),
             drop=",".join(drop or []),
+            categories=",".join(categories or []),
             group=group,
             time=time,
             recipe=recipe,

@@ -47,21 +47,19 @@ def fit_model(
     """Train, export and verify. The caller's random state is left as it was."""
     with torch.random.fork_rng():
         torch.manual_seed(recipe.settings.seed)
-        encoders, job = prepare(
-            dataset, reporter, networks, camera_check=getattr(recipe.settings, "camera_check", True)
-        )
+        encoders, job = prepare(dataset, reporter, networks, camera_check=recipe.settings.camera_check)
         reporter.note(f"Fitting {recipe.name} to {len(dataset):,} rows on {job.device.type.upper()}.")
-        job, fitted = (
-            fine_tune(encoders, job, recipe)
-            if getattr(recipe.settings, "fine_tune", False)
-            else (job, recipe.fit(job))
-        )
+        if recipe.settings.fine_tune:
+            job, fitted = fine_tune(encoders, job, recipe)
+        else:
+            fitted = recipe.fit(job)
     sources = fitted.classifier.sources
     if recipe.settings.fusion == "yager" and len(sources) > _MOST_YAGER_SOURCES:
         reporter.warn(
             f"Yager's rule suits two or three sources, and this model has {len(sources)}: the last ones "
             "count for more than the first. Consider --fusion dempster."
         )
+    unused_settings = set() if networks else set(EncoderSettings.model_fields)
     manifest = Manifest(
         demur_version=version("demur"),
         recipe=recipe.name,
@@ -72,8 +70,7 @@ def fit_model(
         label=dataset.label_column,
         group=dataset.group_column,
         time=dataset.time_column,
-        settings=recipe.settings.model_dump(exclude=None if networks else set(EncoderSettings.model_fields))
-        | fitted.chosen,
+        settings=recipe.settings.model_dump(exclude=unused_settings) | fitted.chosen,
         training_data=training_data,
         held_out=held_out_figures(job, fitted),
     )

@@ -11,7 +11,6 @@ from demur_training.assess.calibration import Targets, calibrate
 from demur_training.data.dataset import Dataset
 from demur_training.data.digest import describe
 from demur_training.data.splits import hold_out
-from demur_training.fit.encoder_settings import EncoderSettings
 from demur_training.fit.job import Recipe
 from demur_training.fit.networks import choose_networks
 from demur_training.fit.pipeline import fit_model
@@ -30,8 +29,7 @@ def train_and_write(
     reporter: Reporter,
     encoders: Mapping[str, Any] | None = None,
 ) -> Training:
-    settings = recipe.settings if isinstance(recipe.settings, EncoderSettings) else EncoderSettings()
-    dataset, networks = choose_networks(dataset, encoders or {}, settings, reporter)
+    dataset, networks = choose_networks(dataset, encoders or {}, recipe.settings, reporter)
     training_data, calibration = describe(dataset), None
     if not targets:
         content = fit_model(dataset, recipe, training_data, reporter, networks)
