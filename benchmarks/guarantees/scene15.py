@@ -14,7 +14,7 @@ import demur
 from demur_model.errors import CertificationError
 
 CALIBRATION_ROWS = TEST_ROWS = 900
-MAX_ERROR, SET_COVERAGE = 0.1, 0.9
+MAX_ERROR, SET_COVERAGE, WANTED_SHARE = 0.1, 0.9, 0.55
 
 
 def measure(arrays: dict[str, np.ndarray], seed: int, draws: int, folder: Path) -> list[demur.Evaluation]:
@@ -54,7 +54,7 @@ def table_row(name: object, results: list[demur.Evaluation], draws: int) -> str:
     covered = np.mean([result.guarantees[1].observed for result in results])
     size = np.mean([result.mean_set_size for result in results])
     return (
-        f"| {name} | {len(results)} of {draws} | {answered.mean():.1%} ({answered.min():.1%}) "
+        f"| {name} | {(answered >= WANTED_SHARE).sum()} of {draws} | {answered.mean():.1%} ({answered.min():.1%}) "
         f"| {error.mean():.1%} ({error.max():.1%}) | {covered:.1%} | {size:.2f} |"
     )
 
@@ -66,7 +66,9 @@ def main() -> None:
     parser.add_argument("--draws", type=int, default=20)
     options = parser.parse_args()
     arrays, everything = dict(np.load(options.data / "scene15.npz")), []
-    print("| Seed | Certified | Answered (lowest) | Error among them (highest) | Set coverage | Set size |")
+    print(
+        "| Seed | Certified, and 55% answered | Answered (lowest) | Their error (highest) | Coverage | Set size |"
+    )
     print("|---|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
         for seed in range(options.seeds):
