@@ -30,7 +30,7 @@ ENV PATH=/opt/demur/bin:$PATH \
     DEMUR_PORT=8000
 EXPOSE 8000
 HEALTHCHECK --interval=10s --timeout=5s --start-period=60s --retries=3 CMD ["python", "-I", "-c", \
-    "import http.client as h, os; c = h.HTTPConnection('127.0.0.1', int(os.environ['DEMUR_PORT'])); c.request('GET', '/readyz'); raise SystemExit(c.getresponse().status != 200)"]
+    "import http.client as h, os, sys; sys.tracebacklimit = 0; c = h.HTTPConnection('127.0.0.1', int(os.environ['DEMUR_PORT'])); c.request('GET', '/readyz'); sys.exit(c.getresponse().status != 200)"]
 CMD ["serve-folder", "/models"]
 RUN python -m venv --without-pip /opt/demur
 

@@ -35,10 +35,10 @@ def read_stages():
 
 
 def copy_context(folder):
-    """What a fresh clone would send to the builder."""
+    """What .dockerignore admits, less what git ignores and a fresh clone would lack."""
     admitted = re.findall(r"^!(.+)", (ROOT / ".dockerignore").read_text(), re.MULTILINE)
-    listing = subprocess.check_output(["git", "ls-files", "-z", "--", *admitted], cwd=ROOT, text=True)
-    for name in listing.split("\0")[:-1]:
+    command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", *admitted]
+    for name in subprocess.check_output(command, cwd=ROOT, text=True).split("\0")[:-1]:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / name, folder / name)
 

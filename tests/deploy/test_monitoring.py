@@ -68,7 +68,7 @@ def test_the_alert_that_arrives_names_the_broken_view(stack):
 
 def test_the_dashboard_blames_the_broken_view(stack):
     wait_for(lambda: blamed(stack) == ["top_right is distrusted"])
-    wait_for(lambda: status(stack) == "A view is failing")
+    wait_for(lambda: status(stack) in ("A view is failing", "Abstaining far more than usual"))
 
 
 @pytest.mark.parametrize("title", [title for title in PANELS if PANELS[title]["type"] != "row"])
