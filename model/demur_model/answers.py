@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from functools import lru_cache, partial
-from itertools import compress
+from itertools import chain, compress
 from typing import Any, TypeAlias
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,7 +16,31 @@ Record: TypeAlias = dict[str, Any]
 """A plain dictionary in the shape of `Prediction`."""
 
 
-class RecordWriter:
+class SourceAnswer(msgspec.Struct, gc=False):
+    present: bool
+    label: str | None
+    vacuity: float
+    trust: float
+
+
+class Answer(msgspec.Struct, gc=False, rename={"id": "_id"}):
+    """The fields of `Prediction`, in a form that is many times quicker to make and to write as JSON."""
+
+    id: Any
+    label: str | None
+    abstain: bool
+    reasons: list[str]
+    belief: list[float]
+    plausibility: list[float]
+    interval: list[float]
+    vacuity: float
+    conflict: float
+    probability: list[float]
+    prediction_set: list[str] | None
+    sources: dict[str, SourceAnswer]
+
+
+class AnswerWriter:
     def __init__(self, manifest: Manifest) -> None:
         self._classes = manifest.classes
         self._labels = [*manifest.classes, None]  # index -1 is no label
@@ -24,64 +49,44 @@ class RecordWriter:
         reads = [[view.name in source.views for view in manifest.views] for source in manifest.sources]
         self._sources_present = lru_cache(maxsize=256)(partial(_sources_present, reads))
 
-    def write(self, outputs: Tensors, present: Sequence[bytes]) -> list[Record]:
+    def write(self, outputs: Tensors, present: Sequence[bytes]) -> list[Answer]:
         """`present` has one byte a view for each row."""
-        labels, source_belief = self._labels, outputs["source_belief"]
+        labels, source_belief = self._labels, outputs["source_belief"].reshape(-1, len(self._classes))
         # Without any belief, argmax points at the first class, whose belief is then 0.
-        source_labels, first_beliefs = source_belief.argmax(-1).tolist(), source_belief[..., 0].tolist()
-        source_vacuities, trusts = outputs["source_vacuity"].tolist(), outputs["source_trust"].tolist()
-        beliefs, plausibilities = outputs["belief"].tolist(), outputs["plausibility"].tolist()
-        vacuities, conflicts = outputs["vacuity"].tolist(), outputs["conflict"].tolist()
-        probabilities, abstains = outputs["probability"].tolist(), outputs["abstain"].tolist()
+        tops = zip(source_belief.argmax(1).tolist(), source_belief[:, 0].tolist(), strict=True)
+        sources = map(
+            SourceAnswer,
+            chain.from_iterable(map(self._sources_present, present)),
+            [labels[top] if top or first_belief else None for top, first_belief in tops],
+            outputs["source_vacuity"].ravel().tolist(),
+            outputs["source_trust"].ravel().tolist(),
+        )
         in_set = outputs["prediction_set"].tolist() if self._has_sets else None
-        records = []
-        for row, label in enumerate(outputs["label_index"].tolist()):
-            belief, plausibility, abstain = beliefs[row], plausibilities[row], abstains[row]
-            opinions = zip(
-                self._sources,
-                self._sources_present(present[row]),
-                source_labels[row],
-                first_beliefs[row],
-                source_vacuities[row],
-                trusts[row],
-                strict=True,
+        names = ("label_index", "abstain", "belief", "plausibility", "vacuity", "conflict", "probability")
+        rows = enumerate(zip(*[outputs[name].tolist() for name in names], strict=True))
+        return [
+            Answer(
+                msgspec.UNSET,
+                labels[label],
+                abstain,
+                _reasons(outputs, row) if abstain else [],
+                belief,
+                plausibility,
+                [belief[label], plausibility[label]] if label >= 0 else [0.0, 1.0],
+                vacuity,
+                conflict,
+                probability,
+                list(compress(self._classes, in_set[row])) if in_set else None,
+                dict(zip(self._sources, sources)),  # noqa: B905 - each row takes its own from `sources`
             )
-            records.append(
-                {
-                    "label": labels[label],
-                    "abstain": abstain,
-                    "reasons": _reasons(outputs, row) if abstain else [],
-                    "belief": belief,
-                    "plausibility": plausibility,
-                    "interval": [belief[label], plausibility[label]] if label >= 0 else [0.0, 1.0],
-                    "vacuity": vacuities[row],
-                    "conflict": conflicts[row],
-                    "probability": probabilities[row],
-                    "prediction_set": list(compress(self._classes, in_set[row])) if in_set else None,
-                    "sources": {
-                        name: {
-                            "present": is_present,
-                            "label": labels[best] if best or first_belief > 0 else None,
-                            "vacuity": vacuity,
-                            "trust": trust,
-                        }
-                        for name, is_present, best, first_belief, vacuity, trust in opinions
-                    },
-                }
-            )
-        return records
+            for row, (label, abstain, belief, plausibility, vacuity, conflict, probability) in rows
+        ]
 
 
-def with_ids(records: Sequence[Record], ids: Sequence[Any]) -> list[Record]:
-    pairs = zip(records, ids, strict=True)
-    return [record if given is None else {"_id": given, **record} for record, given in pairs]
-
-
-def to_records(
-    manifest: Manifest, outputs: Tensors, present: NDArray[np.bool_], ids: Sequence[Any] | None = None
-) -> list[Record]:
-    records = RecordWriter(manifest).write(outputs, [row.tobytes() for row in present])
-    return records if ids is None else with_ids(records, ids)
+def to_records(manifest: Manifest, outputs: Tensors, present: NDArray[np.bool_]) -> list[Record]:
+    answers = AnswerWriter(manifest).write(outputs, [row.tobytes() for row in present])
+    records: list[Record] = msgspec.to_builtins(answers)
+    return records
 
 
 def _sources_present(reads: list[list[bool]], views_present: bytes) -> list[bool]:

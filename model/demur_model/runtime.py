@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, get_args
 
+import msgspec
 import numpy as np
 
 from demur_model import devices, names
-from demur_model.answers import Record, RecordWriter, with_ids
+from demur_model.answers import Answer, AnswerWriter
 from demur_model.devices import Device, Session
 from demur_model.errors import DeviceError, InstanceError, ModelFileError, SettingsError
 from demur_model.instances import Packer, Tensors, example_instance
@@ -41,14 +42,14 @@ class Model:
         self.name = name
         self.version = version_of(content)
         # The CPU comes first, so that a fault of the file is never blamed on the GPU.
-        self._session = _open(content, threads, origin)
-        metadata = self._session.get_modelmeta().custom_metadata_map
+        self.session = _open(content, threads, origin)
+        metadata = self.session.get_modelmeta().custom_metadata_map
         manifest = parse_manifest(metadata.get(names.MANIFEST_KEY), origin)
         self.manifest = manifest.model_copy(
             update={"views": with_tokenizers(manifest.views, metadata, origin)}
         )
         self.packer = Packer(self.manifest.views)
-        self.writer = RecordWriter(self.manifest)
+        self.writer = AnswerWriter(self.manifest)
         self._check_graph(origin)
         self.provider = devices.CPU
         self.provider_reason = "it was asked for"
@@ -78,7 +79,7 @@ class Model:
 
     def run(self, inputs: Tensors) -> Tensors:
         """The graph's outputs for its inputs."""
-        return dict(zip(names.OUTPUTS, self._session.run(names.OUTPUTS, inputs), strict=True))
+        return dict(zip(names.OUTPUTS, self.session.run(names.OUTPUTS, inputs), strict=True))
 
     def predict(self, instances: Sequence[Mapping[str, Any]]) -> Predictions:
         """Answer for each instance: a mapping from view names to lists, NumPy arrays or cells by name.
@@ -87,25 +88,25 @@ class Model:
         """
         if not isinstance(instances, Sequence) or isinstance(instances, str):
             raise InstanceError("instances must be a list, with one mapping of views for each sample")
-        records: list[Record] = []
+        answers: list[Answer] = []
         for first in range(0, len(instances), step := self.batch_rows):
             rows = self.packer.pack(instances[first : first + step], first=first)
-            records += self.writer.write(self.run(self.packer.stack(rows)), [row[-1] for row in rows])
+            answers += self.writer.write(self.run(self.packer.stack(rows)), [row[-1] for row in rows])
+        records = msgspec.to_builtins(answers)
+        for record, instance in zip(records, instances, strict=True):
+            record["_id"] = _plain(instance.get("_id"))
+        identity = {"name": self.name, "version": self.version}
         return Predictions.model_validate(
-            {
-                "model": {"name": self.name, "version": self.version},
-                "classes": self.manifest.classes,
-                "predictions": with_ids(records, [_plain(instance.get("_id")) for instance in instances]),
-            }
+            {"model": identity, "classes": self.manifest.classes, "predictions": records}
         )
 
     def _check_graph(self, origin: str) -> None:
-        inputs = {node.name: (node.type, node.shape[1:]) for node in self._session.get_inputs()}
+        inputs = {node.name: (node.type, node.shape[1:]) for node in self.session.get_inputs()}
         described = {
             name: (f"tensor({_TENSOR_TYPES.get(dtype.name, dtype.name)})", list(shape))
             for name, shape, dtype in self.packer.inputs
         }
-        outputs = {node.name: node.shape for node in self._session.get_outputs()}
+        outputs = {node.name: node.shape for node in self.session.get_outputs()}
         unlike = [name for name in described | inputs if inputs.get(name) != described.get(name)]
         unlike += [
             name
@@ -124,7 +125,7 @@ class Model:
             session.run(names.OUTPUTS, trial)
         except Exception as error:
             raise DeviceError(f"a trial run on the GPU failed ({devices.first_line(error)})") from error
-        self._session, self.provider = session, devices.CUDA
+        self.session, self.provider = session, devices.CUDA
         self.provider_reason = "a trial run on the GPU worked"
 
 

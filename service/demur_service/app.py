@@ -1,6 +1,6 @@
 """The ASGI application: FastAPI, with the two predicting routes in front of it."""
 
-from collections.abc import Mapping
+from collections.abc import Coroutine, Mapping
 from importlib import metadata
 from time import perf_counter
 
@@ -25,18 +25,17 @@ class App:
 
     def __init__(self, service: Service) -> None:
         self._service, self._gate = service, service.gate
-        self._predict = PredictRoute(service.settings).route
+        self._predict = PredictRoute(service.settings, service.gate).route
         self._infer = infer.InferRoute(service.settings, service.gate).route
         self._api = _api(service)
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Coroutine[None, None, None]:
         path, is_post = scope["path"], scope["method"] == "POST"
         if is_post and path == PREDICT:
-            await self._gate.handle(self._predict, scope, receive, send)
-        elif is_post and infer.PATH.fullmatch(path):
-            await self._gate.handle(self._infer, scope, receive, send)
-        else:
-            await self._pass_on(scope, receive, send)
+            return self._gate.handle(self._predict, scope, receive, send)
+        if is_post and infer.PATH.fullmatch(path):
+            return self._gate.handle(self._infer, scope, receive, send)
+        return self._pass_on(scope, receive, send)
 
     async def _pass_on(self, scope: Scope, receive: Receive, send: Send) -> None:
         started, route = perf_counter(), _route_name(scope["path"])

@@ -15,6 +15,7 @@ from demur_service.metrics.service_counts import ServiceCounts
 from demur_service.refusals import (
     ClientGone,
     Invalid,
+    Malformed,
     Overloaded,
     PastDeadline,
     Refusal,
@@ -67,12 +68,14 @@ class Gate:
         if self._keys.required:
             self._keys.check(exchange.headers.get(b"authorization"))
         body = await self._read(exchange)
+        if not body and b"upgrade" in exchange.headers:  # the HTTP parser skips such a request's body
+            raise Malformed("a request with an Upgrade header can't be read; set the client to HTTP/1.1")
         exchange.has_body = True
         # A place is taken only now, so that a client that stalls in its upload holds none.
         served = self._current()
         if self.in_progress >= settings.max_queue:
             raise Overloaded("the queue is full; try again shortly")
-        if served.batcher.backlog_seconds > settings.deadline_seconds / 2:
+        if served.batcher.backlog_seconds() > settings.deadline_seconds / 2:
             raise Overloaded("the queue is too long to meet the deadline; try again shortly")
         self.in_progress += 1
         try:
@@ -92,8 +95,7 @@ class Gate:
             size, is_last = len(body) + len(chunk), not message["more_body"]
             if size > limit:
                 break
-            if size > SMALL_BYTES:
-                self.hold(exchange, size)
+            self.hold(exchange, size)
             if is_last and not body:
                 return chunk
             body += chunk
@@ -102,7 +104,9 @@ class Gate:
         raise TooLarge(f"the body is larger than the limit of {limit} bytes")
 
     def hold(self, exchange: Exchange, size: int) -> None:
-        """Count a large body against the memory for all of them. One on its own is always let in."""
+        """Count a large request against the memory for all of them. One on its own is always let in."""
+        if size <= SMALL_BYTES:
+            return
         others = self._held_bytes - exchange.held_bytes
         if others and others + size > self._settings.max_queue_bytes:
             raise Overloaded("too many large requests are in progress; try again shortly")

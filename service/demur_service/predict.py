@@ -2,15 +2,16 @@
 
 import codecs
 from collections.abc import Iterator
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Raw
 from msgspec.json import Decoder, encode
 
-from demur_model.answers import with_ids
+from demur_model.answers import Answer
 from demur_model.instances import Packer, Row
 from demur_service.exchange import JSON, Body, Exchange, Reply, Route
+from demur_service.gate import Gate
 from demur_service.json_limits import SMALL_BYTES, check_outline, refusing_bad_json
 from demur_service.metrics.service_counts import PREDICT
 from demur_service.served import Served
@@ -21,21 +22,19 @@ _PIECE_BYTES = 2**19
 # Room in one instance for an `_id`, and for a view of the wrong length to be named as such.
 _SPARE_VALUES = 2**18
 
-_Instance = TypeVar("_Instance")
 _Plain = dict[str, tuple[float | None, ...] | str | int | None]
-"""The usual instance. Decoding to this type proves it shallow, and free of booleans and infinities."""
+"""An instance of arrays. Decoding to this type proves it shallow, and free of booleans and infinities."""
 
 
-class _Request(msgspec.Struct, Generic[_Instance], forbid_unknown_fields=True, gc=False):
-    instances: list[_Instance]
+class _Request(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    instances: list[Raw]
 
 
 class _Identified(msgspec.Struct, gc=False):
     given: Raw = msgspec.field(name="_id")
 
 
-_decode_plain_request = Decoder(_Request[_Plain]).decode
-_split_request = Decoder(_Request[Raw]).decode
+_split_request = Decoder(_Request).decode
 _decode_plain = Decoder(_Plain).decode
 _decode_any = Decoder().decode
 _decode_with_infinities = Decoder(float_hook=float).decode
@@ -62,44 +61,27 @@ class _Piece(NamedTuple):
 
 
 class PredictRoute:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, gate: Gate) -> None:
+        self._gate = gate
         self._max_depth, self._max_instances = settings.max_depth, settings.max_instances
         self._too_many = f"the request has more than the limit of {settings.max_instances} instances"
         self.route = Route(PREDICT, self._answer, error_field="detail", invalid_status=422)
 
-    async def _answer(self, served: Served, _: Exchange, body: Body) -> Reply:
-        instances = self._usual_instances(served, body)
-        if instances is None:
-            predictions = await self._answer_in_pieces(served, body)
-        else:
-            rows = served.model.packer.pack(instances, plain_numbers=True)
-            ids = [instance.get("_id") for instance in instances]
-            del instances  # thousands of floats, which needn't wait in the queue
-            records, _outputs, _own = await served.batcher.submit(rows)
-            served.counts.count(records, rows)
-            predictions = with_ids(records, ids)
-        return encode({"model": served.identity, "classes": served.classes, "predictions": predictions}), [
-            JSON
-        ]
+    async def _answer(self, served: Served, exchange: Exchange, body: Body) -> Reply:
+        most = min(served.piece_rows, self._max_instances)
+        if len(body) <= SMALL_BYTES and (plain := served.plain_reader.read(body, most)):
+            rows, ids = plain
+            answers, _tensors = await served.batcher.submit(rows)
+            served.counts.count(answers, rows)
+            return served.body(_with_ids(answers, ids)), [JSON]
+        return served.body(await self._answer_in_pieces(served, exchange, body)), [JSON]
 
-    def _usual_instances(self, served: Served, body: Body) -> list[_Plain] | None:
-        """The instances of a short request of plain numbers, in one step. None for any other request."""
-        if len(body) > SMALL_BYTES or served.is_costly:
-            return None
-        try:
-            instances = _decode_plain_request(body).instances
-        except ValueError:
-            return None
-        for instance in instances:
-            if type(instance.get("_id")) is tuple:
-                return None
-        return instances if 0 < len(instances) <= min(served.piece_rows, self._max_instances) else None
-
-    async def _answer_in_pieces(self, served: Served, body: Body) -> list[Any]:
+    async def _answer_in_pieces(self, served: Served, exchange: Exchange, body: Body) -> list[Any]:
         text = memoryview(body)[len(codecs.BOM_UTF8) if body.startswith(codecs.BOM_UTF8) else 0 :]
         await check_outline(text, self._max_depth, 2, self._max_instances, self._too_many)
         with refusing_bad_json(text, _SHAPE):
             texts = _split_request(text).instances
+        self._gate.hold(exchange, len(body) + len(texts) * served.answer_bytes)
         most = sum(view.json_values for view in served.model.manifest.views) + _SPARE_VALUES
         for number, instance in enumerate(texts):
             if len(instance) > most:
@@ -107,12 +89,19 @@ class PredictRoute:
                 await check_outline(memoryview(instance), self._max_depth, None, most, too_many)
         predictions, draft = [], served.counts.draft()
         for piece in _pieces(served, texts):
-            rows, records = await served.answer(_Piece.pack, piece)
-            served.counts.count(records, rows, draft)
+            rows, answers = await served.answer(_Piece.pack, piece)
+            served.counts.count(answers, rows, draft)
             # Each piece becomes text at once, which takes a fraction of the memory.
-            predictions.append(Raw(encode(with_ids(records, piece.ids))[1:-1]))
+            predictions.append(Raw(encode(_with_ids(answers, piece.ids))[1:-1]))
         served.counts.commit(draft)
         return predictions
+
+
+def _with_ids(answers: list[Answer], ids: list[Any]) -> list[Answer]:
+    for index, given in enumerate(ids):
+        if given is not None:
+            answers[index].id = given
+    return answers
 
 
 def _pieces(served: Served, texts: list[Raw]) -> Iterator[_Piece]:

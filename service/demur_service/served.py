@@ -7,9 +7,10 @@ from functools import cache
 from typing import TypeVar
 
 import numpy as np
+from msgspec.json import encode
 
 from demur_model import devices
-from demur_model.answers import Record
+from demur_model.answers import Answer
 from demur_model.cpu_limit import usable_cores
 from demur_model.errors import ModelFileError
 from demur_model.instances import Row, example_instance
@@ -18,6 +19,7 @@ from demur_service.batching import Batcher
 from demur_service.metrics.prediction_counts import PredictionCounts
 from demur_service.metrics.service_counts import ServiceCounts
 from demur_service.metrics.tally import Seat
+from demur_service.plain_requests import PlainReader
 
 # A few bytes of PNG become a whole row of pixels, so the decoded rows are bounded apart from the bodies.
 _COSTLY_PIECE_ROWS = 8
@@ -32,17 +34,23 @@ class Served:
     ) -> None:
         self.model = model
         self.identity = {"name": model.name, "version": model.version}
-        self.classes = model.manifest.classes
+        self._opening = encode({"model": self.identity, "classes": model.manifest.classes})[:-1]
         self.example = example_instance(model.manifest.views)
         self.is_costly = any(view.costly for view in model.manifest.views)
         self.piece_rows = _COSTLY_PIECE_ROWS if self.is_costly else model.batch_rows
         """A long request joins the queue one piece at a time, so that it can't hold up a short one."""
+        self.answer_bytes = 200 + 66 * len(model.manifest.classes) + 100 * len(model.manifest.sources)
+        """About the size of one prediction as JSON."""
         self.counts: PredictionCounts = PredictionCounts(
             model.manifest, seat, earlier.counts if earlier else None
         )
         self._probe = model.packer.pack([self.example])[0]
         self.batcher = Batcher(model, counts, self._probe)
+        self.plain_reader = PlainReader(model)
         self._decoded_pieces = asyncio.Semaphore(_COSTLY_PIECES)
+
+    def body(self, predictions: Sequence[object]) -> bytes:
+        return b'%b,"predictions":%b}' % (self._opening, encode(predictions))
 
     def warm_up(self, origin: str) -> None:
         """Run the model before any request has to. On CUDA, each new size is slow the first time."""
@@ -50,7 +58,7 @@ class Served:
         sizes = [1, 2] if model.provider == devices.CPU else [1, 2, 4, 8, 16, 32, model.batch_rows]
         for rows in ([self._probe] * size for size in sizes):
             try:
-                outputs = model.run(model.packer.stack(rows))
+                outputs = self.batcher.runner.run(rows)
                 model.writer.write(outputs, [row[-1] for row in rows])
             except Exception as error:  # the runtime's errors share no base class
                 raise ModelFileError(f"{origin} fails to run: {devices.first_line(error)}.") from error
@@ -59,7 +67,7 @@ class Served:
 
     async def answer(
         self, pack: Callable[[_Source], list[Row]], source: _Source
-    ) -> tuple[Sequence[Row], list[Record]]:
+    ) -> tuple[Sequence[Row], list[Answer]]:
         """Pack one piece, in a thread if its views need decoding, and predict it."""
         if not self.is_costly:
             rows = pack(source)

@@ -1,7 +1,6 @@
 """One worker's state: the model in service, reloading, keys, health and metrics."""
 
 import asyncio
-import gc
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -79,7 +78,6 @@ class Service:
         self.counts.set_broken(False)
         self.counts.count_reload(worked=True)
         self._announce("Reloaded")
-        gc.collect()
 
     def _load_first(self) -> Served:
         try:

@@ -43,6 +43,7 @@ class _Worker:
 def supervise(settings: Settings, listener: socket.socket, on_ready: Callable[[], None]) -> None:
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
+        # The interrupted thread may be holding the event's lock.
         signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
     with tempfile.TemporaryDirectory(prefix="demur-") as folder:
         workers = [_Worker(settings, listener, Seat(Path(folder), seat)) for seat in range(settings.workers)]

@@ -8,10 +8,13 @@ import socket
 import time
 from collections.abc import Callable
 from types import FrameType
+from typing import cast
 
 import uvicorn
 
+from demur_model.errors import SettingsError
 from demur_service.app import App
+from demur_service.connection import Connection
 from demur_service.metrics.tally import Seat
 from demur_service.service import Service
 from demur_service.settings import Settings
@@ -25,17 +28,20 @@ def run_worker(
     settings: Settings, listener: socket.socket, seat: Seat | None, on_ready: Callable[[], None]
 ) -> None:
     service = Service(settings, seat)
+    try:
+        listener.listen()
+    except OSError as error:  # another server bound the port at the same time
+        raise SettingsError(f"Can't listen on port {settings.port}: {error.strerror}.") from None
     config = uvicorn.Config(
         App(service),
         interface="asgi3",
-        http="httptools",
+        http=Connection,
         ws="none",
         lifespan="off",
         log_config=None,
         access_log=False,
         proxy_headers=False,
         server_header=False,
-        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=int(settings.deadline_seconds) + 5,
     )
     _Server(config, service, on_ready).run([listener])
@@ -46,6 +52,7 @@ class _Server(uvicorn.Server):
         super().__init__(config)
         self._service, self._on_ready = service, on_ready
         self._is_interrupted = False
+        self._next_idle_check = 0.0
 
     async def main_loop(self) -> None:
         # The collector would otherwise walk every imported module, again and again.
@@ -56,6 +63,10 @@ class _Server(uvicorn.Server):
         await super().main_loop()
 
     async def on_tick(self, counter: int) -> bool:
+        if (now := time.monotonic()) > self._next_idle_check:
+            self._next_idle_check = now + _KEEP_ALIVE_SECONDS
+            for connection in list(self.server_state.connections):
+                cast(Connection, connection).close_if_idle()
         supervisor = multiprocessing.parent_process()
         is_orphan = supervisor is not None and not supervisor.is_alive()
         return await super().on_tick(counter) or is_orphan

@@ -1,15 +1,17 @@
 """The command line, with a runtime that is slow, and that stalls or fails when a test says so.
 
 Only a GPU fails like this of its own accord. All else is the real service, and so is a model
-without the view `left`.
+that hasn't two views.
 """
 
 import os
+import struct
 import time
 from pathlib import Path
 
 from demur.cli import main
-from demur_model.runtime import Model
+from demur_model.row_runner import RowRunner
+from demur_service import worker
 from demur_service.batching import QUICK_SECONDS
 from tests.support.programs import ROOT
 from tests.support.server import wait_for
@@ -40,10 +42,10 @@ class Faults:
         return [list(map(float, line.split())) for line in (self.folder / "runs").read_text().splitlines()]
 
     def apply_to(self, run):
-        def faulty_run(model, inputs):
-            if "left" not in inputs:
-                return run(model, inputs)
-            cells = inputs["left"][:, 0].tolist()
+        def faulty_run(runner, rows):
+            if len(rows[0]) != 3:
+                return run(runner, rows)
+            cells = [struct.unpack("3f", left)[0] for left, _right, _present in rows]
             with (self.folder / "runs").open("a") as runs:
                 print(*cells, file=runs)
             time.sleep(QUICK_SECONDS * 1.1)
@@ -54,12 +56,13 @@ class Faults:
                 raise RuntimeError("CUDA failure 719: unspecified launch failure")
             if POISON in cells:
                 raise RuntimeError(f"index {POISON} is out of range")
-            return run(model, inputs)
+            return run(runner, rows)
 
         return faulty_run
 
 
 if __name__ in ("__main__", "__mp_main__"):  # the second is a worker
-    Model.run = Faults(Path(os.environ["FAULTS"])).apply_to(Model.run)
+    RowRunner.run = Faults(Path(os.environ["FAULTS"])).apply_to(RowRunner.run)
+    worker._KEEP_ALIVE_SECONDS = float(os.environ.get("KEEP_ALIVE_SECONDS", worker._KEEP_ALIVE_SECONDS))
 if __name__ == "__main__":
     main()

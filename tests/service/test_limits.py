@@ -133,6 +133,14 @@ def test_stalled_uploads_hold_up_only_other_large_ones(model_path):
         wait_for(lambda: server.http.post("/predict", content=large).status_code == 200)
 
 
+def test_short_requests_for_long_answers_count_against_memory(faulty_server, faults):
+    server = faulty_server(max_queue_bytes=MB)
+    first = faults.stall(lambda: send_instances(server, *[{}] * 1000))
+    assert server.predict(*[{}] * 1000).status_code == 503
+    faults.release()
+    assert read_status(first) == 200
+
+
 def test_an_upload_that_never_ends_meets_the_deadline(model_path):
     with Server(model_path, env={"DEMUR_DEADLINE_SECONDS": "0.1"}) as server:
         assert read_status(open_request(server, "Content-Length: 100", body=b"{")) == 504

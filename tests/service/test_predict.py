@@ -50,7 +50,20 @@ def test_answers_keep_their_order_and_ids(votes_server, count):
 
 
 @pytest.mark.parametrize(
-    "given", ["0", '""', "false", "1.10", "1e999", str(2**100), "[1,2]", '{"a":[1]}', '"é\\"[,"']
+    "given",
+    [
+        "0",
+        '""',
+        "false",
+        "1.10",
+        "1e999",
+        str(2**100),
+        "[1,2]",
+        '"a\\u0000b"',
+        str(2**64 - 1),
+        '{"a":[1]}',
+        '"é\\"[,"',
+    ],
 )
 def test_an_id_comes_back_as_it_was_written(votes_server, given):
     response = votes_server.http.post("/predict", content=f'{{"instances":[{{"_id":{given}}}]}}')

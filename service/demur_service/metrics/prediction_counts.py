@@ -1,16 +1,16 @@
 """Counts of what the model answers."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
-import numpy as np
 from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric, SummaryMetricFamily
 
-from demur_model.answers import Record
+from demur_model.answers import Answer
 from demur_model.instances import Row
 from demur_model.manifest import Manifest
-from demur_service.metrics.tally import Buckets, Cells, Layout, Seat, Tally
+from demur_service.metrics.tally import Buckets, Layout, Seat, Tally
 
 MAX_CLASSES = 200
 """Later classes share the empty label with predictions that have no class, so that series stay few."""
@@ -18,7 +18,7 @@ MAX_CLASSES = 200
 _MASSES = (0.001, 0.01, 0.025, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1)
 _ABSTAIN = ("false", "true")
 
-Draft: TypeAlias = "tuple[Cells, Cells]"
+Draft: TypeAlias = tuple[dict[int, float], dict[int, float]]
 
 
 class PredictionCounts:
@@ -33,46 +33,49 @@ class PredictionCounts:
 
         layout = Layout()
         self._views = [view.name for view in manifest.views]
-        self._classes = {name: layout.take(2) for name in manifest.classes[:MAX_CLASSES]}
+        self._classes: dict[str | None, int] = {
+            name: layout.take(2) for name in manifest.classes[:MAX_CLASSES]
+        }
         self._no_class = layout.take(2)
         self._rows = layout.take()
-        self._missing, self._trust = layout.take(len(self._views)), layout.take(len(self._views))
-        self._trust_terms = [
-            (index, self._trust + index, source, 1 / len(sources))
-            for index, view in enumerate(self._views)
-            for sources in [_sources_of(view, manifest)]
-            for source in sources
-        ]
+        self._missing, self._distrust = layout.take(len(self._views)), layout.take(len(self._views))
+        judges = [_sources_of(view, manifest) for view in self._views]
+        self._views_judged_by = {
+            source.name: [(view, 1 / len(own)) for view, own in enumerate(judges) if source.name in own]
+            for source in manifest.sources
+        }
         self._name: str = hashlib.sha256(repr((self._views, self._classes)).encode()).hexdigest()[:16]
         is_same = earlier is not None and earlier._name == self._name
         self._named: Tally = earlier._named if earlier and is_same else Tally(self._name, layout.size, seat)
 
-    def count(self, records: Sequence[Record], rows: Sequence[Row], draft: "Draft | None" = None) -> None:
+    def count(self, answers: Sequence[Answer], rows: Sequence[Row], draft: Draft | None = None) -> None:
         lasting, named = draft or (self._lasting.cells, self._named.cells)
         named[self._rows] += len(rows)
-        for record, row in zip(records, rows, strict=True):
-            abstain, sources, present = record["abstain"], record["sources"], row[-1]
-            lasting[self._outcomes + abstain] += 1.0
-            for reason in record["reasons"]:
+        for index, answer in enumerate(answers):
+            present = rows[index][-1]
+            lasting[self._outcomes + answer.abstain] += 1.0
+            for reason in answer.reasons:
                 lasting[self._reasons[reason]] += 1.0
-            self._vacuity.observe(lasting, record["vacuity"])
-            self._conflict.observe(lasting, record["conflict"])
-            named[self._classes.get(record["label"], self._no_class) + abstain] += 1.0
-            for view, cell, source, weight in self._trust_terms:
-                if present[view]:
-                    named[cell] += weight * sources[source]["trust"]
+            self._vacuity.observe(lasting, answer.vacuity)
+            self._conflict.observe(lasting, answer.conflict)
+            named[self._classes.get(answer.label, self._no_class) + answer.abstain] += 1.0
+            # Most views are present and trusted, so only the exceptions are counted.
+            for source, own in answer.sources.items():
+                if own.trust != 1.0:
+                    for view, weight in self._views_judged_by[source]:
+                        named[self._distrust + view] += weight * (1.0 - own.trust) * present[view]
             if 0 in present:
                 for view, is_present in enumerate(present):
                     named[self._missing + view] += not is_present
 
-    def draft(self) -> "Draft":
+    def draft(self) -> Draft:
         """Cells for a request that is answered in pieces, and counts only if every piece is."""
-        lasting, named = (Tally("draft", len(tally.cells), None) for tally in (self._lasting, self._named))
-        return lasting.cells, named.cells
+        return defaultdict(float), defaultdict(float)
 
-    def commit(self, draft: "Draft") -> None:
-        for tally, cells in zip((self._lasting, self._named), draft, strict=True):
-            np.asarray(tally.cells)[:] += cells
+    def commit(self, draft: Draft) -> None:
+        for tally, changes in zip((self._lasting, self._named), draft, strict=True):
+            for cell, change in changes.items():
+                tally.cells[cell] += change
 
     def collect(self) -> Iterator[Metric]:
         lasting, named = self._lasting.by_worker().sum(0), self._named.by_worker().sum(0)
@@ -83,8 +86,8 @@ class PredictionCounts:
         )
         for offset, abstain in enumerate(_ABSTAIN):
             outcomes.add_metric([abstain], lasting[self._outcomes + offset])
-            for name, first in (*self._classes.items(), ("", self._no_class)):
-                by_class.add_metric([name, abstain], named[first + offset])
+            for name, first in (*self._classes.items(), (None, self._no_class)):
+                by_class.add_metric([name or "", abstain], named[first + offset])
 
         reasons = CounterMetricFamily(
             "demur_abstentions", "Abstentions; one can have both.", labels=["reason"]
@@ -96,7 +99,8 @@ class PredictionCounts:
         missing = CounterMetricFamily("demur_view_missing", "Instances that lack a view.", labels=["view"])
         for index, view in enumerate(self._views):
             absences = named[self._missing + index]
-            trust.add_metric([view], named[self._rows] - absences, named[self._trust + index])
+            presences = named[self._rows] - absences
+            trust.add_metric([view], presences, max(0, presences - named[self._distrust + index]))
             missing.add_metric([view], absences)
 
         yield from (outcomes, by_class, reasons, trust, missing)

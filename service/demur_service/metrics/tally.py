@@ -6,14 +6,14 @@ behind for ever, and it takes a lock for each increment. Here a worker adds to c
 
 import mmap
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import MutableSequence, Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-Cells: TypeAlias = "memoryview[float]"
+Cells: TypeAlias = MutableSequence[float]
 Totals: TypeAlias = NDArray[np.float64]
 
 
@@ -29,18 +29,17 @@ class Tally:
 
     def __init__(self, name: str, size: int, seat: Seat | None) -> None:
         self._name, self._size, self._seat = name, size, seat
-        if seat is None:
-            memory = mmap.mmap(-1, size * 8)
-        else:
+        self.cells: Cells = [0.0] * size
+        if seat is not None:
             with (seat.folder / f"{name}.{seat.number}.tally").open("a+b") as file:
                 file.truncate(size * 8)
                 memory = mmap.mmap(file.fileno(), size * 8)
-        self.cells: Cells = memoryview(memory).cast("d")
+            self.cells = cast(Cells, memoryview(memory).cast("d"))
 
     def by_worker(self) -> Totals:
         """One row for each worker."""
         if self._seat is None:
-            return np.array([self.cells])
+            return np.array([self.cells], np.float64)
         rows = (np.fromfile(path, np.float64) for path in self._seat.folder.glob(f"{self._name}.*.tally"))
         # A file is empty for a moment after it is made, and a cleaner of temporary files may remove them all.
         return np.array([row for row in rows if len(row) == self._size] or [np.asarray(self.cells)])
@@ -65,7 +64,7 @@ class Buckets:
         self._first = layout.take(len(bounds) + 1)
         self._sum = layout.take()
 
-    def observe(self, cells: Cells, value: float) -> None:
+    def observe(self, cells: Cells | dict[int, float], value: float) -> None:
         cells[self._first + bisect_left(self._bounds, value)] += 1.0
         cells[self._sum] += value
 

@@ -46,12 +46,14 @@ class InferRoute:
         request = await read_request(text, self._settings)
         wanted = request.wanted_outputs()
         inputs = await read_inputs(request, binary, served.model, self._settings.max_instances)
+        instances = len(next(iter(inputs.values())))
+        self._gate.hold(exchange, len(body) + instances * served.answer_bytes)
 
         pieces, draft = [], served.counts.draft()
         for rows in pieces_of_rows(inputs, served.model):
-            records, outputs, own = await served.batcher.submit(rows)
-            served.counts.count(records, rows, draft)
-            pieces.append({name: outputs[name][own] for name in wanted})
+            answers, tensors = await served.batcher.submit(rows, list(wanted))
+            served.counts.count(answers, rows, draft)
+            pieces.append(tensors)
         served.counts.commit(draft)
         outputs = {name: np.concatenate([piece[name] for piece in pieces]) for name in wanted}
         return _reply(served, request.id, outputs, wanted)
