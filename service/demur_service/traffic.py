@@ -48,7 +48,7 @@ def _schedule(instances: Sequence[Instance], plan: Plan) -> Iterator[tuple[float
     spread = np.std([instance[plan.view] for instance in instances])
     start = time.monotonic()
     while (elapsed := time.monotonic() - start) < plan.duration:
-        instance = instances[random.integers(len(instances))]
+        instance = instances[int(random.integers(len(instances)))]
         if elapsed >= plan.break_after:
             noisy = random.normal(instance[plan.view], NOISE_DEVIATIONS * spread)
             instance = instance | {plan.view: noisy.round(2).tolist()}
