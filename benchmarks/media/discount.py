@@ -21,11 +21,10 @@ def summary(file, outputs, labels):
 
 def head_scores(file, rows, features):
     """What goes into the heads' softplus, [N, S, K], and a session that takes it as an input."""
-    model = ir.load(file.path)
-    named = {value.name: value for node in model.graph for value in node.outputs}
+    model, features_value = file.graph()
     [scores] = [node.inputs[0] for node in model.graph if node.op_type == "Softplus"]
     name = scores.name
-    session_from(model, named[file.features_name])
+    session_from(model, features_value)
     model.graph.outputs.append(scores)
     reader = onnxruntime.InferenceSession(
         ir.to_proto(model).SerializeToString(), providers=["CPUExecutionProvider"]

@@ -41,21 +41,21 @@ def main():
     disagreement = entropy(np.load(bench.data / "cifar10h_votes.npy"))
     yager = files[YAGER]
     heads = SoftmaxHeads(yager.features(yager.rows(photo=training["image"])), training["label"])
-    usual = ood.doubts(files, heads, test["image"])
+    usual = ood.score(files, heads, test["image"])
 
-    rows, tenths = [], {name: by_tenth(usual[name], disagreement) for name in files}
+    rows, tenths = [], {name: by_tenth(usual.doubts[name], disagreement) for name in files}
     for name, file in files.items():
-        accuracy = np.mean(file.predicted(file.score(photo=test["image"])) == test["label"])
-        rho = spearmanr(usual[name], disagreement).statistic
+        accuracy = np.mean(file.predicted(usual.outputs[name]) == test["label"])
+        rho = spearmanr(usual.doubts[name], disagreement).statistic
         rows.append([name, f"{accuracy:.1%}", rho, PAPER[name][0], tenths[name][-1], PAPER[name][1]])
-    accuracy = np.mean(heads.predicted(yager.features(yager.rows(photo=test["image"]))) == test["label"])
-    rho = spearmanr(usual["Softmax entropy"], disagreement).statistic
+    accuracy = np.mean(heads.predicted(usual.features) == test["label"])
+    rho = spearmanr(usual.doubts["Softmax entropy"], disagreement).statistic
     rows.append(["Softmax entropy", f"{accuracy:.1%}", rho, "", "", ""])
     print_table(["", "Accuracy", "ρ", "Paper", "Vacuity, most contested tenth", "Paper"], rows)
     plot(tenths)
 
     strange = cifar.strange_images(bench.data, 1000)
-    ood.print_aurocs(usual, {name: ood.doubts(files, heads, images) for name, images in strange.items()})
+    ood.print_aurocs(usual, {name: ood.score(files, heads, images) for name, images in strange.items()})
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """How well each measure of doubt tells strange images from CIFAR-10's test images."""
 
+from typing import NamedTuple
+
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
@@ -14,25 +16,43 @@ PAPER = {
 }
 
 
-def doubts(files, heads, images):
-    """Each method's doubt about each image, by the method's name."""
-    found = {}
+class Scored(NamedTuple):
+    features: np.ndarray
+    outputs: dict
+    """By file."""
+    doubts: dict
+    """By method."""
+
+
+def score(files, heads, images, variants=()):
+    """The files share one encoder. `variants` are sessions of the first file with a part switched off."""
+    first_name, first = next(iter(files.items()))
+    rows = first.rows(photo=images)
+    features = first.features(rows)
+    outputs = {name: file.score_rows(rows, features) for name, file in files.items()}
+    doubts = {}
     for name, file in files.items():
-        found[name] = file.score(photo=images)["vacuity"]
-        features = file.features(file.rows(photo=images))
-        # The camera check reads only the pixels. Shown a sound frame, it leaves the features to decide.
-        sound = file.rows(photo=[file.views[0].example()] * len(images))
-        unchecked = file.run_tail(sound, features)
-        found[f"{name}, no camera check"] = unchecked["vacuity"]
-    return found | heads.doubts(features)
+        doubts[name] = outputs[name]["vacuity"]
+        doubts[f"{name}, no camera check"] = without_camera_check(file, features)
+    for part, session in dict(variants).items():
+        doubts[f"{first_name}, no camera check, {part}"] = without_camera_check(first, features, session)
+    return Scored(features, outputs, doubts | heads.doubts(features))
+
+
+def without_camera_check(file, features, session=None):
+    """The check reads only the pixels. Shown a sound frame, it leaves the features to decide."""
+    [view] = file.views
+    sound = file.rows(photo=[view.example()]).tensors(np.arange(1))
+    session = session or file.tail
+    return np.array(
+        [session.run(["vacuity"], sound | {file.features_name: row[None]})[0][0] for row in features]
+    )
 
 
 def print_aurocs(usual, strange):
     rows = []
-    for method, own in usual.items():
-        aurocs = [
-            roc_auc_score(np.arange(len(own) + len(other[method])) >= len(own), [*own, *other[method]])
-            for other in strange.values()
-        ]
+    for method, own in usual.doubts.items():
+        others = [scored.doubts[method] for scored in strange.values()]
+        aurocs = [roc_auc_score([0] * len(own) + [1] * len(other), [*own, *other]) for other in others]
         rows.append([method, *aurocs, f"**{np.mean(aurocs):.3f}**", PAPER.get(method, "")])
     print_table(["AUROC", *strange, "Mean", "Paper's mean"], rows)

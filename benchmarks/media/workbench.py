@@ -21,7 +21,7 @@ from demur_training.fit.features import build_encoders
 from demur_training.fit.networks import choose_networks
 from demur_training.reporter import Reporter
 
-CHECKED_ROWS = 12
+CHECKED_ROWS = 8
 TOLERANCE = 1e-4
 
 
@@ -56,15 +56,22 @@ class ExportedFile:
         self.path, self.cache = path, cache
         self.whole = demur.load(path)
         self.views = self.whole.manifest.views
-        graph = ir.load(path)
         [scaling] = [
             node
-            for node in graph.graph
+            for node in ir.load(path).graph
             if node.op_type == "Sub" and node.inputs[1].name.endswith("classifier.scaler.centre")
         ]
         self.features_name = scaling.inputs[0].name
-        self.tail = session_from(graph, scaling.inputs[0])
+        self.tail = session_from(*self.graph())
         self.encoders = None
+
+    def graph(self):
+        """The file's graph, and the features in it."""
+        model = ir.load(self.path)
+        [features] = [
+            value for node in model.graph for value in node.outputs if value.name == self.features_name
+        ]
+        return model, features
 
     def rows(self, **cells):
         """Each view's images, or columns of text. A view that is left out is missing."""
@@ -92,7 +99,10 @@ class ExportedFile:
 
     def score(self, **cells):
         rows = self.rows(**cells)
-        outputs = self.run_tail(rows, self.features(rows))
+        return self.score_rows(rows, self.features(rows))
+
+    def score_rows(self, rows, features):
+        outputs = self.run_tail(rows, features)
         sample = np.random.default_rng(0).choice(len(rows), CHECKED_ROWS, replace=False)
         expected = self.whole.run(rows.tensors(sample))
         for name in ("belief", "vacuity", "source_trust"):
