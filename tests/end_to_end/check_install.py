@@ -1,4 +1,4 @@
-"""A bare install, outside the checkout. It downloads packages, so `.ci/run` runs it and `make test` doesn't."""
+"""A bare install, outside the checkout. It downloads packages, so only `.ci/run` runs it."""
 
 import subprocess
 import sys

@@ -14,8 +14,8 @@ from demur_model.nn.heads import network
 from demur_training.fit.loop import batch_count, run_epoch
 from demur_training.fit.recipes.robust.settings import RobustSettings
 
-# Adam moves every weight equally far, so a layer with more inputs than this needs a lower rate.
-_USUAL_WIDTH = 64
+# The settings are for data of this size. Fewer rows, and wider views, need more restraint.
+_USUAL_WIDTH, _USUAL_ROWS = 64, 1500
 _LARGEST_GAIN = 10.0
 
 
@@ -57,9 +57,12 @@ def train_networks(
             whitenings[view] = Whitening(part[rows], labels[rows], len(log_prior), settings)
             part.copy_(whitenings[view](part))
 
+    restraint = (membership.sum(1) @ membership / _USUAL_WIDTH) ** 0.25 * (_USUAL_ROWS / len(labels)) ** 0.2
+    noise_range = settings.noise * 12**0.5 * restraint.clamp(max=2)  # [D]
+
     def loss_of(rows: Tensor) -> Tensor:
         noisy, there = values[rows], present[rows].float()
-        noisy += (torch.rand_like(noisy) - 0.5) * (settings.noise * 12**0.5)
+        noisy += (torch.rand_like(noisy) - 0.5) * noise_range
         inputs = list(noisy.split(layout.widths, 1))
         if len(heads) > views:
             # `joint` learns to do without a view, and to outvote one that comes from another row.
@@ -89,9 +92,11 @@ def _descend(
     batches = batch_count(len(rows), settings.batch_size)
     epochs = max(settings.epochs, batch_count(settings.least_steps, batches))
     layers = [layer for layer in heads.modules() if isinstance(layer, nn.Linear)]
+    # Adam moves every weight equally far, so a layer with many inputs needs a lower rate.
     rates = [settings.learning_rate * min(1, _USUAL_WIDTH / layer.in_features) ** 0.5 for layer in layers]
     groups = [{"params": layer.parameters()} for layer in layers]
-    optimiser = torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True)
+    decay = settings.weight_decay * min(4, _USUAL_ROWS / len(rows))
+    optimiser = torch.optim.AdamW(groups, weight_decay=decay, fused=True)
     # The schedule divides by the length of its warm-up, which needs at least two steps.
     schedule = OneCycleLR(optimiser, rates, max(20, epochs * batches), pct_start=0.1, cycle_momentum=False)
     for _ in range(epochs):

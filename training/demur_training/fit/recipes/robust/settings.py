@@ -12,12 +12,12 @@ class RobustSettings(Settings):
     learning_rate: Positive = 0.02
     weight_decay: Weight = 0.3
     hidden: Width = 128
-    joint_hidden: Width = 256
+    joint_hidden: Width = 384
     dropout: Chance = 0.2
     noise: Weight = 0.35
     view_dropout: Chance = 0.1
-    view_swap: Chance = 0.15
-    whitening_ridge: Positive = 0.2
+    view_swap: Chance = 0.1
+    whitening_ridge: Positive = 0.15
     distance_ridge: Positive = 0.05
     rank: int = Field(64, ge=1, le=1024)
     folds: int = Field(4, ge=2, le=20)
