@@ -14,13 +14,11 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-import numpy as np
-
 import demur
 from benchmarks.serving import contenders, report
+from benchmarks.serving.handwritten import read_instances
+from demur_model.row_runner import RowRunner
 from demur_model.runtime import Model
-
-REQUESTS = 64
 
 
 def main():
@@ -47,13 +45,6 @@ def main():
     print(report.tables(results))
     if options.plot:
         report.plot(results, options.plot)
-
-
-def read_instances(path):
-    with np.load(path) as file:
-        views = {name: file[name] for name in file.files if name != "label"}
-    rows = np.random.default_rng(0).choice(len(views["pix"]), REQUESTS, replace=False)
-    return [{name: cells[row].tolist() for name, cells in views.items()} for row in rows]
 
 
 def start_all(stack, model, instance, options, folder):
@@ -104,10 +95,10 @@ def measure(servers, model, instances, options, folder):
 
 def bare_rate(model, instances):
     """Rows a second, in batches as large as the number of connections."""
-    tensors = model.packer.stack(model.packer.pack(instances))
+    runner, rows = RowRunner(model), model.packer.pack(instances)
     started, runs = time.perf_counter(), 0
     while (elapsed := time.perf_counter() - started) < 0.5:
-        model.run(tensors)
+        runner.run(rows)
         runs += 1
     return {"rate": runs * len(instances) / elapsed}
 

@@ -87,11 +87,11 @@ class Contender:
         statuses = (Path(f"/proc/{process.pid}/status").read_text() for process in processes)
         return sum(int(status.partition("VmHWM:")[2].split()[0]) for status in statuses) * 1024 / 1e6
 
-    def load(self, bodies, connections, seconds):
+    def load(self, bodies, connections, seconds, may_refuse=False):
         options = ["-t1", f"-c{connections}", f"-d{seconds}s", "-s", HERE / "requests.lua"]
         command = ["taskset", "-c", LOAD_CORE, "wrk", *options, self.url, "--", bodies]
         result = json.loads(subprocess.check_output(list(map(str, command))).splitlines()[-1])
-        if result.pop("failures"):
+        if result["failures"] and not may_refuse:
             raise SystemExit(f"{self.name} failed some requests.")
         return result
 

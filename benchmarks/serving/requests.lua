@@ -15,8 +15,9 @@ end
 function done(summary, latency)
   local errors = summary.errors
   io.write(string.format(
-    '{"rate": %f, "p50_ms": %f, "p99_ms": %f, "failures": %d}\n',
+    '{"rate": %f, "refused_rate": %f, "p50_ms": %f, "p99_ms": %f, "failures": %d}\n',
     summary.requests / summary.duration * 1e6,
+    errors.status / summary.duration * 1e6,
     latency:percentile(50) / 1e3,
     latency:percentile(99) / 1e3,
     errors.connect + errors.read + errors.write + errors.status + errors.timeout

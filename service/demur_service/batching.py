@@ -21,6 +21,7 @@ from demur_service.refusals import RunFailed
 
 # A run known to take less stays on the event loop: the hand-over to a thread would slow a small model.
 QUICK_SECONDS = 0.01
+_TURN_SECONDS = 0.04
 
 Result: TypeAlias = "asyncio.Future[tuple[list[Answer], Tensors]]"
 
@@ -71,12 +72,14 @@ class Batcher:
         if rows_before < self._waiting_rows < self._batch_rows:
             loop.call_soon(self._gather, loop, self._waiting_rows)
             return
-        jobs = self._take_batch()
-        if jobs and not self._answer_quickly(jobs):
-            self._slow_run = loop.create_task(self._answer_in_thread(jobs))
-            self._slow_run.add_done_callback(lambda _: self._carry_on(loop))
-        else:
-            self._carry_on(loop)
+        # In an overload a turn of the loop is mostly refusals, so one batch a turn would starve the queue.
+        turn_ends = perf_counter() + _TURN_SECONDS
+        while self._jobs and perf_counter() < turn_ends and (jobs := self._take_batch()):
+            if not self._answer_quickly(jobs):
+                self._slow_run = loop.create_task(self._answer_in_thread(jobs))
+                self._slow_run.add_done_callback(lambda _: self._carry_on(loop))
+                return
+        self._carry_on(loop)
 
     def _carry_on(self, loop: asyncio.AbstractEventLoop) -> None:
         self._slow_run, self._is_idle = None, not self._jobs
@@ -93,7 +96,6 @@ class Batcher:
                 jobs.append(job)
                 room -= len(job.rows)
                 self._counts.count_wait(now - job.queued)
-        self._had_company = len(jobs) > 1
         return jobs
 
     def _answer_quickly(self, jobs: list[_Job]) -> bool:
@@ -134,7 +136,7 @@ class Batcher:
                 tensors = {name: outputs[name][own].copy() for name in wanted} if wanted else {}
                 job.result.set_result((answers[own], tensors))
         self._counts.count_batch(len(rows), seconds)
-        self._last_seconds = seconds
+        self._last_seconds, self._had_company = seconds, len(jobs) > 1
         if self._may_be_quick and seconds < QUICK_SECONDS:
             self._quick_rows = max(self._quick_rows, int(len(rows) * QUICK_SECONDS / seconds))
         else:

@@ -31,24 +31,12 @@ def request_id(given: bytes | None) -> bytes:
 
 
 class Exchange:
-    __slots__ = (
-        "has_body",
-        "headers",
-        "held_bytes",
-        "listener",
-        "receive",
-        "scope",
-        "started",
-        "task",
-        "verdict",
-    )
-
     def __init__(self, scope: Scope, receive: Receive) -> None:
         self.scope, self.receive = scope, receive
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
-        self.started = perf_counter()
+        self.started = self.last_heard = perf_counter()
         self.task = asyncio.current_task()
-        self.held_bytes = 0
+        self.held_bytes = self.received = 0
         self.has_body = False
         self.listener: asyncio.Task[None] | None = None
         self.verdict: Refusal | None = None

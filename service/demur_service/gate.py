@@ -26,6 +26,8 @@ from demur_service.served import Served
 from demur_service.settings import Settings
 
 _SWEEP_SECONDS = 0.02
+_STALLED_SECONDS = 0.25
+"""An upload that is silent for this long gives back the room that it hasn't filled."""
 
 
 class Gate:
@@ -88,29 +90,30 @@ class Gate:
         size = int(exchange.headers.get(b"content-length", 0))
         body = bytearray()
         while size <= limit:
+            # Room is set aside for all that is declared, or many uploads would each be refused half-way.
+            self.hold(exchange, size)
             message = await exchange.receive()
             if message["type"] == "http.disconnect":
                 raise ClientGone
             chunk: bytes = message["body"]
-            size, is_last = len(body) + len(chunk), not message["more_body"]
-            if size > limit:
+            exchange.received = len(body) + len(chunk)
+            if (size := max(size, exchange.received)) > limit:
                 break
-            self.hold(exchange, size)
-            if is_last and not body:
+            if not message["more_body"] and not body:
                 return chunk
             body += chunk
-            if is_last:
+            if not message["more_body"]:
                 return body
+            exchange.last_heard = perf_counter()
         raise TooLarge(f"the body is larger than the limit of {limit} bytes")
 
     def hold(self, exchange: Exchange, size: int) -> None:
         """Count a large request against the memory for all of them. One on its own is always let in."""
-        if size <= SMALL_BYTES:
-            return
-        others = self._held_bytes - exchange.held_bytes
-        if others and others + size > self._settings.max_queue_bytes:
-            raise Overloaded("too many large requests are in progress; try again shortly")
-        self._held_bytes, exchange.held_bytes = others + size, size
+        if size > SMALL_BYTES and size > exchange.held_bytes:
+            others = self._held_bytes - exchange.held_bytes
+            if others and others + size > self._settings.max_queue_bytes:
+                raise Overloaded("too many large requests are in progress; try again shortly")
+            self._held_bytes, exchange.held_bytes = others + size, size
 
     def _sweep(self) -> None:
         """Watch over the requests that take a while. A timer and a listener for each would slow them all."""
@@ -119,7 +122,11 @@ class Gate:
             age = now - exchange.started
             if age > deadline:
                 exchange.abandon(PastDeadline(f"no answer within the deadline of {deadline:g} s"))
-            elif age > _SWEEP_SECONDS and exchange.has_body and exchange.listener is None:
+            elif not exchange.has_body:
+                unused = exchange.held_bytes - exchange.received
+                if unused > 0 and now - exchange.last_heard > _STALLED_SECONDS:
+                    self._held_bytes, exchange.held_bytes = self._held_bytes - unused, exchange.received
+            elif age > _SWEEP_SECONDS and exchange.listener is None:
                 exchange.listener = asyncio.create_task(exchange.abandon_when_client_goes())
         self._is_sweeping = bool(self._open)
         if self._is_sweeping:

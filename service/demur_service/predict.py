@@ -81,7 +81,7 @@ class PredictRoute:
         await check_outline(text, self._max_depth, 2, self._max_instances, self._too_many)
         with refusing_bad_json(text, _SHAPE):
             texts = _split_request(text).instances
-        self._gate.hold(exchange, len(body) + len(texts) * served.answer_bytes)
+        self._gate.hold(exchange, len(texts) * served.answer_bytes)
         most = sum(view.json_values for view in served.model.manifest.views) + _SPARE_VALUES
         for number, instance in enumerate(texts):
             if len(instance) > most:

@@ -4,6 +4,7 @@ import pytest
 from demur_model.errors import InstanceError
 from demur_model.prediction import Predictions
 from demur_model.runtime import Model
+from demur_model.views import Column
 from tests.support.pumps import pump_instances, pump_table
 from tests.support.voting_model import voting_model
 
@@ -71,6 +72,11 @@ def test_every_spelling_of_a_gap_is_one(votes, gap):
 def test_bad_input_is_named(votes, instances, cause):
     with pytest.raises(InstanceError, match=cause):
         votes.predict(instances)
+
+
+def test_a_category_is_found_however_its_accents_are_composed():
+    column = Column(name="city", kind="category", categories=["Bern", "Z\u00fcrich"])
+    assert [column.to_cell(name) for name in ("Zu\u0308rich ", "Z\u00fcrich", "Zurich")] == [1, 1, -1]
 
 
 def test_an_answer_does_not_depend_on_its_batch(pump_model):

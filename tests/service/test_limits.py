@@ -1,5 +1,6 @@
 import asyncio
 import json
+import select
 import time
 from collections import Counter
 from pathlib import Path
@@ -131,6 +132,14 @@ def test_stalled_uploads_hold_up_only_other_large_ones(model_path):
         for upload in uploads:
             upload.close()
         wait_for(lambda: server.http.post("/predict", content=large).status_code == 200)
+
+
+def test_an_upload_that_stalls_gives_back_the_room_that_it_declared(votes_server):
+    stalled = [open_request(votes_server, f"Content-Length: {32 * MB}", body=b"{") for _ in range(4)]
+    wait_for(lambda: read_status(send_instances(votes_server, *[vote(1)] * 4000)) == 200)
+    assert not select.select(stalled, [], [], 0)[0], "only their deadline freed the room"
+    for upload in stalled:
+        upload.close()
 
 
 def test_short_requests_for_long_answers_count_against_memory(faulty_server, faults):

@@ -2,6 +2,7 @@
 
 import math
 import struct
+import unicodedata
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from difflib import get_close_matches
@@ -46,7 +47,7 @@ class Column(BaseModel):
         if self.kind == "category":
             if not isinstance(value, str):
                 raise InstanceError(f"column {self.name!r} must be a string or null")
-            return self.category_index.get(value.strip(), UNSEEN_CATEGORY)
+            return self.category_index.get(unicodedata.normalize("NFC", value.strip()), UNSEEN_CATEGORY)
         if self.kind == "boolean":
             if not isinstance(value, int | float) or value not in (0, 1):
                 raise InstanceError(f"column {self.name!r} must be true, false or null")

@@ -47,7 +47,7 @@ class InferRoute:
         wanted = request.wanted_outputs()
         inputs = await read_inputs(request, binary, served.model, self._settings.max_instances)
         instances = len(next(iter(inputs.values())))
-        self._gate.hold(exchange, len(body) + instances * served.answer_bytes)
+        self._gate.hold(exchange, instances * served.answer_bytes)
 
         pieces, draft = [], served.counts.draft()
         for rows in pieces_of_rows(inputs, served.model):

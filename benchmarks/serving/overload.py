@@ -1,0 +1,44 @@
+"""python -m benchmarks.serving.overload --data DIR --model FILE
+
+Memory and refusals with ten times as many callers as the default limits admit, and the rate afterwards.
+"""
+
+import argparse
+import json
+import resource
+import tempfile
+from pathlib import Path
+
+from benchmarks.serving import contenders
+from benchmarks.serving.handwritten import read_instances
+
+# The default limits admit 1,024 small requests, or 16 of a thousand instances.
+PHASES = [("Before", 32, 1), *[("Overload", 10_240, 1)] * 2, *[("Overload", 160, 1000)] * 2, ("After", 32, 1)]
+
+
+def main():
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="the folder that holds handwritten.npz")
+    parser.add_argument("--model", type=Path, required=True, help="a model of that data")
+    parser.add_argument("--seconds", type=int, default=6)
+    options = parser.parse_args()
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+
+    model, [instance, *_] = options.model.resolve(), read_instances(options.data / "handwritten.npz")
+    print("| Phase | Connections | Instances a request | Answered/s | Refused/s | Peak MB so far |")
+    print("|---|--:|--:|--:|--:|--:|")
+    with (
+        tempfile.TemporaryDirectory() as name,
+        contenders.demur(model).running(model, instance, folder := Path(name)) as server,
+    ):
+        for phase, connections, count in PHASES:
+            (folder / "body").write_text(json.dumps({"instances": [instance] * count}))
+            result = server.load(folder / "body", connections, options.seconds, may_refuse=True)
+            answered, refused = result["rate"] - result["refused_rate"], result["refused_rate"]
+            cells = (connections, count, answered, refused, server.megabytes())
+            print(f"| {phase} | {' | '.join(f'{cell:,.0f}' for cell in cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
