@@ -5,13 +5,14 @@ python -m benchmarks.guarantees.scene15 --data DIR [--seeds 3] [--draws 20]
 
 import argparse
 import tempfile
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 from sklearn.model_selection import train_test_split
 
 import demur
-from demur_model.errors import CertificationError
+from benchmarks.markdown import print_table
 
 CALIBRATION_ROWS = TEST_ROWS = 900
 MAX_ERROR, SET_COVERAGE, WANTED_SHARE = 0.1, 0.9, 0.55
@@ -40,23 +41,25 @@ def measure(arrays: dict[str, np.ndarray], seed: int, draws: int, folder: Path) 
                 output=certified,
                 quiet=True,
             )
-        except CertificationError:
+        except demur.CertificationError:
             continue
         results.append(demur.evaluate(certified, test, quiet=True))
     return results
 
 
-def table_row(name: object, results: list[demur.Evaluation], draws: int) -> str:
+def table_row(name: str, results: list[demur.Evaluation], draws: int) -> list[str]:
     if not results:
-        return f"| {name} | 0 of {draws} | – | – | – | – |"
+        return [name, f"0 of {draws}", *"––––"]
     answered = np.array([result.share_answered for result in results])
     error = np.array([result.error_among_answered for result in results])
-    covered = np.mean([result.guarantees[1].observed for result in results])
-    size = np.mean([result.mean_set_size for result in results])
-    return (
-        f"| {name} | {(answered >= WANTED_SHARE).sum()} of {draws} | {answered.mean():.1%} ({answered.min():.1%}) "
-        f"| {error.mean():.1%} ({error.max():.1%}) | {covered:.1%} | {size:.2f} |"
-    )
+    return [
+        name,
+        f"{(answered >= WANTED_SHARE).sum()} of {draws}",
+        f"{answered.mean():.1%} ({answered.min():.1%})",
+        f"{error.mean():.1%} ({error.max():.1%})",
+        f"{np.mean([result.guarantees[1].observed for result in results]):.1%}",
+        f"{np.mean([result.mean_set_size for result in results]):.2f}",
+    ]
 
 
 def main() -> None:
@@ -65,17 +68,13 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--draws", type=int, default=20)
     options = parser.parse_args()
-    arrays, everything = dict(np.load(options.data / "scene15.npz")), []
-    print(
-        "| Seed | Certified, and 55% answered | Answered (lowest) | Their error (highest) | Coverage | Set size |"
-    )
-    print("|---|--:|--:|--:|--:|--:|")
+    arrays = dict(np.load(options.data / "scene15.npz"))
     with tempfile.TemporaryDirectory() as folder:
-        for seed in range(options.seeds):
-            results = measure(arrays, seed, options.draws, Path(folder))
-            print(table_row(seed, results, options.draws), flush=True)
-            everything += results
-    print(table_row("All", everything, options.seeds * options.draws))
+        by_seed = [measure(arrays, seed, options.draws, Path(folder)) for seed in range(options.seeds)]
+    rows = [table_row(str(seed), results, options.draws) for seed, results in enumerate(by_seed)]
+    rows.append(table_row("All", list(chain(*by_seed)), options.seeds * options.draws))
+    header = ["Seed", f"Certified with {WANTED_SHARE:.0%} answered", "Answered (lowest)"]
+    print_table([*header, "Error among them (highest)", "Set coverage", "Set size"], rows)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks.markdown import print_table
 from demur_model.errors import CertificationError
 from demur_training.assess.calibration import calibrate
 from demur_training.assess.targets import Targets
@@ -90,12 +91,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=1000)
     trials = parser.parse_args().trials
-    print("| True error and calibration data | Certified | Falsely certified | Answered when certified |")
-    print("|---|--:|--:|--:|")
+    rows = []
     for name, world in WORLDS.items():
         rates = simulate(world, trials)
         answered = "–" if rates.answered is None else f"{rates.answered:.0%}"
-        print(f"| {name} | {rates.certified:.1%} | {rates.false:.1%} | {answered} |", flush=True)
+        rows.append([name, f"{rates.certified:.1%}", f"{rates.false:.1%}", answered])
+    print_table(["True error and calibration data", "Certified", "Falsely", "Answered when certified"], rows)
 
 
 if __name__ == "__main__":
