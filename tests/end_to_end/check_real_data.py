@@ -1,8 +1,10 @@
-"""Train, serve and ask, on real data. `.ci/run` runs this with DATA set to the folder of handwritten.npz."""
+"""Checks on public data sets. `.ci/run` runs them, with DATA set to the folder that holds those."""
 
 import json
 import os
+import re
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,7 @@ import pytest
 from sklearn.model_selection import train_test_split
 
 from tests.support.commands import run_demur
+from tests.support.programs import ROOT
 from tests.support.server import Server
 
 
@@ -44,3 +47,10 @@ def test_a_held_out_fifth_is_right_over_http_and_in_stock_onnx_runtime(recipe, t
     feeds = {name: values[held].astype(np.float32) for name, values in arrays.items()}
     (belief,) = session.run(["belief"], feeds | {"views_present": np.ones((len(held), len(arrays)), bool)})
     np.testing.assert_allclose([each["belief"] for each in predictions], belief, atol=1e-4)
+
+
+def test_the_worked_example_runs(tmp_path):
+    blocks = re.findall(r"^```python data\n(.*?)^```", (ROOT / "docs/hydraulic.md").read_text(), re.M | re.S)
+    assert blocks
+    (tmp_path / "hydraulic.npz").symlink_to(Path(os.environ["DATA"], "hydraulic.npz").resolve())
+    subprocess.run([sys.executable, "-c", "\n".join(blocks)], cwd=tmp_path, check=True)
