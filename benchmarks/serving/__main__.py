@@ -42,7 +42,7 @@ def main():
         instances = read_instances(data)
         servers = start_all(stack, model, instances[0], options, folder)
         results = measure(servers, model, instances, options, folder)
-    print(report.tables(results))
+    report.print_tables(results)
     if options.plot:
         report.plot(results, options.plot)
 

@@ -9,11 +9,12 @@ import resource
 import tempfile
 from pathlib import Path
 
+from benchmarks.markdown import print_table
 from benchmarks.serving import contenders
 from benchmarks.serving.handwritten import read_instances
 
-# The default limits admit 1,024 small requests, or 16 of a thousand instances.
-PHASES = [("Before", 32, 1), *[("Overload", 10_240, 1)] * 2, *[("Overload", 160, 1000)] * 2, ("After", 32, 1)]
+# The default limits admit 1,024 small requests, or about 20 of a thousand instances.
+PHASES = [("Before", 32, 1), *[("Overload", 10_240, 1)] * 2, *[("Overload", 200, 1000)] * 2, ("After", 32, 1)]
 
 
 def main():
@@ -26,18 +27,20 @@ def main():
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 
     model, [instance, *_] = options.model.resolve(), read_instances(options.data / "handwritten.npz")
-    print("| Phase | Connections | Instances a request | Answered/s | Refused/s | Peak MB so far |")
-    print("|---|--:|--:|--:|--:|--:|")
+    rows = []
     with (
         tempfile.TemporaryDirectory() as name,
         contenders.demur(model).running(model, instance, folder := Path(name)) as server,
     ):
         for phase, connections, count in PHASES:
             (folder / "body").write_text(json.dumps({"instances": [instance] * count}))
+            while server.process.cpu_percent(0.5) > 5:  # still closing the last phase's connections
+                pass
             result = server.load(folder / "body", connections, options.seconds, may_refuse=True)
             answered, refused = result["rate"] - result["refused_rate"], result["refused_rate"]
             cells = (connections, count, answered, refused, server.megabytes())
-            print(f"| {phase} | {' | '.join(f'{cell:,.0f}' for cell in cells)} |", flush=True)
+            rows.append([phase, *(f"{cell:,.0f}" for cell in cells)])
+    print_table(["Phase", "Connections", "Instances each", "Answered/s", "Refused/s", "Peak MB so far"], rows)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 from statistics import median
 
+from benchmarks.markdown import print_table
 from benchmarks.serving.contenders import BARE_UVICORN, DEMUR, TUTORIAL
 
 CONNECTIONS = (1, 32)
@@ -13,38 +14,28 @@ def rates(results, name, connections):
     return [each["rate"] for each in results[name]["rounds"][str(connections)]]
 
 
-def tables(results):
-    lines = [
-        "| Server | Req/s at 1 | p50 ms | p99 ms | Req/s at 32 | p50 ms | p99 ms | MB | Ready, s |",
-        "|---|--:|--:|--:|--:|--:|--:|--:|--:|",
-    ]
-    for name, result in results.items():
-        cells = [name]
-        for rounds in result["rounds"].values():
-            for figure, style in (("rate", ",.0f"), ("p50_ms", ".2f"), ("p99_ms", ".2f")):
-                cells.append(
-                    f"{median(each[figure] for each in rounds):{style}}" if figure in rounds[0] else ""
-                )
-        cells += [
-            f"{result[key]:{style}}" if key in result else ""
-            for key, style in (("mb", ".0f"), ("ready", ".1f"))
-        ]
-        lines.append(f"| {' | '.join(cells)} |")
+def print_tables(results):
+    header = [name for count in CONNECTIONS for name in (f"Requests/s at {count}", "p50 ms", "p99 ms")]
+    print_table(
+        ["Server", *header, "Peak MB", "Ready, s"], [[name, *_cells(results[name])] for name in results]
+    )
 
-    lines += [
-        "",
-        "| Demur's rate against | Connections | Median of the rounds | Range |",
-        "|---|--:|--:|--:|",
-    ]
     peers = [name for name in results if name not in (DEMUR, *LIMITS)]
     best = {count: max(peers, key=lambda name: median(rates(results, name, count))) for count in CONNECTIONS}
-    for name, count in (*((name, count) for count, name in best.items()), (TUTORIAL, 32)):
+    rows = []
+    for count, name in (*best.items(), (32, TUTORIAL)):
         pairs = zip(rates(results, DEMUR, count), rates(results, name, count), strict=True)
         ratios = [ours / theirs for ours, theirs in pairs]
-        lines.append(
-            f"| {name} | {count} | {median(ratios):.2f} × | {min(ratios):.2f} to {max(ratios):.2f} |"
-        )
-    return "\n".join(lines)
+        rows.append([name, count, f"{median(ratios):.2f} ×", f"{min(ratios):.2f} to {max(ratios):.2f}"])
+    print_table(["Demur's rate against", "Connections", "Median of the rounds", "Range"], rows)
+
+
+def _cells(result):
+    for rounds in result["rounds"].values():
+        for figure, style in (("rate", ",.0f"), ("p50_ms", ".2f"), ("p99_ms", ".2f")):
+            yield format(median(each[figure] for each in rounds), style) if figure in rounds[0] else ""
+    for figure, style in (("mb", ".0f"), ("ready", ".1f")):
+        yield format(result[figure], style) if figure in result else ""
 
 
 def plot(results, path):

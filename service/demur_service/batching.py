@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import cached_property
 from time import perf_counter
 from typing import TypeAlias
 
@@ -52,39 +53,42 @@ class Batcher:
         self._is_broken = False
         self._slow_run: asyncio.Task[None] | None = None
 
+    @cached_property
+    def _loop(self) -> asyncio.AbstractEventLoop:
+        return asyncio.get_running_loop()
+
     def backlog_seconds(self) -> float:
         """About the least that a new job would wait."""
         return self._waiting_rows // self._batch_rows * self._last_seconds
 
     def submit(self, rows: Sequence[Row], tensors_wanted: Sequence[str] = ()) -> Result:
         """The rows' answers, and the outputs named. Cancelling drops the job, unless it is running."""
-        loop = asyncio.get_running_loop()
-        result = loop.create_future()
+        result = self._loop.create_future()
         self._jobs.append(_Job(rows, tensors_wanted, result, perf_counter()))
         self._waiting_rows += len(rows)
         if self._is_idle:
             self._is_idle = False
             # After a busy batch, the others' next requests are likely to be one turn of the loop behind.
-            loop.call_soon(self._gather, loop, 0 if self._had_company else len(rows))
+            self._loop.call_soon(self._gather, 0 if self._had_company else len(rows))
         return result
 
-    def _gather(self, loop: asyncio.AbstractEventLoop, rows_before: int) -> None:
+    def _gather(self, rows_before: int) -> None:
         if rows_before < self._waiting_rows < self._batch_rows:
-            loop.call_soon(self._gather, loop, self._waiting_rows)
+            self._loop.call_soon(self._gather, self._waiting_rows)
             return
         # In an overload a turn of the loop is mostly refusals, so one batch a turn would starve the queue.
         turn_ends = perf_counter() + _TURN_SECONDS
         while self._jobs and perf_counter() < turn_ends and (jobs := self._take_batch()):
             if not self._answer_quickly(jobs):
-                self._slow_run = loop.create_task(self._answer_in_thread(jobs))
-                self._slow_run.add_done_callback(lambda _: self._carry_on(loop))
+                self._slow_run = self._loop.create_task(self._answer_in_thread(jobs))
+                self._slow_run.add_done_callback(lambda _: self._carry_on())
                 return
-        self._carry_on(loop)
+        self._carry_on()
 
-    def _carry_on(self, loop: asyncio.AbstractEventLoop) -> None:
+    def _carry_on(self) -> None:
         self._slow_run, self._is_idle = None, not self._jobs
         if self._jobs:
-            loop.call_soon(self._gather, loop, 0)
+            self._loop.call_soon(self._gather, 0)
 
     def _take_batch(self) -> list[_Job]:
         jobs: list[_Job] = []

@@ -1,9 +1,9 @@
-"""uvicorn's HTTP connection, with fewer system calls and no timer for each request."""
+"""uvicorn's HTTP connection, with fewer system calls, and no timer or callback for each request."""
 
 import asyncio
 from typing import Any, ClassVar, cast
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 
 class _Wire:
@@ -50,6 +50,10 @@ class Connection(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(cast(asyncio.Transport, _Wire(transport)))
+
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
+        # uvicorn keeps each task in a set, which takes a callback. Its shutdown also waits for connections.
+        self._task = self.loop.create_task(cycle.run_asgi(app))
 
     def on_response_complete(self) -> None:
         if self.pipeline:

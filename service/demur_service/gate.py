@@ -91,20 +91,20 @@ class Gate:
         body = bytearray()
         while size <= limit:
             # Room is set aside for all that is declared, or many uploads would each be refused half-way.
-            self.hold(exchange, size)
+            if size > SMALL_BYTES:
+                self.hold(exchange, size)
             message = await exchange.receive()
             if message["type"] == "http.disconnect":
                 raise ClientGone
             chunk: bytes = message["body"]
-            exchange.received = len(body) + len(chunk)
-            if (size := max(size, exchange.received)) > limit:
-                break
-            if not message["more_body"] and not body:
+            is_whole = not message["more_body"] and len(body) + len(chunk) <= limit
+            if is_whole and not body:
                 return chunk
             body += chunk
-            if not message["more_body"]:
+            if is_whole:
                 return body
-            exchange.last_heard = perf_counter()
+            exchange.received, exchange.last_heard = len(body), perf_counter()
+            size = max(size, len(body))
         raise TooLarge(f"the body is larger than the limit of {limit} bytes")
 
     def hold(self, exchange: Exchange, size: int) -> None:

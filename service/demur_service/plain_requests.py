@@ -5,6 +5,7 @@ every error, is left to the general reader.
 """
 
 from collections.abc import Callable
+from contextvars import copy_context
 from functools import lru_cache, partial
 from operator import itemgetter
 from typing import Any, NamedTuple, cast
@@ -21,9 +22,8 @@ except ImportError:  # it has no wheels for the newest Python
 
 _FLOAT32 = np.dtype(np.float32)
 _PLAIN_IDS = (type(None), str, int)
-_LARGEST_SQUARE = float(np.finfo(np.float32).max) ** 2
-# What simdjson raises for bad JSON, a value of another type, or a key that isn't there.
-_NOT_PLAIN = (ValueError, TypeError, AttributeError, LookupError, RuntimeError)
+# What simdjson raises for bad JSON, a value of another type, or an absent key, and NumPy for an overflow.
+_NOT_PLAIN = (ValueError, TypeError, AttributeError, LookupError, RuntimeError, FloatingPointError)
 
 
 class _Arrangement(NamedTuple):
@@ -39,6 +39,8 @@ class PlainReader:
         self._names = {view.name for view in model.manifest.views}
         self._arrangement = lru_cache(maxsize=64)(partial(_arrange, model))
         self._parser: Any = simdjson and simdjson.Parser()
+        with np.errstate(over="raise"):  # entering this for each request would cost more than the cast
+            self._raising_on_overflow = copy_context().run
 
     def read(self, body: bytes | bytearray, most: int) -> tuple[list[Row], list[Any]] | None:
         """The rows and ids of up to `most` instances, or None if the request isn't plain."""
@@ -61,10 +63,7 @@ class PlainReader:
                 if type(given) not in _PLAIN_IDS or list(map(len, views.values())) != widths:
                     return None
                 cells = np.frombuffer(b"".join([view.as_buffer(of_type="d") for view in views.values()]))
-                # One sum of squares bounds every cell. Unlike `dot`, this doesn't warn when it overflows.
-                if np.vdot(cells, cells) > _LARGEST_SQUARE:
-                    return None
-                rows.append(cut(cells.astype(_FLOAT32).tobytes() + filling))
+                rows.append(cut(self._raising_on_overflow(cells.astype, _FLOAT32).tobytes() + filling))
                 ids.append(given)
                 arrays += len(views)
         except _NOT_PLAIN:

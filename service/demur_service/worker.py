@@ -42,6 +42,7 @@ def run_worker(
         access_log=False,
         proxy_headers=False,
         server_header=False,
+        date_header=False,
         timeout_graceful_shutdown=int(settings.deadline_seconds) + 5,
     )
     _Server(config, service, on_ready).run([listener])
