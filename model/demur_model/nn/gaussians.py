@@ -74,7 +74,7 @@ class Gaussians(nn.Module):
         along, to_class = projected.split([self.rank, self.classes], 2)
         to_origin = (values * values) @ self.square_weight - (along * along).sum(2)  # [N, V]
         allowance = torch.where(observed, 0.0, 1.0) @ self.gap_weight + 1
-        distance = (to_origin[..., None] + to_class) / allowance[..., None]
+        distance: Tensor = (to_origin[..., None] + to_class) / allowance[..., None]
         return distance.clamp(min=1e-6).log() - self.log_spread
 
     def fit(self, values: Tensor, present: Tensor, labels: Tensor, ridge: float) -> None:
@@ -86,6 +86,7 @@ class Gaussians(nn.Module):
 
     def _fit_view(self, view: int, columns: slice, values: Tensor, labels: Tensor, ridge: float) -> None:
         projection, measured = self.projections[view], self.measured[columns]
+        assert isinstance(projection, nn.Linear)
         projection.weight.zero_()
         projection.bias.zero_()
         projection.bias[self.rank :] = 1

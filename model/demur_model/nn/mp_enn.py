@@ -21,11 +21,13 @@ class LearnedDiscount(nn.Module):
 
     def __init__(self, heads: int, classes: int) -> None:
         super().__init__()
-        self.judges = nn.ModuleList(network(3 * classes, _DISCOUNT_HIDDEN, 1) for _ in range(heads - 1))
+        judges = [network(3 * classes, _DISCOUNT_HIDDEN, 1) for _ in range(heads - 1)]
+        self.judges = nn.ModuleList(judges)
         # Untrained heads conflict, and a discount that starts at one half learns to silence them for good.
-        for *_, last in self.judges.children():
-            nn.init.zeros_(last.weight)
-            nn.init.constant_(last.bias, _FIRST_LOGIT)
+        for judge in judges:
+            weight, bias = judge[-1].parameters()
+            nn.init.zeros_(weight)
+            nn.init.constant_(bias, _FIRST_LOGIT)
 
     def forward(self, evidence: Tensor, present: Tensor) -> Tensor:
         mean = evidence.sum(1, keepdim=True) / present.sum(1, keepdim=True).clamp(min=1)  # [N, 1, K]

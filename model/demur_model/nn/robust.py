@@ -31,9 +31,9 @@ class Weights(nn.Module):
 
     def __init__(self, sources: int, prior: Tensor) -> None:
         super().__init__()
-        self.sharpness = nn.Buffer(torch.ones(sources, 1))
-        self.strength = nn.Buffer(torch.ones(sources, 1))
-        self.fused_sharpness = nn.Buffer(torch.ones(1))
+        self.sharpness: Tensor = nn.Buffer(torch.ones(sources, 1))
+        self.strength: Tensor = nn.Buffer(torch.ones(sources, 1))
+        self.fused_sharpness: Tensor = nn.Buffer(torch.ones(1))
         self.log_prior = nn.Buffer(prior.log())
 
     def evidence(self, scores: Tensor) -> Tensor:

@@ -101,7 +101,7 @@ def _canonical(tensor: NDArray[Any]) -> NDArray[Any]:
 def _rounded(tensor: NDArray[Any]) -> NDArray[Any]:
     if tensor.dtype.kind != "f":
         return tensor
-    return (tensor.view("<u4") + (1 << (DROPPED_MANTISSA_BITS - 1))) >> DROPPED_MANTISSA_BITS
+    return np.asarray((tensor.view("<u4") + (1 << (DROPPED_MANTISSA_BITS - 1))) >> DROPPED_MANTISSA_BITS)
 
 
 def _hash_row(start: bytes, views: list[NDArray[Any]], row: int, present: NDArray[np.bool_]) -> bytes:
