@@ -9,6 +9,8 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
+from benchmarks.markdown import print_table
+
 COUNTS = (2000, 20_000)
 SIDE = 96
 SOURCES = {".npz arrays": "images.npz", "Parquet bytes": "images.parquet", "Class folders": "images"}
@@ -62,13 +64,16 @@ def main():
         # A child starts with its parent's peak, so the parent never holds the images.
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
             pool.submit(write_inputs, data, folder).result()
-        print(f"| Peak memory | {COUNTS[0]:,} images | {COUNTS[1]:,} images | Ratio |")
-        print("| --- | --- | --- | --- |")
         rows = {"The pixels, if held at once": [count * SIDE * SIDE * 3 / 1e6 for count in COUNTS]}
         for title, name in SOURCES.items():
             rows[title] = [peak_megabytes(folder / str(count) / name, folder) for count in COUNTS]
-        for title, (few, many) in rows.items():
-            print(f"| {title} | {few:.0f} MB | {many:.0f} MB | {many / few:.2f} |")
+    print_table(
+        ["Peak memory", *(f"{count:,} images" for count in COUNTS), "Ratio"],
+        [
+            [title, f"{few:.0f} MB", f"{many:.0f} MB", f"{many / few:.2f}"]
+            for title, (few, many) in rows.items()
+        ],
+    )
 
 
 if __name__ == "__main__":

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
 
 from benchmarks.media.workbench import print_table
+from demur_training.assess.metrics import auroc
 
 PAPER = {
     "`mp-enn`, Yager": 0.860,
@@ -52,7 +52,6 @@ def without_camera_check(file, features, session=None):
 def print_aurocs(usual, strange):
     rows = []
     for method, own in usual.doubts.items():
-        others = [scored.doubts[method] for scored in strange.values()]
-        aurocs = [roc_auc_score([0] * len(own) + [1] * len(other), [*own, *other]) for other in others]
+        aurocs = [auroc(scored.doubts[method], own) for scored in strange.values()]
         rows.append([method, *aurocs, f"**{np.mean(aurocs):.3f}**", PAPER.get(method, "")])
     print_table(["AUROC", *strange, "Mean", "Paper's mean"], rows)

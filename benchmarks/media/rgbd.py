@@ -52,10 +52,10 @@ def main():
         "Fused, depth of another class": of_another_class(test),
     }
     rows = []
+    for view, column in COLUMNS.items():
+        alone = figures(train(bench, "robust", [view]), test, **{view: test[column]})
+        rows.append(["`robust`", f"Trained on {view} alone", *alone])
     for recipe in ("robust", "etmc"):
-        for view, column in COLUMNS.items():
-            alone = figures(train(bench, recipe, [view]), test, **{view: test[column]})
-            rows.append([f"`{recipe}`", f"Trained on {view} alone", *alone])
         fused = train(bench, recipe)
         for title, depth in depths.items():
             rows.append([f"`{recipe}`", title, *figures(fused, test, colour=test["rgb_jpeg"], depth=depth)])

@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 
 import demur
+from benchmarks.markdown import print_table
 from demur_model.names import VIEWS_PRESENT
 from tests.support.server import Server
 
@@ -79,9 +80,8 @@ def main():
         rounds = [[measure() for measure in ways.values()] for _ in range(ROUNDS)]
     rates = dict(zip(ways, map(statistics.median, zip(*rounds, strict=True)), strict=True))
     best = max(rate for way, rate in rates.items() if way.startswith("Bare"))
-    print("| | Images a second | Of the best bare rate |\n| --- | --- | --- |")
-    for way, rate in rates.items():
-        print(f"| {way} | {rate:.0f} | {rate / best:.0%} |")
+    rows = [[way, f"{rate:.0f}", f"{rate / best:.0%}"] for way, rate in rates.items()]
+    print_table(["", "Images a second", "Of the best bare rate"], rows)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ import torch
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 import demur
+from benchmarks import markdown
 from benchmarks.media.feature_cache import FeatureCache
 from demur_model.names import OUTPUTS
 from demur_training.data.dataset import Dataset
@@ -142,12 +143,8 @@ def entropy(shares):
 
 
 def print_table(header, rows):
-    for cells in (header, ["---"] * len(header), *rows):
-        print(
-            "| "
-            + " | ".join(
-                f"{cell:.3f}" if isinstance(cell, float | np.floating) else str(cell) for cell in cells
-            )
-            + " |"
-        )
-    print(flush=True)
+    """Numbers get three decimals."""
+    cells = [
+        [f"{cell:.3f}" if isinstance(cell, float | np.floating) else cell for cell in row] for row in rows
+    ]
+    markdown.print_table(header, cells)
