@@ -56,6 +56,10 @@ def train(
         label, images = label or "label", images or {next(iter(encoders), "image"): "image"}
     if label is None:
         raise SettingsError("Name the column that holds the class, with --label (in Python, label=).")
+    if not isinstance(label, str):
+        raise SettingsError(
+            'label is the name of a column. For arrays, use train({"features": X, "y": y}, label="y", ...).'
+        )
     if any(isinstance(encoders.get(view, "the default"), str | os.PathLike) for view in (*images, *texts)):
         require("encoders", "A pretrained encoder", "transformers")
     from demur_training.fit.recipes import choose_recipe

@@ -2,6 +2,9 @@ import subprocess
 import sys
 from importlib.resources import files
 
+import numpy as np
+import pytest
+
 import demur
 
 PUBLIC = """
@@ -21,3 +24,8 @@ def test_the_public_names():
 def test_no_public_name_imports_torch():
     script = "import sys; from demur import *; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_labels_given_as_scikit_learn_takes_them_get_the_right_call(tmp_path):
+    with pytest.raises(demur.SettingsError, match=r'train\(\{"features": X, "y": y\}'):
+        demur.train(np.zeros((4, 2)), label=np.arange(4), output=tmp_path / "model.onnx")
