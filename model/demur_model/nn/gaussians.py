@@ -113,4 +113,8 @@ class Gaussians(nn.Module):
         self.gap_weight[columns, view] = _GAP_ALLOWANCE * precisions * values.square().mean(0) / own.mean()
         excess = (own.log() - own.log().mean()) * (size > 1)
         spread = class_means(excess[:, None], labels, self.classes)[:, 0]
-        self.log_spread[view] = spread * counts / (counts + _POOLED_ROWS)
+        # Pooling moves a spread by one standard error at most, or a rare, varied class would look strange.
+        error = ((excess - spread[labels]).square().mean() / (counts - 1).clamp(min=0.1)).sqrt()
+        self.log_spread[view] = spread - (spread * _POOLED_ROWS / (counts + _POOLED_ROWS)).clamp(
+            -error, error
+        )

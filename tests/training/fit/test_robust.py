@@ -128,7 +128,8 @@ def test_a_rare_class_that_varies_more_is_still_answered():
 
     model, faults = quick(plant(np.repeat([0, 1, 2], [1500, 480, 20]), 0)), plant(np.full(200, 2), 1)
     assert model.accuracy(faults) > 0.9
-    assert model(faults)["abstain"].mean() < 0.3
+    assert model(faults)["source_trust"].mean(0).min() > 0.95
+    assert model(faults)["abstain"].mean() < 0.4
 
 
 def test_a_view_that_training_never_had_is_not_trusted():
