@@ -39,4 +39,5 @@ def test_one_glitch_does_not_set_a_columns_scale():
     values[7] = torch.tensor([-9999.0, 1.0])
     scaler = Scaler(Layout(("a",), (2,), (False, False)))
     scaler.fit(Features(values, torch.ones(200, 1)), by="deviation")
-    assert scaler.gain.tolist() == pytest.approx([1, 1 / values[:, 1].std().item()], rel=0.1)
+    spreads = [values[8:, 0].std().item(), values[:, 1].std().item()]
+    assert scaler.gain.reciprocal().tolist() == pytest.approx(spreads, rel=0.05)

@@ -59,9 +59,9 @@ def test_the_graph_really_calls_the_fusion_function(path, tmp_path):
     assert [node.op_type for node in model.graph.node if node.domain == "ai.demur"] == [function.name]
     assert function.name == f"{demur.load(path).manifest.fusion.capitalize()}Fusion"
     last = next(node for node in function.node if node.output == ["belief"])
-    last.op_type = "Mul"
+    last.op_type, last.input[1] = "Sub", last.input[0]
     onnx.save(model, tmp_path / "changed.onnx")
-    assert np.abs(run(tmp_path / "changed.onnx")["belief"] - run(path)["belief"]).max() > 0.01
+    assert np.abs(run(tmp_path / "changed.onnx")["belief"] - run(path)["belief"]).max() > 0.1
 
 
 @pytest.mark.parametrize("filling", [0.0, np.nan, np.inf, -3e38])
