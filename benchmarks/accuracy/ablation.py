@@ -32,7 +32,6 @@ RETRAINED = {
     "without joint": {"joint_hidden": 0},
     "without whitening": {"whitening_ridge": 1e3},
     "without input noise": {"noise": 0.0},
-    "without dropped and swapped views": {"view_dropout": 0.0, "view_swap": 0.0},
 }
 VARIANTS = (*SWITCHED_OFF, *RETRAINED)
 

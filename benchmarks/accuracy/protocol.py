@@ -4,9 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from sklearn.datasets import load_breast_cancer
 from sklearn.model_selection import train_test_split
 
 SETS = {"handwritten": "Handwritten", "pie": "PIE", "scene15": "Scene15", "cub": "CUB"}
+# The four sets have few, wide views. The ablation adds one of twenty views, a column each.
+NARROW = "breast-cancer"
 SPLITS = 10
 
 Views = dict[str, np.ndarray]
@@ -22,6 +25,9 @@ class Rows:
 
 
 def load(folder: Path, name: str) -> Rows:
+    if name == NARROW:
+        values, labels = load_breast_cancer(return_X_y=True)
+        return Rows({f"c{column}": values[:, [column]].astype(np.float32) for column in range(20)}, labels)
     arrays = dict(np.load(folder / f"{name}.npz"))
     labels = np.unique(arrays.pop("label"), return_inverse=True)[1]
     return Rows({view: values.astype(np.float32) for view, values in arrays.items()}, labels)

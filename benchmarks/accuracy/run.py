@@ -42,7 +42,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--results", type=Path, default=Path("build/accuracy"))
     parser.add_argument("--jobs", nargs="+", choices=JOBS, default=JOBS[:-1])
-    parser.add_argument("--sets", nargs="+", choices=protocol.SETS, default=protocol.SETS)
+    parser.add_argument("--sets", nargs="+", choices=[*protocol.SETS, protocol.NARROW], default=protocol.SETS)
     parser.add_argument("--splits", type=int, default=protocol.SPLITS)
     parser.add_argument("--unseen", action="store_true", help="leave a fifth of the classes out of training")
     options = parser.parse_args()

@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.accuracy.ablation import VARIANTS
 from benchmarks.accuracy.exported import RECIPES
-from benchmarks.accuracy.protocol import SETS
+from benchmarks.accuracy.protocol import NARROW, SETS
 from benchmarks.accuracy.store import Run, Store
 from benchmarks.markdown import print_table
 from demur_training.assess import metrics
@@ -74,7 +74,6 @@ ABLATION_FIGURES = {
     "Broken": accuracy("broken"),
     "Answered": answered("clean"),
     "Error among them": error_among_answered,
-    "Abstain at σ = 1": abstained("noise 1"),
 }
 
 
@@ -139,8 +138,9 @@ def print_ablation(store: Store) -> None:
             [run for name in SETS for run in store.runs(name + end, variant)] for end in ("", "-unseen")
         )
         cells = [mean(usual, figure) for figure in ABLATION_FIGURES.values()]
-        rows.append([variant, *cells, mean(unseen, abstained("unseen"))])
-    print_table(["", *ABLATION_FIGURES, "Abstain on unseen classes"], rows)
+        narrow = mean(store.runs(NARROW, variant), abstained("noise 10"))
+        rows.append([variant, *cells, mean(unseen, abstained("unseen")), narrow])
+    print_table(["", *ABLATION_FIGURES, "Abstain, unseen classes", "Abstain, narrow views at σ = 10"], rows)
 
 
 def main() -> None:

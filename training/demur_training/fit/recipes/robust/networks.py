@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, one_hot
+from torch.nn.functional import cross_entropy
 from torch.optim.lr_scheduler import OneCycleLR
 
 from demur_model.nn.features import Layout
@@ -65,12 +65,8 @@ def train_networks(
         noisy += (torch.rand_like(noisy) - 0.5) * noise_range
         inputs = list(noisy.split(layout.widths, 1))
         if len(heads) > views:
-            # `joint` learns to do without a view, and to outvote one that comes from another row.
-            kept = there * (torch.rand_like(there) >= settings.view_dropout)
-            swaps = torch.rand_like(there[:, :1]) < (settings.view_swap if views > 2 else 0)
-            swapped = one_hot(torch.randint_like(rows, views), views).float() * swaps
-            inputs.append(noisy.lerp(noisy.roll(1, 0), swapped @ membership) * (kept @ membership))
-            there = torch.cat([there, kept.amax(1, keepdim=True)], 1)
+            inputs.append(noisy * (there @ membership))
+            there = torch.cat([there, there.amax(1, keepdim=True)], 1)
         scores = torch.stack([head(part) for head, part in zip(heads, inputs, strict=True)], 2)  # [N, K, S]
         # With the prior added here, the networks needn't learn it.
         losses = cross_entropy(

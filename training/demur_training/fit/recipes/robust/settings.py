@@ -15,8 +15,6 @@ class RobustSettings(Settings):
     joint_hidden: Width = 384
     dropout: Chance = 0.2
     noise: Weight = 0.35
-    view_dropout: Chance = 0.1
-    view_swap: Chance = 0.1
     whitening_ridge: Positive = 0.15
     distance_ridge: Positive = 0.05
     rank: int = Field(64, ge=1, le=1024)
