@@ -9,10 +9,12 @@ from demur_model.nn.features import Layout
 
 # A missing cell is filled with the mean, which may be this many variances from its true value.
 _GAP_ALLOWANCE = 4.0
-# Added to every distance, as a share of its largest term, so that float32's rounding stays out of sight.
+# Added to every distance, as a share of its largest term, so that rounding can't take it to 0.
 _FLOOR = 0.02
 # A class's own spread counts for as much as the pooled one once it has this many rows.
 _POOLED_ROWS = 10
+# Float32's rounding shows once a distance's largest term is this many times the spread between rows.
+_MOST_CANCELLATION = 55.0
 _UNSEEN_CLASS = 1e6
 
 
@@ -66,6 +68,7 @@ class Gaussians(nn.Module):
 
     def forward(self, values: Tensor, observed: Tensor) -> Tensor:
         """[N, D] to strangeness [N, V, K]. Each gap shrinks the distance by as much as it may have added."""
+        values = values.to(self.square_weight.dtype)
         parts = [
             project(part)
             for project, part in zip(self.projections, values.split(self.widths, 1), strict=True)
@@ -74,24 +77,28 @@ class Gaussians(nn.Module):
         along, to_class = projected.split([self.rank, self.classes], 2)
         to_origin = (values * values) @ self.square_weight - (along * along).sum(2)  # [N, V]
         allowance = torch.where(observed, 0.0, 1.0) @ self.gap_weight + 1
-        distance: Tensor = (to_origin[..., None] + to_class) / allowance[..., None]
+        distance: Tensor = (to_origin[..., None] + to_class).float() / allowance[..., None]
         return distance.clamp(min=1e-6).log() - self.log_spread
 
     def fit(self, values: Tensor, present: Tensor, labels: Tensor, ridge: float) -> None:
         """`present` is [N, V]."""
-        start = 0
+        start, cancellation = 0, torch.zeros(len(self.widths))
         for view, width in enumerate(self.widths):
             columns, rows = slice(start, start := start + width), present[:, view]
-            self._fit_view(view, columns, values[rows, columns] * self.measured[columns], labels[rows], ridge)
+            measured = values[rows, columns] * self.measured[columns]
+            cancellation[view] = self._fit_view(view, columns, measured, labels[rows], ridge)
+        if cancellation.square().mean().sqrt() > _MOST_CANCELLATION:
+            self._use_float64()
 
-    def _fit_view(self, view: int, columns: slice, values: Tensor, labels: Tensor, ridge: float) -> None:
+    def _fit_view(self, view: int, columns: slice, values: Tensor, labels: Tensor, ridge: float) -> float:
+        """Returns a distance's largest term, as a multiple of the spread between rows."""
         projection, measured = self.projections[view], self.measured[columns]
         assert isinstance(projection, nn.Linear)
         projection.weight.zero_()
         projection.bias.zero_()
         projection.bias[self.rank :] = 1
         if not len(values) or not measured.any():
-            return
+            return 0
         means = class_means(values, labels, self.classes)
         residuals = values - means[labels]
         covariance = Covariance.of(residuals, self.rank)
@@ -118,3 +125,9 @@ class Gaussians(nn.Module):
         self.log_spread[view] = spread - (spread * _POOLED_ROWS / (counts + _POOLED_ROWS)).clamp(
             -error, error
         )
+        return float(values.square().sum(1).mean() / rest / own.std(correction=0).clamp(min=1e-6))
+
+    def _use_float64(self) -> None:
+        """For columns that nearly repeat each other, as in a spectrum. It is slower, so others do without."""
+        self.projections.double()
+        self.square_weight = nn.Buffer(self.square_weight.double())

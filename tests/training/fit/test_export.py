@@ -120,3 +120,19 @@ def test_many_sources_under_yager_get_a_warning_and_an_interrupt_loses_nothing(t
         demur.train(arrays(), label="label", output=tmp_path / "model.onnx", **OPTIONS["tmc"])
     assert "Yager's rule suits two or three sources, and this model has 4" in capsys.readouterr().err
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"earlier"]
+
+
+def test_columns_that_nearly_repeat_each_other_survive_the_export(tmp_path):
+    random, labels = np.random.default_rng(0), np.arange(400) % 3
+    levels = random.normal(size=(400, 1)) + 4 * labels[:, None]
+    spectra = (levels @ random.normal(size=(1, 250)) + random.normal(0, 0.01, (400, 250))).astype("f")
+    data = {"spectrum": spectra, "other": random.normal(size=(400, 3)), "label": labels}
+    trained = demur.train(data, label="label", output=tmp_path / "m.onnx", quiet=True, **OPTIONS["robust"])
+    feeds = {
+        "spectrum": spectra,
+        "other": data["other"].astype("f"),
+        "views_present": np.ones((400, 2), bool),
+    }
+    together = trained.model.run(feeds)["vacuity"]
+    alone = [trained.model.run({n: v[[row]] for n, v in feeds.items()})["vacuity"][0] for row in range(400)]
+    assert np.abs(together - alone).max() < 2e-5
