@@ -75,7 +75,10 @@ class Model:
     @property
     def batch_rows(self) -> int:
         """How many rows are worth running together."""
-        return 32 if any(view.costly for view in self.manifest.views) else 256
+        if not any(view.costly for view in self.manifest.views):
+            return 256
+        # An encoder's activations for a larger batch outgrow the CPU's cache, and each row gets slower.
+        return 8 if self.provider == devices.CPU else 32
 
     def run(self, inputs: Tensors) -> Tensors:
         """The graph's outputs for its inputs."""
