@@ -21,10 +21,10 @@ def check_device(
 
     on_cpu, on_cuda = Model.load(model, device="cpu"), Model.load(model, device="cuda")
     if data is None:
-        batches = device_check.made_up_batches(on_cpu)
+        batches = device_check.made_up_batches(on_cuda)
     else:
         dataset = load_labelled(data, on_cpu.manifest, encoding=encoding, reporter=Reporter())
-        batches = dataset.batches(on_cpu.batch_rows)
+        batches = dataset.batches(on_cuda.batch_rows)
     agreement = device_check.compare_answers(on_cpu, on_cuda, batches)
     print(
         f"CUDA {'agrees' if agreement.holds else 'DISAGREES'} with the CPU on {agreement.rows:,} rows.\n"
@@ -32,7 +32,7 @@ def check_device(
         f"Rows with another label, abstention or set: {agreement.changed_decisions:,}.\n\n"
         "| Batch | CPU, rows/s | CUDA, rows/s | CUDA / CPU |\n|--:|--:|--:|--:|"
     )
-    inputs = next(device_check.made_up_batches(on_cpu))
+    inputs = next(device_check.made_up_batches(on_cuda))
     for size, (cpu, cuda) in device_check.compare_speed([on_cpu, on_cuda], inputs).items():
         print(f"| {size} | {size / cpu:,.0f} | {size / cuda:,.0f} | {cpu / cuda:.2f} |")
     if not agreement.holds:

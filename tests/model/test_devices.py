@@ -88,3 +88,10 @@ def test_check_device_tells_agreement_from_difference(monkeypatch, pump_model, t
         assert result.exit_code == status
         assert f"CUDA {'DISAGREES' if status else 'agrees'} with the CPU on {rows} rows" in result.stdout
         assert "| 256 |" in result.stdout
+
+
+def test_check_device_uses_the_batches_that_cuda_serves(monkeypatch, pump_model):
+    stand_in_for_cuda(monkeypatch)
+    monkeypatch.setattr("demur_model.device_check._ROUND_SECONDS", 0)
+    result = CliRunner().invoke(app, ["check-device", str(pump_model.with_name("media.onnx"))])
+    assert "CUDA agrees with the CPU on 128 rows" in result.stdout
