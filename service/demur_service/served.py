@@ -37,7 +37,7 @@ class Served:
         self._opening = encode({"model": self.identity, "classes": model.manifest.classes})[:-1]
         self.example = example_instance(model.manifest.views)
         self.is_costly = any(view.costly for view in model.manifest.views)
-        self.piece_rows = _COSTLY_PIECE_ROWS if self.is_costly else model.batch_rows
+        self.piece_rows = min(_COSTLY_PIECE_ROWS, model.batch_rows) if self.is_costly else model.batch_rows
         """A long request joins the queue one piece at a time, so that it can't hold up a short one."""
         self.answer_bytes = 200 + 66 * len(model.manifest.classes) + 100 * len(model.manifest.sources)
         """About the size of one prediction as JSON."""
