@@ -37,8 +37,8 @@ if TYPE_CHECKING:
         ServiceTimeoutError as ServiceTimeoutError,
         ServiceUnreachableError as ServiceUnreachableError,
     )
-    from demur_training.assess.calibration import Calibration as Calibration
-    from demur_training.assess.evaluation import Evaluation as Evaluation
+    from demur_training.certify.calibration import Calibration as Calibration
+    from demur_training.evaluate.evaluation import Evaluation as Evaluation
     from demur_training.summary import Training as Training
 
 _NAMES = {
@@ -68,8 +68,8 @@ _NAMES = {
         "ServiceTimeoutError",
         "ServiceUnreachableError",
     ],
-    "demur_training.assess.calibration": ["Calibration"],
-    "demur_training.assess.evaluation": ["Evaluation"],
+    "demur_training.certify.calibration": ["Calibration"],
+    "demur_training.evaluate.evaluation": ["Evaluation"],
     "demur_training.summary": ["Training"],
 }
 _HOME = {name: module for module, names in _NAMES.items() for name in names}

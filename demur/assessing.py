@@ -8,11 +8,12 @@ from demur_model import model_file
 from demur_model.errors import SettingsError
 from demur_model.files import check_writable
 from demur_model.runtime import Model, read_model
-from demur_training.assess import calibration, evaluation
-from demur_training.assess.calibration import Calibration
-from demur_training.assess.evaluation import Evaluation
-from demur_training.assess.targets import Targets
+from demur_training.certify import calibration
+from demur_training.certify.calibration import Calibration
+from demur_training.certify.targets import Targets
 from demur_training.data.loading import Data, load_labelled
+from demur_training.evaluate import evaluation
+from demur_training.evaluate.evaluation import Evaluation
 from demur_training.reporter import Reporter
 
 
@@ -69,7 +70,7 @@ def evaluate(
     for caution in result.cautions:
         reporter.warn(caution)
     if report is not None:
-        from demur_training.assess.report import page
+        from demur_training.evaluate.report import page
 
         data_name = Path(data).name if isinstance(data, str | os.PathLike) else None
         page.write(page.render(loaded, dataset, outcomes, result, data_name, reporter), Path(report))

@@ -8,7 +8,7 @@ from typing import Any
 from demur.extras import require
 from demur_model.errors import SettingsError
 from demur_model.files import check_writable
-from demur_training.assess.targets import Targets
+from demur_training.certify.targets import Targets
 from demur_training.data.loading import load_training
 from demur_training.data.selection import Selection
 from demur_training.reporter import Reporter
@@ -64,7 +64,7 @@ def train(
         require("encoders", "A pretrained encoder", "transformers")
     from demur_training.fit.recipes import choose_recipe
     from demur_training.fit.settings import read_config
-    from demur_training.fit.workflow import train_and_write
+    from demur_training.train import train_and_write
 
     output = Path(output)
     check_writable(output)

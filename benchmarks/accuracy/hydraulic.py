@@ -11,7 +11,7 @@ from benchmarks.accuracy.baselines import train_baselines
 from benchmarks.accuracy.exported import train_recipe
 from benchmarks.accuracy.protocol import Rows, Views
 from benchmarks.markdown import print_table
-from demur_training.assess.metrics import error_at_coverage
+from demur_training.evaluate.metrics import error_at_coverage
 
 TARGETS = {"y_pump_leak": "Pump leak", "y_valve": "Valve"}
 # How far a sensor's offset gets, in standard deviations of its readings, and how many sensors drift.

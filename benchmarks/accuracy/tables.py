@@ -11,7 +11,7 @@ from benchmarks.accuracy.exported import RECIPES
 from benchmarks.accuracy.protocol import NARROW, SETS
 from benchmarks.accuracy.store import Run, Store
 from benchmarks.markdown import print_table
-from demur_training.assess import metrics
+from demur_training.evaluate import metrics
 
 BASELINES = ("logistic regression", "gradient boosting", "softmax network", "MC dropout", "five-net ensemble")
 METHODS = (*RECIPES, *BASELINES)

@@ -11,8 +11,8 @@ import numpy as np
 
 from benchmarks.markdown import print_table
 from demur_model.errors import CertificationError
-from demur_training.assess.calibration import calibrate
-from demur_training.assess.targets import Targets
+from demur_training.certify.calibration import calibrate
+from demur_training.certify.targets import Targets
 from demur_training.data.dataset import Dataset
 from demur_training.reporter import Reporter
 from tests.support.voting_model import dataset_of, voting_model

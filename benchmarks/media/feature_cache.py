@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
-from demur_training.fit.features import compute_features
+from demur_training.fit.encoders.features import compute_features
 
 
 class Remembering(torch.nn.Module):

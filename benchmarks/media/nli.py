@@ -6,7 +6,7 @@ from scipy.stats import spearmanr
 
 from benchmarks.media.baselines import SoftmaxHeads
 from benchmarks.media.workbench import Workbench, entropy, print_table
-from demur_training.fit.text_networks import DEFAULT_TEXT_ENCODER
+from demur_training.fit.encoders.text_networks import DEFAULT_TEXT_ENCODER
 
 ENCODERS = ("cross-encoder/nli-MiniLM2-L6-H768", DEFAULT_TEXT_ENCODER)
 TRAINING_PAIRS, TEST_PAIRS = 4000, 1000

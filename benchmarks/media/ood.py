@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.media.workbench import print_table
-from demur_training.assess.metrics import auroc
+from demur_training.evaluate.metrics import auroc
 
 PAPER = {
     "`mp-enn`, Yager": 0.860,

@@ -16,10 +16,10 @@ from benchmarks import markdown
 from benchmarks.media.feature_cache import FeatureCache
 from demur_model.names import OUTPUTS
 from demur_training.data.dataset import Dataset
-from demur_training.data.media import ImageRows, TextRows
-from demur_training.fit.encoder_settings import EncoderSettings
-from demur_training.fit.features import build_encoders
-from demur_training.fit.networks import choose_networks
+from demur_training.data.media.rows import ImageRows, TextRows
+from demur_training.fit.encoders.features import build_encoders
+from demur_training.fit.encoders.networks import choose_networks
+from demur_training.fit.encoders.settings import EncoderSettings
 from demur_training.reporter import Reporter
 
 CHECKED_ROWS = 8

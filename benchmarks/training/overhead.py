@@ -16,8 +16,8 @@ from demur_model.devices import open_on_cpu
 from demur_model.instances import Tensors
 from demur_training.data.loading import load_training
 from demur_training.data.selection import Selection
-from demur_training.fit.export import Network, to_onnx
-from demur_training.fit.networks import choose_networks
+from demur_training.fit.encoders.networks import choose_networks
+from demur_training.fit.export.graph import Network, to_onnx
 from demur_training.fit.pipeline import prepare
 from demur_training.fit.recipes import choose_recipe
 from demur_training.reporter import Reporter

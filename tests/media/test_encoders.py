@@ -15,13 +15,13 @@ from demur_model.errors import MissingExtraError, SettingsError
 from demur_model.views import ImageView
 from demur_training.data.loading import load_training
 from demur_training.data.selection import Selection
-from demur_training.fit import image_networks
-from demur_training.fit.encoder_settings import EncoderSettings
+from demur_training.fit.encoders import image_networks
+from demur_training.fit.encoders.networks import choose_networks
+from demur_training.fit.encoders.pretrained import Pretrained
+from demur_training.fit.encoders.settings import EncoderSettings
 from demur_training.fit.fine_tuning import fine_tune
 from demur_training.fit.held_out import held_out_figures
-from demur_training.fit.networks import choose_networks
 from demur_training.fit.pipeline import prepare
-from demur_training.fit.pretrained import Pretrained
 from demur_training.fit.recipes import RECIPES, choose_recipe
 from demur_training.reporter import Reporter
 from tests.support.media import part_instances
@@ -102,7 +102,7 @@ def test_fine_tuning_changes_the_encoder_and_never_trains_on_the_rows_that_judge
     recipe = choose_recipe({"recipe": name, "fine_tune": True, "fine_tune_learning_rate": 0.003})
     job, fitted = fine_tune(encoders, job, recipe)
     assert not torch.equal(photo_encoder.network[0].weight, before)
-    judged = job.dataset.tensors(torch.cat([trial.rows for trial in fitted.trials]).numpy())["photo"]
+    judged = job.dataset.tensors(torch.cat([fold.rows for fold in fitted.folds]).numpy())["photo"]
     assert trained_on
     assert trained_on.isdisjoint(image.tobytes() for image in judged)
 

@@ -5,8 +5,8 @@ from tokenizers import Tokenizer
 
 from demur_model.errors import InstanceError, ModelFileError
 from demur_model.views import TextView, tokenizer_metadata, with_tokenizers
-from demur_training.fit import text_networks
-from demur_training.fit.pretrained import Pretrained
+from demur_training.fit.encoders import text_networks
+from demur_training.fit.encoders.pretrained import Pretrained
 
 
 @pytest.fixture(scope="module")

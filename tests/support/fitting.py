@@ -5,7 +5,7 @@ import torch
 
 from demur_training.data.loading import load_training
 from demur_training.data.selection import Selection
-from demur_training.fit.export import Network
+from demur_training.fit.export.graph import Network
 from demur_training.fit.pipeline import prepare
 from demur_training.fit.recipes import choose_recipe
 from demur_training.reporter import Reporter

@@ -6,9 +6,9 @@ from typing import Any
 
 from demur_model.manifest import HeldOut, Manifest
 from demur_model.runtime import Model
-from demur_training.assess import wording
-from demur_training.assess.calibration import Calibration
-from demur_training.assess.display import Block, Grid, Result
+from demur_training import wording
+from demur_training.certify.calibration import Calibration
+from demur_training.display import Block, Grid, Result
 
 
 @dataclass(frozen=True, repr=False)

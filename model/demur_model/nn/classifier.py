@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from demur_model.manifest import Source
 from demur_model.names import JOINT
-from demur_model.nn.features import Features, Layout
+from demur_model.nn.features import FeatureLayout, Features
 from demur_model.nn.fusion import Rule
 from demur_model.nn.opinion import Opinion, conflict
 from demur_model.nn.scaling import Scaled, Scaler
@@ -22,14 +22,16 @@ class Judgement(NamedTuple):
     base_rate: Tensor | None = None  # [N, K]: how `probability` shares out the vacuity; evenly if None
 
 
-def view_sources(layout: Layout, *, joint: bool) -> list[Source]:
+def view_sources(layout: FeatureLayout, *, joint: bool) -> list[Source]:
     """A source for each view, and `joint` last if it is wanted and there is something to join."""
     sources = [Source(name=view, views=(view,)) for view in layout.views]
     return [*sources, Source(name=JOINT, views=layout.views)] if joint and len(sources) > 1 else sources
 
 
 class Classifier(nn.Module, ABC):
-    def __init__(self, layout: Layout, sources: Sequence[Source], rule: Rule, prior_weight: float) -> None:
+    def __init__(
+        self, layout: FeatureLayout, sources: Sequence[Source], rule: Rule, prior_weight: float
+    ) -> None:
         super().__init__()
         self.layout = layout
         self.sources = tuple(sources)

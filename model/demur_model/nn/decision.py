@@ -9,7 +9,7 @@ from demur_model.nn.classifier import Classifier, Judgement
 from demur_model.nn.features import Features
 
 
-class Thresholds(NamedTuple):
+class DecisionRule(NamedTuple):
     """What calibration sets; `demur_model.names` describes each."""
 
     risk: Tensor
@@ -17,11 +17,11 @@ class Thresholds(NamedTuple):
     prediction_set: Tensor
 
     @classmethod
-    def uncalibrated(cls, views: int) -> "Thresholds":
+    def uncalibrated(cls, views: int) -> "DecisionRule":
         return cls(torch.zeros(1), torch.zeros(views, dtype=torch.bool), torch.zeros(1))
 
 
-def decide(classifier: Classifier, features: Features, thresholds: Thresholds) -> dict[str, Tensor]:
+def decide(classifier: Classifier, features: Features, thresholds: DecisionRule) -> dict[str, Tensor]:
     scaled = classifier.scaler(features)
     judgement = classifier.judge(scaled)
     belief, vacuity = judgement.fused  # [N, K], [N, 1]

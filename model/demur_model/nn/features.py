@@ -16,7 +16,7 @@ class Features(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class FeatureLayout:
     views: tuple[str, ...]
     widths: tuple[int, ...]
     indicators: tuple[bool, ...]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from demur_model.nn.features import Layout
+from demur_model.nn.features import FeatureLayout
 
 # A missing cell is filled with the mean, which may be this many variances from its true value.
 _GAP_ALLOWANCE = 4.0
@@ -54,7 +54,7 @@ class Gaussians(nn.Module):
     a rare category is no sign of a fault.
     """
 
-    def __init__(self, layout: Layout, classes: int, rank: int) -> None:
+    def __init__(self, layout: FeatureLayout, classes: int, rank: int) -> None:
         super().__init__()
         views, self.widths = len(layout.widths), layout.widths
         self.rank, self.classes = min(rank, max(layout.widths)), classes

@@ -6,7 +6,7 @@ from torch.nn.functional import softplus
 
 from demur_model.manifest import Source
 from demur_model.nn.classifier import Classifier, Judgement, view_sources
-from demur_model.nn.features import Layout
+from demur_model.nn.features import FeatureLayout
 from demur_model.nn.fusion import Rule
 from demur_model.nn.heads import network
 from demur_model.nn.scaling import Scaled
@@ -40,7 +40,13 @@ class MpEnn(Classifier):
     """Three heads on one view's shared encoder, or one head for each of several views."""
 
     def __init__(
-        self, layout: Layout, classes: int, rule: Rule, hidden: int, dropout: float, prior_weight: float
+        self,
+        layout: FeatureLayout,
+        classes: int,
+        rule: Rule,
+        hidden: int,
+        dropout: float,
+        prior_weight: float,
     ) -> None:
         if len(layout.views) == 1:
             names = [f"{layout.views[0]}/{head + 1}" for head in range(SHARED_HEADS)]

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from demur_model.nn.classifier import Classifier, Judgement, view_sources
 from demur_model.nn.doubt import Familiarity, Gate, Quorum
-from demur_model.nn.features import Layout
+from demur_model.nn.features import FeatureLayout
 from demur_model.nn.fusion import Dempster
 from demur_model.nn.gaussians import Gaussians
 from demur_model.nn.opinion import Opinion
@@ -55,7 +55,7 @@ class Robust(Classifier):
     """`heads` has a network for each view, and may end with one for `joint`."""
 
     def __init__(
-        self, layout: Layout, heads: nn.ModuleList, prior: Tensor, rank: int, caution: float
+        self, layout: FeatureLayout, heads: nn.ModuleList, prior: Tensor, rank: int, caution: float
     ) -> None:
         views = len(layout.views)
         super().__init__(layout, view_sources(layout, joint=len(heads) > views), Dempster(), prior_weight=1)

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from demur_model.nn.features import Features, Layout
+from demur_model.nn.features import FeatureLayout, Features
 
 # Beside a scaled value this large, float32 rounds the rest of the row away.
 LARGEST = 2.0**24
@@ -23,7 +23,7 @@ class Scaled(NamedTuple):
 
 
 class Scaler(nn.Module):
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: FeatureLayout) -> None:
         super().__init__()
         self.layout = layout
         self.membership = nn.Buffer(layout.membership())

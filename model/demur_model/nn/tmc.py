@@ -9,7 +9,7 @@ from torch.nn.functional import softplus
 from demur_model.manifest import Source
 from demur_model.names import JOINT
 from demur_model.nn.classifier import Classifier, Judgement
-from demur_model.nn.features import Layout
+from demur_model.nn.features import FeatureLayout
 from demur_model.nn.fusion import Rule
 from demur_model.nn.heads import network
 from demur_model.nn.scaling import Scaled
@@ -17,7 +17,13 @@ from demur_model.nn.scaling import Scaled
 
 class Tmc(Classifier):
     def __init__(
-        self, layout: Layout, sources: Sequence[Source], classes: int, rule: Rule, hidden: int, dropout: float
+        self,
+        layout: FeatureLayout,
+        sources: Sequence[Source],
+        classes: int,
+        rule: Rule,
+        hidden: int,
+        dropout: float,
     ) -> None:
         super().__init__(layout, sources, rule, prior_weight=classes)
         width = {**dict(zip(layout.views, layout.widths, strict=True)), JOINT: sum(layout.widths)}

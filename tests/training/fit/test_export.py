@@ -7,7 +7,7 @@ import torch
 import demur
 from demur_model import names
 from demur_training.fit import pipeline
-from demur_training.fit.export import Network
+from demur_training.fit.export.graph import Network
 from tests.support.fitting import blobs
 from tests.support.programs import ROOT
 

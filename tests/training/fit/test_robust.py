@@ -3,7 +3,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from demur_training.assess.metrics import auroc, calibration_error
+from demur_training.evaluate.metrics import auroc, calibration_error
 from tests.support.fitting import Fit, blobs
 
 quick = partial(Fit, least_steps=80, epochs=8, held_out_rows=300, hidden=32, joint_hidden=64)
@@ -141,7 +141,7 @@ def test_a_view_that_training_never_had_is_not_trusted():
 
 def test_groups_and_time_govern_the_folds():
     data = blobs(120, (4,)) | {"machine": np.arange(120) // 10}
-    trials = quick(data, group="machine", least_steps=1).fitted.trials
+    trials = quick(data, group="machine", least_steps=1).fitted.folds
     assert [len(set(data["machine"][trial.rows])) * 10 for trial in trials] == [len(t.rows) for t in trials]
-    (trial,) = quick(blobs(120, (4,)), time="rows", least_steps=1).fitted.trials
+    (trial,) = quick(blobs(120, (4,)), time="rows", least_steps=1).fitted.folds
     assert trial.rows.tolist() == list(range(90, 120))

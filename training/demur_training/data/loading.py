@@ -9,21 +9,22 @@ import numpy as np
 from demur_model.errors import DataError
 from demur_model.manifest import Manifest
 from demur_model.views import ImageView
-from demur_training.data import limits, media_views
+from demur_training.data import limits
 from demur_training.data.cautions import cautions
 from demur_training.data.column_names import listed, quoted, tidy
+from demur_training.data.columns.known import KnownColumns, ReadView
+from demur_training.data.columns.new import NewColumns
+from demur_training.data.columns.spellings import as_text
+from demur_training.data.columns.times import read_times
 from demur_training.data.dataset import Dataset
-from demur_training.data.folder import read_folder
 from demur_training.data.formats import Data as Data, open_table
 from demur_training.data.formats.frames import PolarsTable
-from demur_training.data.known_columns import KnownColumns, ReadView
 from demur_training.data.labels import Labelled, read_groups, read_labels
-from demur_training.data.new_columns import NewColumns
+from demur_training.data.media import media_views
+from demur_training.data.media.folder import read_folder
 from demur_training.data.overview import show_overview
 from demur_training.data.selection import ROW_ORDER, Selection, lay_out
-from demur_training.data.spellings import as_text
 from demur_training.data.table import Table
-from demur_training.data.times import read_times
 from demur_training.reporter import Reporter
 
 

@@ -8,9 +8,9 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from demur_model.views import TableView, View
-from demur_training.data import media_views
 from demur_training.data.column_names import listed
 from demur_training.data.dataset import Dataset
+from demur_training.data.media import media_views
 from demur_training.data.table import Table
 from demur_training.reporter import Reporter
 

@@ -54,7 +54,7 @@ class Selection:
 
 
 @dataclass(frozen=True)
-class Layout:
+class ColumnRoles:
     """A selection, as columns of one table."""
 
     label: str
@@ -72,7 +72,7 @@ class Layout:
     """Columns that --view passed over."""
 
 
-def lay_out(selection: Selection, table: Table) -> Layout:
+def lay_out(selection: Selection, table: Table) -> ColumnRoles:
     label = table.single(selection.label, "--label")
     group = None if selection.group is None else table.single(selection.group, "--group")
     time = None if selection.time in (None, ROW_ORDER) else table.single(str(selection.time), "--time")
@@ -96,7 +96,7 @@ def lay_out(selection: Selection, table: Table) -> Layout:
     limits.check(table.origin, len(views), limits.VIEWS, "views", "Group the columns with --view.")
     used = {column for columns in views.values() for column in columns}
     categories = frozenset(table.match(selection.categories, "--categories"))
-    return Layout(
+    return ColumnRoles(
         label=label,
         group=group,
         time=time,

@@ -15,7 +15,7 @@ from demur_model.errors import SettingsError, TrainingError
 from demur_model.nn.encoders import Encoders
 from demur_training.data.dataset import Indices
 from demur_training.data.splits import hold_out
-from demur_training.fit.features import compute_features, encode_rows
+from demur_training.fit.encoders.features import compute_features, encode_rows
 from demur_training.fit.job import Fitted, Job, Recipe
 from demur_training.fit.loop import batch_count
 from demur_training.fit.recipes import choose_recipe
@@ -54,7 +54,7 @@ def fine_tune(encoders: Encoders, job: Job, recipe: Recipe[Any]) -> tuple[Job, F
 def _tune(encoders: Encoders, job: Job, heads: ValidatedRecipe[Any], recipe: Recipe[Any]) -> Fitted:
     """Keep the epoch with the least loss on the heads' validation rows."""
     settings, fitted = recipe.settings, heads.fit(job)
-    classifier, held = fitted.trials[0].classifier, fitted.trials[0].rows.cpu().numpy()
+    classifier, held = fitted.folds[0].classifier, fitted.folds[0].rows.cpu().numpy()
     kept = np.setdiff1d(np.arange(len(job.dataset)), held)
     whole = nn.ModuleList([encoders, classifier])
     batches = batch_count(len(kept), settings.fine_tune_batch_size)

@@ -3,26 +3,26 @@
 import torch
 
 from demur_model.manifest import HeldOut
-from demur_model.nn.decision import Thresholds, decide
+from demur_model.nn.decision import DecisionRule, decide
 from demur_training.fit.job import Fitted, Job
 from demur_training.fit.loop import CHUNK
 
 
 @torch.no_grad()
 def held_out_figures(job: Job, fitted: Fitted) -> HeldOut:
-    thresholds = Thresholds(
-        *(value.to(job.device) for value in Thresholds.uncalibrated(len(job.layout.views)))
+    thresholds = DecisionRule(
+        *(value.to(job.device) for value in DecisionRule.uncalibrated(len(job.layout.views)))
     )
     parts = [
-        decide(trial.classifier, job.features.take(rows), thresholds)
-        for trial in fitted.trials
-        for rows in trial.rows.split(CHUNK)
+        decide(fold.classifier, job.features.take(rows), thresholds)
+        for fold in fitted.folds
+        for rows in fold.rows.split(CHUNK)
     ]
     label, abstain, trust = (
         torch.cat([part[name] for part in parts]).cpu().numpy()
         for name in ("label_index", "abstain", "source_trust")
     )
-    rows = torch.cat([trial.rows for trial in fitted.trials]).cpu().numpy()
+    rows = torch.cat([fold.rows for fold in fitted.folds]).cpu().numpy()
     wrong, present = label != job.dataset.labels[rows], job.dataset.present[rows]
     view_trust = {}
     for index, view in enumerate(job.layout.views):

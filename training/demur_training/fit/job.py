@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from demur_model.nn.classifier import Classifier
-from demur_model.nn.features import Features, Layout
+from demur_model.nn.features import FeatureLayout, Features
 from demur_training.data.dataset import Dataset, Indices
 from demur_training.fit.settings import Chosen, Settings
 from demur_training.reporter import Reporter
@@ -17,7 +17,7 @@ from demur_training.reporter import Reporter
 @dataclass(frozen=True)
 class Job:
     dataset: Dataset
-    layout: Layout
+    layout: FeatureLayout
     features: Features
     labels: Tensor
     reporter: Reporter
@@ -34,7 +34,7 @@ class Job:
         return torch.from_numpy(indices).to(self.device)
 
 
-class Trial(NamedTuple):
+class Fold(NamedTuple):
     """A classifier, and rows that it never trained on."""
 
     classifier: Classifier
@@ -43,7 +43,7 @@ class Trial(NamedTuple):
 
 class Fitted(NamedTuple):
     classifier: Classifier
-    trials: list[Trial]
+    folds: list[Fold]
     """Where the held-out figures come from."""
     method: Literal["validation", "cross-fit"]
     chosen: dict[str, float]

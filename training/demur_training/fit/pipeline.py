@@ -12,14 +12,14 @@ from demur_model.manifest import Manifest, TrainingData
 from demur_model.nn.encoders import Encoders
 from demur_model.views import tokenizer_metadata
 from demur_training.data.dataset import Dataset
-from demur_training.fit.encoder_settings import EncoderSettings
-from demur_training.fit.export import Network, to_onnx
-from demur_training.fit.features import build_encoders, compute_features, warn_of_doubts
+from demur_training.fit.encoders.features import build_encoders, compute_features, warn_of_doubts
+from demur_training.fit.encoders.networks import Networks
+from demur_training.fit.encoders.settings import EncoderSettings
+from demur_training.fit.export.graph import Network, to_onnx
+from demur_training.fit.export.verify import verify
 from demur_training.fit.fine_tuning import fine_tune
 from demur_training.fit.held_out import held_out_figures
 from demur_training.fit.job import Job, Recipe
-from demur_training.fit.networks import Networks
-from demur_training.fit.verify import verify
 from demur_training.reporter import Reporter
 
 _MOST_YAGER_SOURCES = 3

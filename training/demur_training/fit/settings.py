@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field, ValidationError, field_validator
 
 from demur_model.errors import SettingsError
 from demur_model.nn.fusion import RULES
-from demur_training.fit.encoder_settings import EncoderSettings
+from demur_training.fit.encoders.settings import EncoderSettings
 
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 Width = Annotated[int, Field(ge=0, le=16_384)]

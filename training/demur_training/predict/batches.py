@@ -9,9 +9,9 @@ import polars as pl
 from demur_model.answers import Record, to_records
 from demur_model.names import VIEWS_PRESENT
 from demur_model.runtime import Model
-from demur_training.data import media_views
-from demur_training.data.known_columns import KnownColumns
+from demur_training.data.columns.known import KnownColumns
 from demur_training.data.loading import model_columns
+from demur_training.data.media import media_views
 from demur_training.data.table import Table
 from demur_training.reporter import Reporter
 

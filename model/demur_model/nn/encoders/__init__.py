@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from demur_model.nn.encoders.encoder import Encoded, Encoder
 from demur_model.nn.encoders.table import TableEncoder
-from demur_model.nn.features import Features, Layout
+from demur_model.nn.features import FeatureLayout, Features
 
 __all__ = ["Encoded", "Encoder", "Encoders", "TableEncoder"]
 
@@ -18,7 +18,7 @@ class Encoders(nn.Module):
     def __init__(self, by_view: Mapping[str, Encoder]) -> None:
         super().__init__()
         self.each = nn.ModuleList(by_view.values())
-        self.layout = Layout(
+        self.layout = FeatureLayout(
             views=tuple(by_view),
             widths=tuple(len(encoder.indicators) for encoder in by_view.values()),
             indicators=tuple(flag for encoder in by_view.values() for flag in encoder.indicators),

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from demur_model.manifest import Source
 from demur_model.nn.classifier import Classifier, Judgement, view_sources
-from demur_model.nn.features import Layout
+from demur_model.nn.features import FeatureLayout
 from demur_model.nn.fusion import RULES
 from demur_model.nn.tmc import Tmc
 from demur_training.fit.job import Job
@@ -35,7 +35,7 @@ class TmcSettings(ValidatedSettings):
 class TmcRecipe(ValidatedRecipe[TmcSettings]):
     settings_type = TmcSettings
 
-    def sources(self, layout: Layout) -> list[Source]:
+    def sources(self, layout: FeatureLayout) -> list[Source]:
         return view_sources(layout, joint=False)
 
     def build(self, job: Job) -> Classifier:
@@ -56,11 +56,11 @@ class TmcRecipe(ValidatedRecipe[TmcSettings]):
 
 
 class EtmcRecipe(TmcRecipe):
-    def sources(self, layout: Layout) -> list[Source]:
+    def sources(self, layout: FeatureLayout) -> list[Source]:
         return view_sources(layout, joint=True)
 
 
 class EdlRecipe(TmcRecipe):
-    def sources(self, layout: Layout) -> list[Source]:
+    def sources(self, layout: FeatureLayout) -> list[Source]:
         """The only view, or `joint` alone."""
         return view_sources(layout, joint=True)[-1:]

@@ -11,7 +11,7 @@ from torch.nn.functional import one_hot
 
 from demur_model.nn.classifier import Classifier, Judgement
 from demur_training.data.splits import hold_out
-from demur_training.fit.job import Fitted, Job, Recipe, Trial
+from demur_training.fit.job import Fitted, Fold, Job, Recipe
 from demur_training.fit.loop import CHUNK, run_epoch
 from demur_training.fit.settings import Count, Settings, Share
 
@@ -58,7 +58,7 @@ class ValidatedRecipe(Recipe[Validated]):
             elif epoch - best_epoch >= settings.patience:
                 break
         classifier.load_state_dict(best_weights)
-        return Fitted(classifier, [Trial(classifier, held)], "validation", {"chosen_epoch": best_epoch})
+        return Fitted(classifier, [Fold(classifier, held)], "validation", {"chosen_epoch": best_epoch})
 
     def _mean_loss(self, job: Job, classifier: Classifier, epoch: int, rows: Tensor) -> Tensor:
         truth = one_hot(job.labels[rows], job.classes)

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from demur_model.nn.robust import Robust, soften
 from demur_training.data.splits import folds
-from demur_training.fit.job import Fitted, Job, Recipe, Trial
+from demur_training.fit.job import Fitted, Fold, Job, Recipe
 from demur_training.fit.loop import CHUNK
 from demur_training.fit.recipes.robust.held_out_readings import HeldOutReadings
 from demur_training.fit.recipes.robust.networks import Examples, build_networks, train_networks
@@ -27,8 +27,8 @@ class RobustRecipe(Recipe[RobustSettings]):
             classifier.gate, classifier.weights = final.gate, final.weights
             classifier.familiarity = final.familiarity
         self.tune(final, HeldOutReadings(job, tried, splits))
-        trials = [Trial(classifier, held) for classifier, (_, held) in zip(tried, splits, strict=True)]
-        return Fitted(final, trials, "cross-fit", {})
+        held_out = [Fold(classifier, held) for classifier, (_, held) in zip(tried, splits, strict=True)]
+        return Fitted(final, held_out, "cross-fit", {})
 
     def tune(self, classifier: Robust, held_out: HeldOutReadings) -> None:
         settings, ungated = self.settings, held_out.read()

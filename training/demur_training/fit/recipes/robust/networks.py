@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch.optim.lr_scheduler import OneCycleLR
 
-from demur_model.nn.features import Layout
+from demur_model.nn.features import FeatureLayout
 from demur_model.nn.gaussians import Covariance, class_means
 from demur_model.nn.heads import network
 from demur_training.fit.loop import batch_count, run_epoch
@@ -37,7 +37,7 @@ class Whitening:
         return self.gain * self.covariance.power(rows, -0.5, self.ridge)
 
 
-def build_networks(layout: Layout, classes: int, settings: RobustSettings) -> nn.ModuleList:
+def build_networks(layout: FeatureLayout, classes: int, settings: RobustSettings) -> nn.ModuleList:
     shapes = [(width, settings.hidden) for width in layout.widths]
     if settings.joint_hidden:
         joint = (sum(layout.widths), settings.joint_hidden)
@@ -46,7 +46,11 @@ def build_networks(layout: Layout, classes: int, settings: RobustSettings) -> nn
 
 
 def train_networks(
-    heads: nn.ModuleList, layout: Layout, examples: Examples, log_prior: Tensor, settings: RobustSettings
+    heads: nn.ModuleList,
+    layout: FeatureLayout,
+    examples: Examples,
+    log_prior: Tensor,
+    settings: RobustSettings,
 ) -> None:
     """Overwrites the examples' values."""
     values, present, labels = examples

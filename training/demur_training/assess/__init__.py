@@ -1,1 +1,0 @@
-"""Calibration, evaluation and the report. Nothing here needs torch."""

@@ -1,0 +1,1 @@
+"""Guarantees and policies, set on rows that nothing was fitted on. Nothing here needs torch."""

@@ -1,0 +1,83 @@
+"""What a model file says of labelled rows, kept as a few numbers a row."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demur_model.instances import Tensors
+from demur_model.runtime import Model
+from demur_training.data.dataset import Dataset
+
+Flags = NDArray[np.bool_]
+Scores = NDArray[np.floating[Any]]
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    truth: NDArray[np.int64]
+    """A class that the model lacks has an index past the model's own."""
+    label: NDArray[np.int64]
+    """−1 with no belief."""
+    belief: Scores
+    """The largest belief."""
+    runner_up: Scores
+    """The second largest."""
+    vacuity: Scores
+    top_probability: Scores
+    true_probability: Scores
+    """−inf for a class that the model lacks."""
+    abstain_vacuity: Flags
+    abstain_risk: Flags
+    covered: Flags
+    """Whether the prediction set holds the true class."""
+    set_size: NDArray[np.int64]
+    source_trust: Scores
+    """[N, S]"""
+
+    @classmethod
+    def of(cls, model: Model, dataset: Dataset, change: Callable[[Tensors], Tensors] = dict) -> Self:
+        """`change` alters each batch before the model sees it."""
+        size = model.batch_rows
+        parts = [
+            cls._from_outputs(model.run(change(batch)), dataset.labels[index * size : (index + 1) * size])
+            for index, batch in enumerate(dataset.batches(size))
+        ]
+        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+
+    @classmethod
+    def _from_outputs(cls, outputs: Tensors, truth: NDArray[np.int64]) -> Self:
+        probability, in_set = outputs["probability"], outputs["prediction_set"].astype(np.bool_)
+        known = truth < probability.shape[1]
+        at_truth = np.arange(len(truth)), np.where(known, truth, 0)
+        runner_up, belief = np.partition(outputs["belief"], -2)[:, -2:].T.astype(np.float64)
+        return cls(
+            truth=truth,
+            label=outputs["label_index"],
+            belief=belief,
+            runner_up=runner_up,
+            vacuity=outputs["vacuity"].astype(np.float64),
+            top_probability=probability.max(1).astype(np.float64),
+            true_probability=np.where(known, probability[at_truth].astype(np.float64), -np.inf),
+            abstain_vacuity=outputs["abstain_vacuity"],
+            abstain_risk=outputs["abstain_risk"],
+            covered=known & in_set[at_truth],
+            set_size=in_set.sum(1),
+            source_trust=outputs["source_trust"],
+        )
+
+    def __len__(self) -> int:
+        return len(self.truth)
+
+    def take(self, rows: NDArray[np.intp]) -> Self:
+        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    @property
+    def correct(self) -> Flags:
+        return np.equal(self.label, self.truth)
+
+    @property
+    def answered(self) -> Flags:
+        return ~(self.abstain_vacuity | self.abstain_risk)

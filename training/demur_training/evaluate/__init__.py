@@ -1,0 +1,1 @@
+"""Figures on labelled rows, and the report. Nothing here needs torch."""

@@ -1,0 +1,75 @@
+"""Putting the report together as one self-contained page."""
+
+from pathlib import Path
+
+import jinja2
+
+from demur_model.errors import SettingsError
+from demur_model.files import replacing
+from demur_model.runtime import Model
+from demur_training import wording
+from demur_training.certify.calibration import class_grid
+from demur_training.certify.outcomes import Outcomes
+from demur_training.data.dataset import Dataset
+from demur_training.evaluate import metrics
+from demur_training.evaluate.evaluation import Evaluation, figures_by_class
+from demur_training.evaluate.report import charts, verdict, view_study
+from demur_training.evaluate.report.confusion import Confusion
+from demur_training.reporter import Reporter
+
+
+def render(
+    model: Model,
+    dataset: Dataset,
+    outcomes: Outcomes,
+    evaluation: Evaluation,
+    data_name: str | None,
+    reporter: Reporter,
+) -> str:
+    manifest = model.manifest
+    study = view_study.study(model, dataset, outcomes, reporter)
+    risk = manifest.guarantee("max_error")
+    right, wrong = outcomes.vacuity[outcomes.correct], outcomes.vacuity[~outcomes.correct]
+    return _template().render(
+        manifest=manifest,
+        evaluation=evaluation,
+        data_name=data_name,
+        verdict=verdict.reach(evaluation, outcomes, study, grouped=dataset.groups is not None),
+        guarantees=list(zip(manifest.guarantees, evaluation.guarantees, strict=True)),
+        required_views=risk.required_views if risk else (),
+        risk_chart=charts.risk_coverage(outcomes, risk.bound if risk else None),
+        reliability_chart=charts.reliability(outcomes),
+        vacuity_chart=charts.vacuity(outcomes),
+        vacuity_auroc=metrics.auroc(wrong, right) if len(right) and len(wrong) else None,
+        confusion=Confusion.of(outcomes, dataset.classes, len(manifest.classes)),
+        study=study,
+    )
+
+
+def write(page: str, path: Path) -> None:
+    try:
+        with replacing(path) as draft:
+            draft.write_text(page, encoding="utf-8")
+    except OSError as error:
+        raise SettingsError(f"{path} can't be written: {error.strerror}.") from error
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("demur_training.evaluate.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "percent": wording.percent,
+        "decimal": wording.decimal,
+        "counted": wording.counted,
+    }
+    environment.globals |= {
+        "wording": wording,
+        "class_grid": class_grid,
+        "figures_by_class": figures_by_class,
+    }
+    return environment.get_template("page.html")

@@ -1,0 +1,1 @@
+"""Each view's encoder, and the features that it gives."""

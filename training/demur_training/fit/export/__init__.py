@@ -1,0 +1,1 @@
+"""From trained layers to a checked ONNX graph."""
