@@ -16,7 +16,7 @@ def demo(
     port: Annotated[int | None, typer.Option(metavar="P", help="The port. Default: 8000.")] = None,
 ) -> None:
     """Serve a small model of handwritten digits, and print two requests to try."""
-    from demur_service.server import serve
+    from demur_service.process.server import serve
     from demur_service.settings import Settings
 
     serve(Settings.from_options(model=MODEL, examples=EXAMPLES, host=host, port=port), on_ready=_welcome)

@@ -24,7 +24,7 @@ def serve(
     Each option is also a variable: DEMUR_PORT, and so on. Limits, API keys and logs are set by variables
     alone; docs/serving.md lists them.
     """
-    from demur_service import server
+    from demur_service.process import server
     from demur_service.settings import Settings
 
     server.serve(

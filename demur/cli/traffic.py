@@ -21,7 +21,7 @@ def traffic(
 
     If the service wants a key, the first of DEMUR_API_KEYS is sent.
     """
-    from demur_service.traffic import Plan, send_traffic
+    from demur.demo.traffic import Plan, send_traffic
 
     key = os.environ.get("DEMUR_API_KEYS", "").partition(",")[0].strip()
     plan = Plan(BROKEN_VIEW, rate, break_after, duration)

@@ -4,8 +4,8 @@ import re
 import pytest
 
 from demur import demo
+from demur.demo import traffic
 from demur_model.errors import SettingsError
-from demur_service import traffic
 from tests.support.server import Server, free_port
 from tests.support.voting_model import voting_model
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from demur.cli import main
 from demur_model.row_runner import RowRunner
-from demur_service import worker
-from demur_service.batching import QUICK_SECONDS
+from demur_service.engine.batching import QUICK_SECONDS
+from demur_service.process import worker
 from tests.support.programs import ROOT
 from tests.support.server import wait_for
 
@@ -22,7 +22,8 @@ POISON = 666666
 class Faults:
     def __init__(self, folder):
         self.folder = folder
-        self.env = {"FAULTS": str(folder), "PYTHONPATH": str(ROOT)}
+        path = os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")])
+        self.env = {"FAULTS": str(folder), "PYTHONPATH": path}
 
     def stall(self, start_request):
         """Hold the model in the run that `start_request` causes, until `release`."""

@@ -9,7 +9,7 @@ import psutil
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from demur_service import json_limits
+from demur_service.http import json_limits
 from demur_service.refusals import Invalid, TooLarge
 from tests.service.votes import assert_answers, open_request, read_status, send_instances, vote
 from tests.support.server import Server, wait_for

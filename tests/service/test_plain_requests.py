@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from demur_model.runtime import Model
-from demur_service.plain_requests import PlainReader
+from demur_service.http.plain_requests import PlainReader
 from tests.support.voting_model import voting_model
 
 pytest.importorskip("simdjson")

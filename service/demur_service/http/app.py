@@ -9,13 +9,14 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.types import Message, Receive, Scope, Send
 
-from demur_service import api_docs, playground, routes
-from demur_service.exchange import request_id
-from demur_service.metrics.service_counts import INFER, OTHER, PREDICT, ROUTES
-from demur_service.predict import PredictRoute
+from demur_service.http import api_docs, routes
+from demur_service.http.exchange import request_id
+from demur_service.http.predict import PredictRoute
+from demur_service.http.service import Service
+from demur_service.http.v2 import infer, routes as v2_routes
+from demur_service.observe.service_counts import INFER, OTHER, PREDICT, ROUTES
+from demur_service.pages import playground
 from demur_service.refusals import Refusal
-from demur_service.service import Service
-from demur_service.v2 import infer, routes as v2_routes
 
 _PROBES = ("/healthz", "/readyz", "/metrics")
 
@@ -24,17 +25,17 @@ class App:
     """FastAPI's routing and middleware would take longer than a small model, so predictions go round them."""
 
     def __init__(self, service: Service) -> None:
-        self._service, self._gate = service, service.gate
-        self._predict = PredictRoute(service.settings, service.gate).route
-        self._infer = infer.InferRoute(service.settings, service.gate).route
+        self._service, self._admission = service, service.admission
+        self._predict = PredictRoute(service.settings, service.admission).route
+        self._infer = infer.InferRoute(service.settings, service.admission).route
         self._api = _api(service)
 
     def __call__(self, scope: Scope, receive: Receive, send: Send) -> Coroutine[None, None, None]:
         path, is_post = scope["path"], scope["method"] == "POST"
         if is_post and path == PREDICT:
-            return self._gate.handle(self._predict, scope, receive, send)
+            return self._admission.handle(self._predict, scope, receive, send)
         if is_post and infer.PATH.fullmatch(path):
-            return self._gate.handle(self._infer, scope, receive, send)
+            return self._admission.handle(self._infer, scope, receive, send)
         return self._pass_on(scope, receive, send)
 
     async def _pass_on(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -47,7 +48,7 @@ class App:
                 status = message["status"]
                 self._service.counts.count_request(route, status)
                 if status != 200 or route not in _PROBES:
-                    self._gate.log.write(identifier.decode(), route, status, perf_counter() - started)
+                    self._admission.log.write(identifier.decode(), route, status, perf_counter() - started)
             await send(message)
 
         await self._api(scope, receive, send_and_count)

@@ -13,10 +13,10 @@ from typing import cast
 import uvicorn
 
 from demur_model.errors import SettingsError
-from demur_service.app import App
-from demur_service.connection import Connection
-from demur_service.metrics.tally import Seat
-from demur_service.service import Service
+from demur_service.http.app import App
+from demur_service.http.service import Service
+from demur_service.observe.shared_counters import WorkerSlot
+from demur_service.process.connection import Connection
 from demur_service.settings import Settings
 
 # Longer than the minute for which proxies keep a connection, so that they are the ones to close it.
@@ -25,9 +25,9 @@ _ARRIVAL_SECONDS = 0.1
 
 
 def run_worker(
-    settings: Settings, listener: socket.socket, seat: Seat | None, on_ready: Callable[[], None]
+    settings: Settings, listener: socket.socket, slot: WorkerSlot | None, on_ready: Callable[[], None]
 ) -> None:
-    service = Service(settings, seat)
+    service = Service(settings, slot)
     try:
         listener.listen()
     except OSError as error:  # another server bound the port at the same time

@@ -10,11 +10,11 @@ from msgspec.json import Decoder, encode
 
 from demur_model.answers import Answer
 from demur_model.instances import Packer, Row
-from demur_service.exchange import JSON, Body, Exchange, Reply, Route
-from demur_service.gate import Gate
-from demur_service.json_limits import SMALL_BYTES, check_outline, refusing_bad_json
-from demur_service.metrics.service_counts import PREDICT
-from demur_service.served import Served
+from demur_service.engine.version import ModelVersion
+from demur_service.http.admission import Admission
+from demur_service.http.exchange import JSON, Body, Exchange, Reply, Route
+from demur_service.http.json_limits import SMALL_BYTES, check_outline, refusing_bad_json
+from demur_service.observe.service_counts import PREDICT
 from demur_service.settings import Settings
 
 _SHAPE = 'the body must be {"instances": [...]}, with one object of views for each instance'
@@ -61,13 +61,13 @@ class _Piece(NamedTuple):
 
 
 class PredictRoute:
-    def __init__(self, settings: Settings, gate: Gate) -> None:
-        self._gate = gate
+    def __init__(self, settings: Settings, admission: Admission) -> None:
+        self._admission = admission
         self._max_depth, self._max_instances = settings.max_depth, settings.max_instances
         self._too_many = f"the request has more than the limit of {settings.max_instances} instances"
         self.route = Route(PREDICT, self._answer, error_field="detail", invalid_status=422)
 
-    async def _answer(self, served: Served, exchange: Exchange, body: Body) -> Reply:
+    async def _answer(self, served: ModelVersion, exchange: Exchange, body: Body) -> Reply:
         most = min(served.piece_rows, self._max_instances)
         if len(body) <= SMALL_BYTES and (plain := served.plain_reader.read(body, most)):
             rows, ids = plain
@@ -76,12 +76,12 @@ class PredictRoute:
             return served.body(_with_ids(answers, ids)), [JSON]
         return served.body(await self._answer_in_pieces(served, exchange, body)), [JSON]
 
-    async def _answer_in_pieces(self, served: Served, exchange: Exchange, body: Body) -> list[Any]:
+    async def _answer_in_pieces(self, served: ModelVersion, exchange: Exchange, body: Body) -> list[Any]:
         text = memoryview(body)[len(codecs.BOM_UTF8) if body.startswith(codecs.BOM_UTF8) else 0 :]
         await check_outline(text, self._max_depth, 2, self._max_instances, self._too_many)
         with refusing_bad_json(text, _SHAPE):
             texts = _split_request(text).instances
-        self._gate.hold(exchange, len(texts) * served.answer_bytes)
+        self._admission.hold(exchange, len(texts) * served.answer_bytes)
         most = sum(view.json_values for view in served.model.manifest.views) + _SPARE_VALUES
         for number, instance in enumerate(texts):
             if len(instance) > most:
@@ -104,7 +104,7 @@ def _with_ids(answers: list[Answer], ids: list[Any]) -> list[Answer]:
     return answers
 
 
-def _pieces(served: Served, texts: list[Raw]) -> Iterator[_Piece]:
+def _pieces(served: ModelVersion, texts: list[Raw]) -> Iterator[_Piece]:
     first, size = 0, 0
     for stop, text in enumerate(texts, 1):
         size += len(text)

@@ -17,7 +17,7 @@ from demur_model.instances import Row, Tensors
 from demur_model.row_runner import RowRunner
 from demur_model.runtime import Model
 from demur_service.logs import logger
-from demur_service.metrics.service_counts import ServiceCounts
+from demur_service.observe.service_counts import ServiceCounts
 from demur_service.refusals import RunFailed
 
 # A run known to take less stays on the event loop: the hand-over to a thread would slow a small model.

@@ -14,10 +14,10 @@ from demur_model.errors import InstanceError
 from demur_model.instances import Row, Tensors
 from demur_model.runtime import Model
 from demur_model.views import View
-from demur_service.json_limits import check_outline, refusing_bad_json
+from demur_service.http.json_limits import check_outline, refusing_bad_json
+from demur_service.http.v2 import tensors
 from demur_service.refusals import Invalid, TooLarge
 from demur_service.settings import Settings
-from demur_service.v2 import tensors
 
 _MAX_FIELDS = 2**16
 

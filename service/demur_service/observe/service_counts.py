@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from prometheus_client import ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
-from demur_service.metrics.tally import Buckets, Layout, Seat, Tally
+from demur_service.observe.shared_counters import Buckets, CellAllocator, SharedCounters, WorkerSlot
 
 PREDICT, INFER, OTHER = "/predict", "/v2/infer", "other"
 ROUTES = (
@@ -30,17 +30,17 @@ _SECONDS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25,
 
 
 class ServiceCounts:
-    def __init__(self, seat: Seat | None) -> None:
-        layout = Layout()
-        self._requests = {route: layout.take(_STATUSES) for route in ROUTES}
-        self._durations = {route: Buckets(layout, _SECONDS) for route in (PREDICT, INFER)}
-        self._waits, self._runs = Buckets(layout, _SECONDS), Buckets(layout, _SECONDS)
-        self._batch_sizes = Buckets(layout, [2**power for power in range(9)])
-        self._reloads = {"success": layout.take(), "failure": layout.take()}
-        self._cpu, self._memory, self._in_progress = layout.take(), layout.take(), layout.take()
-        self._reload_failed, self._broken = layout.take(), layout.take()
-        self._tally = Tally("service", layout.size, seat)
-        self._cells = self._tally.cells
+    def __init__(self, slot: WorkerSlot | None) -> None:
+        allocator = CellAllocator()
+        self._requests = {route: allocator.take(_STATUSES) for route in ROUTES}
+        self._durations = {route: Buckets(allocator, _SECONDS) for route in (PREDICT, INFER)}
+        self._waits, self._runs = Buckets(allocator, _SECONDS), Buckets(allocator, _SECONDS)
+        self._batch_sizes = Buckets(allocator, [2**power for power in range(9)])
+        self._reloads = {"success": allocator.take(), "failure": allocator.take()}
+        self._cpu, self._memory, self._in_progress = allocator.take(), allocator.take(), allocator.take()
+        self._reload_failed, self._broken = allocator.take(), allocator.take()
+        self._counters = SharedCounters("service", allocator.size, slot)
+        self._cells = self._counters.cells
         self._earlier_cpu = self._cells[self._cpu]
         self._process = ProcessCollector(registry=None)
         for state in (self._in_progress, self._reload_failed, self._broken):
@@ -71,7 +71,7 @@ class ServiceCounts:
         self._cells[self._broken] = broken
 
     def any_worker_broken(self) -> bool:
-        return bool(self._tally.by_worker()[:, self._broken].any())
+        return bool(self._counters.by_worker()[:, self._broken].any())
 
     def publish_load(self, in_progress: int) -> None:
         self._cells[self._in_progress] = in_progress
@@ -81,7 +81,7 @@ class ServiceCounts:
                 self._cells[self._memory] = metric.samples[0].value
 
     def collect(self) -> Iterator[Metric]:
-        by_worker = self._tally.by_worker()
+        by_worker = self._counters.by_worker()
         totals, highest = by_worker.sum(0), by_worker.max(0)
 
         requests = CounterMetricFamily("demur_requests", "HTTP requests.", labels=["route", "status"])

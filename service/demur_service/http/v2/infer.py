@@ -9,14 +9,14 @@ import numpy as np
 from msgspec.json import encode
 
 from demur_model.instances import Tensors
-from demur_service.exchange import JSON, Body, Exchange, Reply, Route
-from demur_service.gate import Gate
-from demur_service.metrics.service_counts import INFER
+from demur_service.engine.version import ModelVersion
+from demur_service.http.admission import Admission
+from demur_service.http.exchange import JSON, Body, Exchange, Reply, Route
+from demur_service.http.v2.request import pieces_of_rows, read_inputs, read_request
+from demur_service.http.v2.tensors import DATATYPES
+from demur_service.observe.service_counts import INFER
 from demur_service.refusals import Malformed, NotFound, TooLarge
-from demur_service.served import Served
 from demur_service.settings import Settings
-from demur_service.v2.request import pieces_of_rows, read_inputs, read_request
-from demur_service.v2.tensors import DATATYPES
 
 PATH = re.compile(r"/v2/models/(?P<name>[^/]+)(?:/versions/(?P<version>[^/]+))?/infer")
 
@@ -25,7 +25,7 @@ _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 _INFLATED_CHUNK = 2**20
 
 
-def check_addressed(served: Served, name: str, version: str | None) -> None:
+def check_addressed(served: ModelVersion, name: str, version: str | None) -> None:
     if name != served.model.name:
         raise NotFound("no model has this name; GET /model shows the one in service")
     if version not in (None, served.model.version):
@@ -33,11 +33,11 @@ def check_addressed(served: Served, name: str, version: str | None) -> None:
 
 
 class InferRoute:
-    def __init__(self, settings: Settings, gate: Gate) -> None:
-        self._settings, self._gate = settings, gate
+    def __init__(self, settings: Settings, admission: Admission) -> None:
+        self._settings, self._admission = settings, admission
         self.route = Route(INFER, self._answer, error_field="error", invalid_status=400)
 
-    async def _answer(self, served: Served, exchange: Exchange, body: Body) -> Reply:
+    async def _answer(self, served: ModelVersion, exchange: Exchange, body: Body) -> Reply:
         if address := PATH.fullmatch(exchange.scope["path"]):
             check_addressed(served, address["name"], address["version"])
         if exchange.headers.get(b"content-encoding") in (b"gzip", b"deflate"):
@@ -47,7 +47,7 @@ class InferRoute:
         wanted = request.wanted_outputs()
         inputs = await read_inputs(request, binary, served.model, self._settings.max_instances)
         instances = len(next(iter(inputs.values())))
-        self._gate.hold(exchange, instances * served.answer_bytes)
+        self._admission.hold(exchange, instances * served.answer_bytes)
 
         pieces, draft = [], served.counts.draft()
         for rows in pieces_of_rows(inputs, served.model):
@@ -66,7 +66,7 @@ class InferRoute:
                 body += chunk
                 if len(body) > limit:
                     raise TooLarge(f"the body unpacks to more than the limit of {limit} bytes")
-                self._gate.hold(exchange, len(body))
+                self._admission.hold(exchange, len(body))
                 packed = inflater.unconsumed_tail
                 await asyncio.sleep(0)
         except zlib.error:
@@ -82,7 +82,7 @@ def _split(body: memoryview, json_length: bytes | None) -> tuple[memoryview, mem
     return body[: int(json_length)], body[int(json_length) :]
 
 
-def _reply(served: Served, given_id: str | None, outputs: Tensors, as_bytes: dict[str, bool]) -> Reply:
+def _reply(served: ModelVersion, given_id: str | None, outputs: Tensors, as_bytes: dict[str, bool]) -> Reply:
     described, binary = [], []
     for name, tensor in outputs.items():
         entry: dict[str, Any] = {"name": name, "shape": tensor.shape, "datatype": DATATYPES[tensor.dtype]}

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from demur_service.service import Service
+from demur_service.http.service import Service
 
 
 async def _service(request: Request) -> Service:

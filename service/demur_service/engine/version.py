@@ -15,11 +15,11 @@ from demur_model.cpu_limit import usable_cores
 from demur_model.errors import ModelFileError
 from demur_model.instances import Row, example_instance
 from demur_model.runtime import Model
-from demur_service.batching import Batcher
-from demur_service.metrics.prediction_counts import PredictionCounts
-from demur_service.metrics.service_counts import ServiceCounts
-from demur_service.metrics.tally import Seat
-from demur_service.plain_requests import PlainReader
+from demur_service.engine.batching import Batcher
+from demur_service.http.plain_requests import PlainReader
+from demur_service.observe.prediction_counts import PredictionCounts
+from demur_service.observe.service_counts import ServiceCounts
+from demur_service.observe.shared_counters import WorkerSlot
 
 # A few bytes of PNG become a whole row of pixels, so the decoded rows are bounded apart from the bodies.
 _COSTLY_PIECE_ROWS = 8
@@ -28,9 +28,13 @@ _COSTLY_PIECES = 64
 _Source = TypeVar("_Source")
 
 
-class Served:
+class ModelVersion:
     def __init__(
-        self, model: Model, counts: ServiceCounts, seat: Seat | None, earlier: "Served | None" = None
+        self,
+        model: Model,
+        counts: ServiceCounts,
+        slot: WorkerSlot | None,
+        earlier: "ModelVersion | None" = None,
     ) -> None:
         self.model = model
         self.identity = {"name": model.name, "version": model.version}
@@ -42,7 +46,7 @@ class Served:
         self.answer_bytes = 200 + 66 * len(model.manifest.classes) + 100 * len(model.manifest.sources)
         """About the size of one prediction as JSON."""
         self.counts: PredictionCounts = PredictionCounts(
-            model.manifest, seat, earlier.counts if earlier else None
+            model.manifest, slot, earlier.counts if earlier else None
         )
         self._probe = model.packer.pack([self.example])[0]
         self.batcher = Batcher(model, counts, self._probe)

@@ -10,7 +10,7 @@ from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, M
 from demur_model.answers import Answer
 from demur_model.instances import Row
 from demur_model.manifest import Manifest
-from demur_service.metrics.tally import Buckets, Layout, Seat, Tally
+from demur_service.observe.shared_counters import Buckets, CellAllocator, SharedCounters, WorkerSlot
 
 MAX_CLASSES = 200
 """Later classes share the empty label with predictions that have no class, so that series stay few."""
@@ -24,21 +24,25 @@ Draft: TypeAlias = tuple[dict[int, float], dict[int, float]]
 class PredictionCounts:
     """Outcomes run on through every reload. Counts by class and by view do while those stay the same."""
 
-    def __init__(self, manifest: Manifest, seat: Seat | None, earlier: "PredictionCounts | None") -> None:
-        layout = Layout()
-        self._outcomes = layout.take(2)
-        self._reasons = {"vacuity": layout.take(), "risk": layout.take()}
-        self._vacuity, self._conflict = Buckets(layout, _MASSES), Buckets(layout, _MASSES)
-        self._lasting: Tally = earlier._lasting if earlier else Tally("outcomes", layout.size, seat)
+    def __init__(
+        self, manifest: Manifest, slot: WorkerSlot | None, earlier: "PredictionCounts | None"
+    ) -> None:
+        allocator = CellAllocator()
+        self._outcomes = allocator.take(2)
+        self._reasons = {"vacuity": allocator.take(), "risk": allocator.take()}
+        self._vacuity, self._conflict = Buckets(allocator, _MASSES), Buckets(allocator, _MASSES)
+        self._lasting: SharedCounters = (
+            earlier._lasting if earlier else SharedCounters("outcomes", allocator.size, slot)
+        )
 
-        layout = Layout()
+        allocator = CellAllocator()
         self._views = [view.name for view in manifest.views]
         self._classes: dict[str | None, int] = {
-            name: layout.take(2) for name in manifest.classes[:MAX_CLASSES]
+            name: allocator.take(2) for name in manifest.classes[:MAX_CLASSES]
         }
-        self._no_class = layout.take(2)
-        self._rows = layout.take()
-        self._missing, self._distrust = layout.take(len(self._views)), layout.take(len(self._views))
+        self._no_class = allocator.take(2)
+        self._rows = allocator.take()
+        self._missing, self._distrust = allocator.take(len(self._views)), allocator.take(len(self._views))
         judges = [_sources_of(view, manifest) for view in self._views]
         self._views_judged_by = {
             source.name: [(view, 1 / len(own)) for view, own in enumerate(judges) if source.name in own]
@@ -46,7 +50,9 @@ class PredictionCounts:
         }
         self._name: str = hashlib.sha256(repr((self._views, self._classes)).encode()).hexdigest()[:16]
         is_same = earlier is not None and earlier._name == self._name
-        self._named: Tally = earlier._named if earlier and is_same else Tally(self._name, layout.size, seat)
+        self._named: SharedCounters = (
+            earlier._named if earlier and is_same else SharedCounters(self._name, allocator.size, slot)
+        )
 
     def count(self, answers: Sequence[Answer], rows: Sequence[Row], draft: Draft | None = None) -> None:
         lasting, named = draft or (self._lasting.cells, self._named.cells)
@@ -73,9 +79,9 @@ class PredictionCounts:
         return defaultdict(float), defaultdict(float)
 
     def commit(self, draft: Draft) -> None:
-        for tally, changes in zip((self._lasting, self._named), draft, strict=True):
+        for counters, changes in zip((self._lasting, self._named), draft, strict=True):
             for cell, change in changes.items():
-                tally.cells[cell] += change
+                counters.cells[cell] += change
 
     def collect(self) -> Iterator[Metric]:
         lasting, named = self._lasting.by_worker().sum(0), self._named.by_worker().sum(0)

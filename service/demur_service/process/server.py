@@ -25,11 +25,11 @@ def serve(settings: Settings, on_ready: Callable[[str], None] | None = None) -> 
 
         # Imported late, so that a supervisor doesn't load the runtime.
         if settings.workers == 1:
-            from demur_service.worker import run_worker
+            from demur_service.process.worker import run_worker
 
             run_worker(settings, listener, None, announce)
         else:
-            from demur_service.supervisor import supervise
+            from demur_service.process.supervisor import supervise
 
             supervise(settings, listener, announce)
     logger.info("Stopped.")

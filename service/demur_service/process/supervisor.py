@@ -11,7 +11,7 @@ from pathlib import Path
 
 from demur_model.errors import DemurError
 from demur_service.logs import configure_logs, logger
-from demur_service.metrics.tally import Seat
+from demur_service.observe.shared_counters import WorkerSlot
 from demur_service.settings import Settings
 
 _POLL_SECONDS = 0.1
@@ -19,11 +19,11 @@ _RETRY_SECONDS = 2
 
 
 class _Worker:
-    def __init__(self, settings: Settings, listener: socket.socket, seat: Seat) -> None:
+    def __init__(self, settings: Settings, listener: socket.socket, slot: WorkerSlot) -> None:
         context = multiprocessing.get_context("spawn")  # CUDA doesn't survive a fork
-        self.seat = seat
+        self.slot = slot
         self._reports, report = context.Pipe(duplex=False)
-        self.process = context.Process(target=_work, args=(settings, listener, seat, report))
+        self.process = context.Process(target=_work, args=(settings, listener, slot, report))
         self.process.start()
         report.close()
 
@@ -46,7 +46,9 @@ def supervise(settings: Settings, listener: socket.socket, on_ready: Callable[[]
         # The interrupted thread may be holding the event's lock.
         signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
     with tempfile.TemporaryDirectory(prefix="demur-") as folder:
-        workers = [_Worker(settings, listener, Seat(Path(folder), seat)) for seat in range(settings.workers)]
+        workers = [
+            _Worker(settings, listener, WorkerSlot(Path(folder), slot)) for slot in range(settings.workers)
+        ]
         try:
             for worker in workers:
                 worker.wait_until_ready(stop)
@@ -67,7 +69,7 @@ def _replace(dead: _Worker, settings: Settings, listener: socket.socket, stop: t
     if stop.wait(_POLL_SECONDS):  # Ctrl+C reaches the workers too
         return dead
     logger.error("Worker %d ended with status %d; starting another.", dead.process.pid, dead.process.exitcode)
-    worker = _Worker(settings, listener, dead.seat)
+    worker = _Worker(settings, listener, dead.slot)
     try:
         worker.wait_until_ready(stop)
     except DemurError as error:
@@ -76,12 +78,12 @@ def _replace(dead: _Worker, settings: Settings, listener: socket.socket, stop: t
     return worker
 
 
-def _work(settings: Settings, listener: socket.socket, seat: Seat, report: Connection) -> None:
+def _work(settings: Settings, listener: socket.socket, slot: WorkerSlot, report: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     configure_logs(settings)
-    from demur_service.worker import run_worker
+    from demur_service.process.worker import run_worker
 
     try:
-        run_worker(settings, listener, seat, lambda: report.send(None))
+        run_worker(settings, listener, slot, lambda: report.send(None))
     except DemurError as error:
         report.send(error)

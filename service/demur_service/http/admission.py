@@ -7,11 +7,12 @@ from time import perf_counter
 from starlette.types import Receive, Scope, Send
 
 from demur_model.errors import InstanceError
-from demur_service.exchange import Body, Exchange, Reply, Route, request_id
-from demur_service.json_limits import SMALL_BYTES
-from demur_service.keys import Keys
+from demur_service.engine.version import ModelVersion
+from demur_service.http.exchange import Body, Exchange, Reply, Route, request_id
+from demur_service.http.json_limits import SMALL_BYTES
+from demur_service.http.keys import Keys
 from demur_service.logs import RequestLog, log_defect
-from demur_service.metrics.service_counts import ServiceCounts
+from demur_service.observe.service_counts import ServiceCounts
 from demur_service.refusals import (
     ClientGone,
     Invalid,
@@ -22,7 +23,6 @@ from demur_service.refusals import (
     RunFailed,
     TooLarge,
 )
-from demur_service.served import Served
 from demur_service.settings import Settings
 
 _SWEEP_SECONDS = 0.02
@@ -30,9 +30,9 @@ _STALLED_SECONDS = 0.25
 """An upload that is silent for this long gives back the room that it hasn't filled."""
 
 
-class Gate:
+class Admission:
     def __init__(
-        self, settings: Settings, keys: Keys, counts: ServiceCounts, current: Callable[[], Served]
+        self, settings: Settings, keys: Keys, counts: ServiceCounts, current: Callable[[], ModelVersion]
     ) -> None:
         self._settings, self._keys, self._counts, self._current = settings, keys, counts, current
         self.log = RequestLog(settings)

@@ -6,8 +6,8 @@ from pathlib import Path
 from fastapi import APIRouter, HTTPException, Request
 from fastapi.responses import FileResponse, JSONResponse
 
-from demur_service.api_docs.schema import openapi_schema
-from demur_service.dependencies import CurrentService, authorization
+from demur_service.http.api_docs.schema import openapi_schema
+from demur_service.http.dependencies import CurrentService, authorization
 
 _SWAGGER_UI = Path(str(resources.files("fastapi_offline") / "static"))
 _ASSETS = {

@@ -8,10 +8,10 @@ from fastapi import APIRouter, Request
 from fastapi.responses import JSONResponse
 
 from demur_model.runtime import output_types
-from demur_service.dependencies import NEEDS_KEY, CurrentService
-from demur_service.served import Served
-from demur_service.v2.infer import check_addressed
-from demur_service.v2.tensors import DATATYPES
+from demur_service.engine.version import ModelVersion
+from demur_service.http.dependencies import NEEDS_KEY, CurrentService
+from demur_service.http.v2.infer import check_addressed
+from demur_service.http.v2.tensors import DATATYPES
 
 router = APIRouter(tags=["Open Inference Protocol"])
 
@@ -51,7 +51,7 @@ def _health(**state: Any) -> JSONResponse:
     return JSONResponse(state, 200 if all(state.values()) else 400)
 
 
-def _describe(served: Served) -> dict[str, Any]:
+def _describe(served: ModelVersion) -> dict[str, Any]:
     model = served.model
     return {
         "name": model.name,

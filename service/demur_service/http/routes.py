@@ -9,8 +9,8 @@ from pydantic import BaseModel, Field
 
 from demur_model.manifest import Guarantee, HeldOut, Source
 from demur_model.views import View
-from demur_service.dependencies import NEEDS_KEY, CurrentService
-from demur_service.examples import Example
+from demur_service.http.dependencies import NEEDS_KEY, CurrentService
+from demur_service.http.examples import Example
 
 router = APIRouter(tags=["Service"])
 

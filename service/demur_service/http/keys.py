@@ -5,10 +5,10 @@ import hmac
 from pathlib import Path
 
 from demur_model.errors import SettingsError
+from demur_service.engine.watched_file import WatchedFile
 from demur_service.logs import logger
 from demur_service.refusals import Unauthorized
 from demur_service.settings import Settings
-from demur_service.watched_file import WatchedFile
 
 
 class Keys:

@@ -11,8 +11,8 @@ from typing import NamedTuple, TypeAlias
 import msgspec
 from starlette.types import Receive, Scope
 
+from demur_service.engine.version import ModelVersion
 from demur_service.refusals import ClientGone, Refusal
-from demur_service.served import Served
 
 Body: TypeAlias = bytes | bytearray
 Headers: TypeAlias = list[tuple[bytes, bytes]]
@@ -42,7 +42,7 @@ class Exchange:
         self.verdict: Refusal | None = None
 
     def abandon(self, verdict: Refusal) -> None:
-        """Cancel whatever the request is waiting for. The gate then answers with the verdict."""
+        """Cancel whatever the request is waiting for. The admission then answers with the verdict."""
         if self.task and self.verdict is None:
             self.verdict = verdict
             self.task.cancel()
@@ -54,10 +54,10 @@ class Exchange:
 
 
 class Route(NamedTuple):
-    """A protocol's side of a request. The gate does the rest, the same for each."""
+    """A protocol's side of a request. The admission does the rest, the same for each."""
 
     name: str
-    answer: Callable[[Served, Exchange, Body], Awaitable[Reply]]
+    answer: Callable[[ModelVersion, Exchange, Body], Awaitable[Reply]]
     error_field: str
     invalid_status: int
 

@@ -17,36 +17,36 @@ Cells: TypeAlias = MutableSequence[float]
 Totals: TypeAlias = NDArray[np.float64]
 
 
-class Seat(NamedTuple):
-    """A worker's place among several. Its replacement takes the same seat, and so counts on from there."""
+class WorkerSlot(NamedTuple):
+    """A worker's place among several. Its replacement takes the same slot, and so counts on from there."""
 
     folder: Path
     number: int
 
 
-class Tally:
-    """A row of float cells. With a seat, the cells are a mapped file, which outlives its worker."""
+class SharedCounters:
+    """A row of float cells. With a slot, the cells are a mapped file, which outlives its worker."""
 
-    def __init__(self, name: str, size: int, seat: Seat | None) -> None:
-        self._name, self._size, self._seat = name, size, seat
+    def __init__(self, name: str, size: int, slot: WorkerSlot | None) -> None:
+        self._name, self._size, self._slot = name, size, slot
         self.cells: Cells = [0.0] * size
-        if seat is not None:
-            with (seat.folder / f"{name}.{seat.number}.tally").open("a+b") as file:
+        if slot is not None:
+            with (slot.folder / f"{name}.{slot.number}.counters").open("a+b") as file:
                 file.truncate(size * 8)
                 memory = mmap.mmap(file.fileno(), size * 8)
             self.cells = cast(Cells, memoryview(memory).cast("d"))
 
     def by_worker(self) -> Totals:
         """One row for each worker."""
-        if self._seat is None:
+        if self._slot is None:
             return np.array([self.cells], np.float64)
-        rows = (np.fromfile(path, np.float64) for path in self._seat.folder.glob(f"{self._name}.*.tally"))
+        rows = (np.fromfile(path, np.float64) for path in self._slot.folder.glob(f"{self._name}.*.counters"))
         # A file is empty for a moment after it is made, and a cleaner of temporary files may remove them all.
         return np.array([row for row in rows if len(row) == self._size] or [np.asarray(self.cells)])
 
 
-class Layout:
-    """Hands out the cells of a tally."""
+class CellAllocator:
+    """Hands out the cells of a counters."""
 
     def __init__(self) -> None:
         self.size = 0
@@ -59,10 +59,10 @@ class Layout:
 class Buckets:
     """A histogram's cells: one for each bound, one for +Inf, and the sum."""
 
-    def __init__(self, layout: Layout, bounds: Sequence[float]) -> None:
+    def __init__(self, allocator: CellAllocator, bounds: Sequence[float]) -> None:
         self._bounds = tuple(map(float, bounds))
-        self._first = layout.take(len(bounds) + 1)
-        self._sum = layout.take()
+        self._first = allocator.take(len(bounds) + 1)
+        self._sum = allocator.take()
 
     def observe(self, cells: Cells | dict[int, float], value: float) -> None:
         cells[self._first + bisect_left(self._bounds, value)] += 1.0

@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import FastAPI
 
 from demur_model.prediction import Predictions
-from demur_service.served import Served
+from demur_service.engine.version import ModelVersion
 
 _SCHEMAS = "#/components/schemas/"
 _REFUSALS = {
@@ -26,7 +26,7 @@ _KEYED = [
 ]
 
 
-def openapi_schema(app: FastAPI, served: Served | None, *, needs_key: bool) -> dict[str, Any]:
+def openapi_schema(app: FastAPI, served: ModelVersion | None, *, needs_key: bool) -> dict[str, Any]:
     schema = deepcopy(app.openapi())
     answer = Predictions.model_json_schema(ref_template=_SCHEMAS + "{model}")
     schema["components"]["schemas"] |= answer.pop("$defs") | {
@@ -46,7 +46,7 @@ def openapi_schema(app: FastAPI, served: Served | None, *, needs_key: bool) -> d
     return schema
 
 
-def _instance(served: Served | None) -> dict[str, Any]:
+def _instance(served: ModelVersion | None) -> dict[str, Any]:
     properties: dict[str, Any] = {"_id": {"description": "Any value; it comes back on the prediction."}}
     for view in served.model.manifest.views if served else ():
         properties[view.name] = {"anyOf": [view.json_schema(), {"type": "null"}]}
@@ -58,7 +58,7 @@ def _instance(served: Served | None) -> dict[str, Any]:
     }
 
 
-def _predict(served: Served | None) -> dict[str, Any]:
+def _predict(served: ModelVersion | None) -> dict[str, Any]:
     request = {
         "type": "object",
         "properties": {"instances": {"type": "array", "items": {"$ref": _SCHEMAS + "Instance"}}},
@@ -77,7 +77,7 @@ def _predict(served: Served | None) -> dict[str, Any]:
     }
 
 
-def _infer(served: Served | None) -> dict[str, Any]:
+def _infer(served: ModelVersion | None) -> dict[str, Any]:
     name = {"name": "name", "in": "path", "required": True, "schema": {"type": "string"}}
     inputs = []
     if served:

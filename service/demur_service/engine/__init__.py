@@ -1,0 +1,1 @@
+"""One `predict` with no HTTP in it: models and their versions, admission and batching."""

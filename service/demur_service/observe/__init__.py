@@ -1,0 +1,1 @@
+"""Metrics, which the engine tells of each answer."""

@@ -1,0 +1,1 @@
+"""The processes of `demur serve`: the socket, the workers and their supervisor."""
