@@ -8,7 +8,7 @@ import pytest
 from demur_model.runtime import Model
 from demur_model.views import Column, TableView
 from demur_training.data.loading import load_labelled
-from demur_training.evaluate.report.noise import BROKEN, MILD, with_noise
+from demur_training.evaluate.noise import BROKEN, MILD, with_noise
 from demur_training.reporter import Reporter
 from tests.support.media import write_parts
 

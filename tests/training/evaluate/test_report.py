@@ -9,8 +9,8 @@ from playwright.sync_api import sync_playwright
 from demur_model.runtime import Model
 from demur_training.certify.outcomes import Outcomes
 from demur_training.data.digest import describe
-from demur_training.evaluate import evaluation
-from demur_training.evaluate.report import page, verdict, view_study
+from demur_training.evaluate import evaluation, verdict
+from demur_training.evaluate.report import page, view_study
 from demur_training.evaluate.report.confusion import Confusion
 from demur_training.reporter import Reporter
 from tests.support.programs import require_program

@@ -11,9 +11,9 @@ from demur_training import wording
 from demur_training.certify.calibration import class_grid
 from demur_training.certify.outcomes import Outcomes
 from demur_training.data.dataset import Dataset
-from demur_training.evaluate import metrics
+from demur_training.evaluate import metrics, verdict
 from demur_training.evaluate.evaluation import Evaluation, figures_by_class
-from demur_training.evaluate.report import charts, verdict, view_study
+from demur_training.evaluate.report import charts, view_study
 from demur_training.evaluate.report.confusion import Confusion
 from demur_training.reporter import Reporter
 

@@ -13,7 +13,7 @@ from demur_model.views import View
 from demur_training.certify.outcomes import Flags, Outcomes
 from demur_training.data.dataset import Dataset
 from demur_training.evaluate import metrics
-from demur_training.evaluate.report.noise import BROKEN, MILD, with_noise
+from demur_training.evaluate.noise import BROKEN, MILD, with_noise
 from demur_training.reporter import Reporter
 
 MOST_ROWS = 2000
