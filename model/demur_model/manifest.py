@@ -99,6 +99,8 @@ class Manifest(_Record):
     time: str | None = None
     settings: dict[str, JsonValue]
     training_data: TrainingData
+    calibration_data: TrainingData | None = None
+    """Recognises the rows of the last calibration, or most of them."""
     held_out: HeldOut | None = None
     guarantees: tuple[Guarantee, ...] = ()
 

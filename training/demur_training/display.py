@@ -11,6 +11,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from demur_model.quoting import legible
+
 if TYPE_CHECKING:
     import pandas
     import polars
@@ -62,7 +64,7 @@ def _as_text(grid: Grid) -> str:
     for index, title in enumerate(grid.header):
         table.add_column(Text(title), justify="right" if index else "left")
     for row in grid.rows:
-        table.add_row(*(Text(cell if cell.isprintable() else repr(cell)) for cell in row))
+        table.add_row(*(Text(legible(cell)) for cell in row))
     text = io.StringIO()
     Console(file=text, width=CONSOLE_WIDTH, color_system=None, force_jupyter=False).print(table)
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
@@ -72,5 +74,5 @@ def _as_html(block: Block) -> str:
     if isinstance(block, str):
         return "<p>" + escape(block).replace("\n", "<br>") + "</p>"
     rows = [("th", block.header), *(("td", row) for row in block.rows)]
-    lines = ("".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) for tag, cells in rows)
+    lines = ("".join(f"<{tag}>{escape(legible(cell))}</{tag}>" for cell in cells) for tag, cells in rows)
     return "<table>" + "".join(f"<tr>{line}</tr>" for line in lines) + "</table>"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from demur_model.manifest import Guarantee
+from demur_model.quoting import quoted
 
 NOTHING = "–"
 MOST_NAMES = 20
@@ -44,7 +45,7 @@ def counted(count: int, noun: str) -> str:
 
 def listed(names: Sequence[str]) -> str:
     more = f" and {len(names) - MOST_NAMES:,} more" if len(names) > MOST_NAMES else ""
-    return ", ".join(map(repr, names[:MOST_NAMES])) + more
+    return ", ".join(map(quoted, names[:MOST_NAMES])) + more
 
 
 def promise(guarantee: Promise) -> str:
@@ -58,7 +59,7 @@ def evidence(guarantee: Guarantee) -> str:
     """What was seen on the calibration rows."""
     rows = counted(guarantee.rows, "calibration row")
     if guarantee.group is not None:
-        rows += f" (one for each {guarantee.group!r})"
+        rows += f" (one for each {quoted(guarantee.group)})"
     if guarantee.kind == "set_coverage":
         return (
             f"On {rows} the sets held it for {percent(1 - guarantee.wrong / guarantee.rows)}, "
@@ -72,7 +73,7 @@ def evidence(guarantee: Guarantee) -> str:
 
 
 def conditions(guarantee: Guarantee) -> list[str]:
-    unit = "rows" if guarantee.group is None else f"{guarantee.group!r} groups, each counting once,"
+    unit = "rows" if guarantee.group is None else f"{quoted(guarantee.group)} groups, each counting once,"
     found = [f"It holds for new {unit} that are like the calibration data and independent of each other."]
     if guarantee.kind == "set_coverage":
         found.append(

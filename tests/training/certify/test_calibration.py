@@ -19,7 +19,7 @@ def test_only_thresholds_and_guarantees_change(certify):
     after = certify(ROWS, before, max_error=0.1, set_coverage=0.95).content
     old, new = (Model(content, "votes").manifest for content in (before, after))
     assert [guarantee.kind for guarantee in new.guarantees] == ["max_error", "set_coverage"]
-    assert new.model_copy(update={"guarantees": ()}) == old
+    assert new.model_copy(update={"guarantees": (), "calibration_data": None}) == old
 
     old, new = (onnx.load_from_string(content).graph for content in (before, after))
     changed = {a.name for a, b in zip(old.initializer, new.initializer, strict=True) if a != b}

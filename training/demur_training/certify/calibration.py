@@ -16,7 +16,7 @@ from demur_training.certify.risk_control import Candidates
 from demur_training.certify.targets import Targets
 from demur_training.certify.thresholds import Thresholds, rewritten
 from demur_training.data.dataset import Dataset
-from demur_training.data.digest import Fingerprint
+from demur_training.data.digest import Fingerprint, describe
 from demur_training.display import Block, Grid, Result
 from demur_training.reporter import Reporter
 
@@ -102,7 +102,9 @@ def calibrate(
     dropped = tuple(old for old in manifest.guarantees if (old.kind, old.bound, old.confidence) not in kept)
     for old in dropped:
         reporter.warn(f"The earlier {old.kind} guarantee is dropped: {wording.promise(old)}")
-    certified = manifest.model_copy(update={"guarantees": guarantees})
+    # Rows that training held out are in its own sketch.
+    sketch = None if held_out_by_training else describe(dataset, fingerprint)
+    certified = manifest.model_copy(update={"guarantees": guarantees, "calibration_data": sketch})
     return Calibration(rewritten(content, thresholds, certified), guarantees, dropped)
 
 

@@ -38,13 +38,20 @@ class Outcomes:
     """[N, S]"""
 
     @classmethod
-    def of(cls, model: Model, dataset: Dataset, change: Callable[[Tensors], Tensors] = dict) -> Self:
-        """`change` alters each batch before the model sees it."""
-        size = model.batch_rows
-        parts = [
-            cls._from_outputs(model.run(change(batch)), dataset.labels[index * size : (index + 1) * size])
-            for index, batch in enumerate(dataset.batches(size))
-        ]
+    def of(
+        cls,
+        model: Model,
+        dataset: Dataset,
+        change: Callable[[Tensors], Tensors] = dict,
+        watch: Callable[[Tensors, NDArray[np.int64]], None] | None = None,
+    ) -> Self:
+        """`change` alters each batch before the model sees it; `watch` is shown its outputs and truths."""
+        size, parts = model.batch_rows, []
+        for index, batch in enumerate(dataset.batches(size)):
+            outputs, truth = model.run(change(batch)), dataset.labels[index * size : (index + 1) * size]
+            parts.append(cls._from_outputs(outputs, truth))
+            if watch:
+                watch(outputs, truth)
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
     @classmethod

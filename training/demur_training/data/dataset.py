@@ -45,6 +45,8 @@ class Dataset:
     label_column: str = "label"
     group_column: str | None = None
     time_column: str | None = None
+    unlabelled: int = 0
+    """Rows of the file that were left out for lack of a label."""
 
     def __len__(self) -> int:
         return len(self.labels)

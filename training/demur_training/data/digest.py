@@ -66,8 +66,8 @@ class Fingerprint:
         return (hits / len(sampled) - filled) / (1 - filled)
 
 
-def describe(dataset: Dataset) -> TrainingData:
-    fingerprint = Fingerprint.of(dataset)
+def describe(dataset: Dataset, fingerprint: Fingerprint | None = None) -> TrainingData:
+    fingerprint = fingerprint or Fingerprint.of(dataset)
     distinct, counts = np.unique(fingerprint.row_hashes, return_counts=True)
     # A row that recurs within the training data will recur in fresh data too, and proves nothing.
     singles = distinct[counts == 1]

@@ -94,6 +94,7 @@ def load_labelled(
         groups=groups,
         label_column=manifest.label,
         group_column=group,
+        unlabelled=len(keys) - len(labels.indices),
     )
 
 

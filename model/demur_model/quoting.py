@@ -1,0 +1,18 @@
+"""Users' names inside our sentences."""
+
+import re
+import unicodedata
+
+# Control characters, line breaks, and marks that set the direction of what follows.
+_STEERING = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def quoted(name: str) -> str:
+    return f"'{legible(name)}'"
+
+
+def legible(name: str) -> str:
+    """A user's name as they wrote it, but unable to steer a terminal or to reorder the text around it."""
+    text = _STEERING.sub(lambda found: found[0].encode("unicode_escape").decode(), name)
+    right_to_left = any(unicodedata.bidirectional(letter) in ("R", "AL", "AN") for letter in text)
+    return f"\N{FIRST STRONG ISOLATE}{text}\N{POP DIRECTIONAL ISOLATE}" if right_to_left else text
