@@ -2,9 +2,16 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
+MOST_NAMES = 20
 # Control characters, line breaks, and marks that set the direction of what follows.
 _STEERING = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - MOST_NAMES:,} more" if len(names) > MOST_NAMES else ""
+    return ", ".join(map(quoted, names[:MOST_NAMES])) + more
 
 
 def quoted(name: str) -> str:

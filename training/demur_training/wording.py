@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from demur_model.manifest import Guarantee
-from demur_model.quoting import quoted
+from demur_model.quoting import listed as listed, quoted
 
 NOTHING = "–"
-MOST_NAMES = 20
 
 
 class Promise(Protocol):
@@ -41,11 +40,6 @@ def decimal(value: float | None) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - MOST_NAMES:,} more" if len(names) > MOST_NAMES else ""
-    return ", ".join(map(quoted, names[:MOST_NAMES])) + more
 
 
 def promise(guarantee: Promise) -> str:

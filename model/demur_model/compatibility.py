@@ -1,0 +1,123 @@
+"""What changes for its callers when one model takes the place of another."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from demur_model.manifest import Guarantee, Manifest
+from demur_model.quoting import listed, quoted
+from demur_model.views import ImageView, TableView, TextView, View
+
+_COVERAGES = ("set_coverage", "class_coverage")
+
+
+@dataclass(frozen=True)
+class Changes:
+    requests: tuple[str, ...]
+    """Why a request that the old model took would be refused, or misread. One sentence a cause."""
+    answers: tuple[str, ...]
+    """Why a caller might misread the new model's answers."""
+    lost: tuple[Guarantee, ...]
+    """The old model's guarantees that the new one gives more weakly, or not at all."""
+    gained: tuple[Guarantee, ...]
+
+    @classmethod
+    def between(cls, old: Manifest, new: Manifest) -> Self:
+        return cls(
+            requests=tuple(_request_changes(old, new)),
+            answers=tuple(_answer_changes(old, new)),
+            lost=_not_implied(old.guarantees, by=new.guarantees),
+            gained=_not_implied(new.guarantees, by=old.guarantees),
+        )
+
+    @property
+    def breaking(self) -> tuple[str, ...]:
+        return self.requests + self.answers
+
+    @property
+    def obstacles(self) -> tuple[str, ...]:
+        """Every reason why the new model can't simply replace the old. Empty if it can."""
+        dropped = (f"The guarantee {_short_name(lost)} is dropped or weakened." for lost in self.lost)
+        return (*self.breaking, *dropped)
+
+
+def _request_changes(old: Manifest, new: Manifest) -> Iterator[str]:
+    views = {view.name: view for view in new.views}
+    if gone := _without([view.name for view in old.views], views):
+        yield f"Instances with these views would be refused, since the views are gone: {listed(gone)}."
+    for view in old.views:
+        if view.name in views:
+            yield from _view_changes(view, views[view.name])
+    before, after = _column_kinds(old.views), _column_kinds(new.views)
+    if needed := _without(after, before):
+        yield f"Rows would need columns that they did not before: {listed(needed)}."
+    changed: dict[tuple[str, str], list[str]] = {}
+    for name, kind in before.items():
+        if after.get(name, kind) != kind:
+            changed.setdefault((kind, after[name]), []).append(name)
+    for (was, now), names in changed.items():
+        yield f"These columns change from {was} to {now}: {listed(names)}."
+
+
+def _view_changes(old: View, new: View) -> Iterator[str]:
+    view = f"The view {quoted(old.name)}"
+    if old.kind != new.kind:
+        yield f"{view} changes from {old.kind} to {new.kind}."
+    elif isinstance(old, TableView) and isinstance(new, TableView):
+        if gone := _without(old.column_names, new.column_names):
+            yield f"{view} no longer takes the columns {listed(gone)}."
+        if added := _without(new.column_names, old.column_names):
+            yield f"{view} also needs the columns {listed(added)}."
+        if not gone and not added and old.column_names != new.column_names:
+            yield f"{view} has its columns in another order, so an array of cells would be misread."
+    elif isinstance(old, TextView) and isinstance(new, TextView) and len(old.columns) != len(new.columns):
+        yield f"{view} changes between one text and a pair."
+    elif (old.row_shape, old.row_dtype) != (new.row_shape, new.row_dtype):
+        yield f"{view} has a tensor of another shape or type, so a ready-made one would be refused."
+
+
+def _answer_changes(old: Manifest, new: Manifest) -> Iterator[str]:
+    if gone := _without(old.classes, new.classes):
+        yield f"These classes would never be answered again: {listed(gone)}."
+    if added := _without(new.classes, old.classes):
+        yield f"Callers would get classes that they have not seen before: {listed(added)}."
+    if not gone and not added and old.classes != new.classes:
+        yield "The classes are in another order, so `belief` and `probability` would be misread by position."
+    if _has_sets(old) and not _has_sets(new):
+        yield "`prediction_set` would be null."
+
+
+def _has_sets(manifest: Manifest) -> bool:
+    return any(guarantee.kind in _COVERAGES for guarantee in manifest.guarantees)
+
+
+def _column_kinds(views: Sequence[View]) -> dict[str, str]:
+    kinds: dict[str, str] = {}
+    for view in views:
+        if isinstance(view, TableView):
+            kinds |= {column.name: column.kind for column in view.columns}
+        else:
+            kinds |= dict.fromkeys([view.column] if isinstance(view, ImageView) else view.columns, view.kind)
+    return kinds
+
+
+def _without(names: Iterable[str], others: Iterable[str]) -> list[str]:
+    known = set(others)
+    return [name for name in names if name not in known]
+
+
+def _not_implied(guarantees: Sequence[Guarantee], by: Sequence[Guarantee]) -> tuple[Guarantee, ...]:
+    return tuple(wanted for wanted in guarantees if not any(_implies(given, wanted) for given in by))
+
+
+def _implies(given: Guarantee, wanted: Guarantee) -> bool:
+    if (given.confidence or 0) < (wanted.confidence or 0):
+        return False
+    if wanted.kind in _COVERAGES:
+        # Sets that cover each class cover all rows.
+        return given.kind in (wanted.kind, "class_coverage") and given.bound >= wanted.bound
+    return given.kind == wanted.kind and given.bound <= wanted.bound
+
+
+def _short_name(guarantee: Guarantee) -> str:
+    return f"{guarantee.kind} {guarantee.bound:g}"
