@@ -10,7 +10,6 @@ import numpy as np
 from demur_model import names
 from demur_model.instances import Tensors, example_instance
 from demur_model.runtime import Model
-from demur_model.views import TableView
 
 TOLERANCE = 1e-4
 """The same as export allows between torch and ONNX Runtime."""
@@ -55,18 +54,13 @@ def compare_speed(models: list[Model], inputs: Tensors) -> dict[int, list[float]
 
 
 def made_up_batches(model: Model, count: int = 4) -> Iterator[Tensors]:
-    """The model's example, with numbers spread as in training, random pixels, and some views missing."""
+    """The model's example, with noise as strong as the signal, and some views missing."""
     random, views = np.random.default_rng(0), model.manifest.views
     rows = model.packer.pack([example_instance(views)]) * model.batch_rows
     for _ in range(count):
         inputs = model.packer.stack(rows)
         for view in views:
-            tensor = inputs[view.name]
-            if isinstance(view, TableView):
-                spreads = [(column.spread or 0) * (column.kind == "number") for column in view.columns]
-                tensor += random.normal(0, spreads, tensor.shape)
-            elif tensor.dtype == np.uint8:
-                tensor[:] = random.integers(0, 256, tensor.shape, np.uint8)
+            inputs[view.name] = view.with_noise(inputs[view.name], 1, random)
         inputs[names.VIEWS_PRESENT] &= random.random((len(rows), len(views))) < 0.8
         yield inputs
 

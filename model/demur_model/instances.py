@@ -1,7 +1,8 @@
-"""From instances, as a request holds them, to the graph's inputs."""
+"""From instances or flat rows, as a request holds them, to the graph's inputs."""
 
 import struct
 from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from demur_model.errors import InstanceError
 from demur_model.names import VIEWS_PRESENT
 from demur_model.views import View
+from demur_model.views.words import tidy
 
 Tensors: TypeAlias = dict[str, NDArray[Any]]
 """Graph inputs or outputs by name, each with the batch as its first dimension."""
@@ -28,9 +30,14 @@ class Packer:
         ]
         """The name, row shape and element type of each graph input."""
         self.blank: Row = [*(view.blank(1).tobytes() for view in views), bytes(len(views))]
-        self._views = {view.name: (index, view, view.number_packer()) for index, view in enumerate(views)}
+        self._views = {
+            view.name: (index, view.row_packer(), view.number_packer()) for index, view in enumerate(views)
+        }
+        self._columns = [(view.name, view.column_names, view.from_columns) for view in views]
 
-    def pack(self, instances: Sequence[Any], *, first: int = 0, plain_numbers: bool = False) -> list[Row]:
+    def pack(
+        self, instances: Sequence[Any], *, first: int = 0, plain_numbers: bool = False, noun: str = "instance"
+    ) -> list[Row]:
         """One row an instance. Errors count the instances from `first`.
 
         `plain_numbers` promises that no tuple holds a boolean, NaN or infinity, which spares a look at each.
@@ -45,10 +52,10 @@ class Packer:
                     if name == "_id":
                         continue
                     raise InstanceError(
-                        f"instance {number}: unknown view {str(name)[:80]!r}; "
+                        f"{noun} {number}: unknown view {str(name)[:80]!r}; "
                         f"the views are {', '.join(self._views)}"
                     )
-                index, view, pack_numbers = self._views[name]
+                index, pack_row, pack_numbers = self._views[name]
                 if plain_numbers and pack_numbers and type(value) is tuple:
                     try:
                         row[index], present[index] = pack_numbers(*value), True
@@ -56,14 +63,36 @@ class Packer:
                     except (struct.error, OverflowError):
                         pass
                 try:
-                    cells = None if value is None else view.to_row(value)
+                    cells = None if value is None else pack_row(value)
                 except InstanceError as error:
-                    raise InstanceError(f"instance {number}, view {name!r}: {error}") from None
+                    raise InstanceError(f"{noun} {number}, view {name!r}: {error}") from None
                 if cells is not None:
-                    row[index], present[index] = cells.astype(view.row_dtype, copy=False).tobytes(), True
+                    row[index], present[index] = cells, True
             row[-1] = bytes(present)
             rows.append(row)
         return rows
+
+    def pack_rows(self, flat_rows: Sequence[Any], *, first: int = 0) -> list[Row]:
+        """As `pack`, for objects with the training file's columns."""
+        instances = [self.instance_of(row, number) for number, row in enumerate(flat_rows, first)]
+        return self.pack(instances, first=first, noun="row")
+
+    def instance_of(self, flat_row: Any, number: int = 0) -> dict[str, Any]:
+        """As in a file, other columns are ignored, and so are spaces around a name."""
+        if type(flat_row) is not dict and not isinstance(flat_row, Mapping):
+            raise InstanceError(f"row {number}: must be an object with cells by column name")
+        try:
+            return {view: join([flat_row[name] for name in names]) for view, names, join in self._columns}
+        except KeyError:
+            tidied = {tidy(name): cell for name, cell in flat_row.items()}
+        needed = dict.fromkeys(name for _, names, _ in self._columns for name in names)
+        if absent := [name for name in needed if name not in tidied]:
+            others = [name[:80] for name in tidied if name not in needed][:100]
+            hint = "".join(f" (is it {near!r}?)" for near in get_close_matches(absent[0], others, 1))
+            raise InstanceError(
+                f"row {number}: column {absent[0]!r} is absent{hint}; send null for a missing cell"
+            )
+        return self.instance_of(tidied)
 
     def stack(self, rows: Sequence[Row]) -> Tensors:
         count, join = len(rows), bytearray().join

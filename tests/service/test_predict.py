@@ -113,7 +113,7 @@ def test_another_shape_is_a_422_that_shows_the_right_one(votes_server, body):
         ('{"left": []}', ", view 'left': has 0 cells"),
         ('{"left": 31337}', ", view 'left': must be an array"),
         ('{"left": "31337"}', ", view 'left': must be an array"),
-        ('{"left": [0, "31337", 0]}', ", view 'left': column 'left_1' must be a number"),
+        ('{"left": [0, "31337 kg", 0]}', ", view 'left': column 'left_1' must be a number"),
         ('{"left": [0, true, 0]}', ", view 'left': column 'left_1' must be a number"),
         ('{"left": [0, [31337], 0]}', ", view 'left': column 'left_1' must be a number"),
         ('{"left": [0, 0, 31337e35]}', ", view 'left': column 'left_2' is beyond"),

@@ -4,8 +4,9 @@ from typing import Annotated, TypeAlias
 
 from pydantic import Field
 
+from demur_model.views.column import Column
 from demur_model.views.image import ImageView
-from demur_model.views.table import Column, TableView
+from demur_model.views.table import TableView
 from demur_model.views.text import TextView
 from demur_model.views.text_metadata import tokenizer_metadata, with_tokenizers
 

@@ -1,10 +1,11 @@
 """What every kind of view can do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, field_validator
 
@@ -20,6 +21,11 @@ def check_view_name(name: str) -> str:
     if name.startswith(("_", names.INTERNAL_PREFIX)):
         raise ValueError(f"the view name {name!r} can't start with '_' or '{names.INTERNAL_PREFIX}'")
     return name
+
+
+def redrawn(cells: NDArray[Any], strength: float, random: Generator) -> NDArray[np.bool_]:
+    """Noise's share of the variance: half of the cells at strength 1, and 99% at 10."""
+    return random.random(cells.shape) < strength**2 / (1 + strength**2)
 
 
 class BaseView(BaseModel, ABC):
@@ -44,12 +50,21 @@ class BaseView(BaseModel, ABC):
     def row_dtype(self) -> np.dtype[Any]:
         """The element type of the graph input."""
 
+    @property
+    @abstractmethod
+    def column_names(self) -> tuple[str, ...]:
+        """The columns of a file, or of a flat row, that it reads."""
+
     @abstractmethod
     def to_row(self, value: object) -> NDArray[Any] | None:
         """Turn an instance's value into a row, or None if the view is missing.
 
         Raises InstanceError with the cause; the caller adds the instance and the view.
         """
+
+    @abstractmethod
+    def with_noise(self, tensor: NDArray[Any], strength: float, random: Generator) -> NDArray[Any]:
+        """A spoiled copy. At strength 1 the noise is about as strong as the signal; at 10 none is left."""
 
     @abstractmethod
     def example(self) -> Any:
@@ -63,6 +78,18 @@ class BaseView(BaseModel, ABC):
     def json_values(self) -> int:
         """The most JSON values that this view of one instance can consist of."""
         return 4
+
+    def from_columns(self, cells: Sequence[Any]) -> Any:
+        """An instance's value, from a flat row's cells in the order of `column_names`."""
+        return cells[0] if len(cells) == 1 else cells
+
+    def to_columns(self, value: Any) -> dict[str, Any]:
+        """The flat row's cells, from a value that `to_row` accepts."""
+        return dict(zip(self.column_names, [value] if len(self.column_names) == 1 else value, strict=True))
+
+    def row_packer(self) -> Callable[[Any], bytes | None]:
+        """`to_row`, giving bytes. A kind of view may know a quicker way."""
+        return lambda value: None if (row := self.to_row(value)) is None else row.tobytes()
 
     def number_packer(self) -> Callable[..., bytes] | None:
         """A short cut past `to_row` for an array of finite numbers, given as arguments, if there is one.

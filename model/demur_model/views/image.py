@@ -3,10 +3,11 @@
 import base64
 import io
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Literal
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
 from PIL import Image
 from pydantic import Field
@@ -41,6 +42,13 @@ class ImageView(BaseView):
     def row_dtype(self) -> np.dtype[Any]:
         return np.dtype(np.uint8 if self.bits == 8 else np.float32)
 
+    @property
+    def column_names(self) -> tuple[str, ...]:
+        return (self.column,)
+
+    def from_columns(self, cells: Sequence[Any]) -> Any:
+        return None if isinstance(cells[0], str) and not cells[0].strip() else cells[0]
+
     def to_row(self, value: object) -> NDArray[Any] | None:
         picture = open_picture(value, self.max_pixels)
         return None if picture is None else to_pixels(picture, self.row_shape, self.bits)
@@ -51,6 +59,12 @@ class ImageView(BaseView):
         if np.isinf(tensor).any():
             raise InstanceError("a pixel is infinite")
         return np.asarray(~np.isnan(tensor).all((1, 2, 3)))
+
+    def with_noise(self, tensor: NDArray[Any], strength: float, random: Generator) -> NDArray[Any]:
+        """Pixels move by their own image's deviation."""
+        spread = tensor.std((1, 2, 3), np.float32, keepdims=True)
+        noisy = tensor + strength * spread * random.standard_normal(tensor.shape, np.float32)
+        return np.asarray(noisy.clip(0, 2**self.bits - 1).round(), tensor.dtype)
 
     def example(self) -> dict[str, str]:
         content = io.BytesIO()

@@ -1,72 +1,24 @@
-"""A view made of columns: numbers, booleans and categories."""
+"""A view made of columns: numbers, booleans, categories and dates."""
 
 import math
 import struct
-import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
 from functools import cached_property
+from operator import itemgetter
 from typing import Any, Literal
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from demur_model.errors import InstanceError
-from demur_model.views.base import BaseView
+from demur_model.views.base import BaseView, redrawn
+from demur_model.views.column import FLOAT32_MAX, UNSEEN_CATEGORY, Column
 
-FLOAT32_MAX = float(np.finfo(np.float32).max)
-# Anything smaller rounds to a finite float32, as the usual spelling of the largest, 3.4028235e38, must.
-FLOAT32_OVERFLOW = 2.0**128 - 2.0**103
-UNSEEN_CATEGORY = -1.0
-
-_NUMBER_TYPES = frozenset({float, int, type(None)})
-
-
-class Column(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-    name: str
-    kind: Literal["number", "boolean", "category"] = "number"
-    categories: tuple[str, ...] = ()
-    mean: float | None = None
-    """A number's mean over the training rows."""
-    spread: float | None = None
-    """A number's standard deviation over the training rows."""
-
-    @cached_property
-    def category_index(self) -> dict[str, int]:
-        return {category: index for index, category in enumerate(self.categories)}
-
-    def to_cell(self, value: object) -> float:
-        if isinstance(value, np.generic):
-            value = value.item()
-        if value is None or (isinstance(value, float) and math.isnan(value)):
-            return math.nan
-        if self.kind == "category":
-            if not isinstance(value, str):
-                raise InstanceError(f"column {self.name!r} must be a string or null")
-            return self.category_index.get(unicodedata.normalize("NFC", value.strip()), UNSEEN_CATEGORY)
-        if self.kind == "boolean":
-            if not isinstance(value, int | float) or value not in (0, 1):
-                raise InstanceError(f"column {self.name!r} must be true, false or null")
-            return float(value)
-        if isinstance(value, bool) or not isinstance(value, int | float):
-            raise InstanceError(f"column {self.name!r} must be a number or null")
-        if abs(value) >= FLOAT32_OVERFLOW:
-            raise InstanceError(f"column {self.name!r} is beyond the range of float32")
-        return float(value)
-
-    def example(self) -> str | bool | float | None:
-        if self.kind == "category":
-            return self.categories[0] if self.categories else None
-        return False if self.kind == "boolean" else float(f"{self.mean or 0:.4g}")
-
-    def json_schema(self) -> dict[str, Any]:
-        if self.kind == "category":
-            return {"type": ["string", "null"], "examples": list(self.categories[:10])}
-        return {"type": [self.kind, "null"]}
+_NUMBER_TYPES = frozenset({float, int})
 
 
 class TableView(BaseView):
@@ -96,30 +48,71 @@ class TableView(BaseView):
     def to_row(self, value: object) -> NDArray[np.float32] | None:
         if isinstance(value, float | np.floating) and math.isnan(value):  # a DataFrame's way to say None
             return None
-        cells = self._cells(value)
-        row = self._number_row(cells)
-        if row is None:
-            pairs = zip(self.columns, cells, strict=True)
-            row = np.array([column.to_cell(cell) for column, cell in pairs], np.float32)
+        pairs = zip(self.columns, self._cells(value), strict=True)
+        row = np.array([column.to_cell(cell) for column, cell in pairs], np.float32)
         return None if np.isnan(row).all() else row
+
+    def from_columns(self, cells: Sequence[Any]) -> Any:
+        return cells
+
+    def to_columns(self, value: Any) -> dict[str, Any]:
+        return dict(zip(self.column_names, self._cells(value), strict=True))
+
+    def row_packer(self) -> Callable[[Any], bytes | None]:
+        """Finite numbers and the model's own spellings of its categories need no call of `to_cell`."""
+        columns, width, slowly = self.columns, len(self.columns), super().row_packer()
+        by_name = itemgetter(*self.column_names, self.column_names[0])  # a tuple, even of one column
+        worded = [
+            (place, c.category_index, c.to_cell) for place, c in enumerate(columns) if c.kind != "number"
+        ]
+        pack, are_numbers = struct.Struct(f"={width}f").pack, _NUMBER_TYPES.issuperset
+
+        def pack_row(value: Any) -> bytes | None:
+            try:
+                if type(value) is dict and len(value) == width:
+                    *cells, _ = by_name(value)
+                elif len(cells := self._cells(value) if type(value) is not list else value[:]) != width:
+                    return slowly(value)
+                for place, known, to_cell in worded:
+                    cell = cells[place]
+                    cells[place] = known[cell] if type(cell) is str and cell in known else to_cell(cell)
+                if are_numbers(map(type, cells)) and math.isfinite(sum(cells)):
+                    return pack(*cells)
+            except (KeyError, OverflowError, struct.error, InstanceError):
+                pass
+            return slowly(value)
+
+        return pack_row
 
     def number_packer(self) -> Callable[..., bytes] | None:
         # With "=", struct refuses a number beyond float32 instead of making it infinite.
         return struct.Struct(f"={len(self.columns)}f").pack if self._all_numbers else None
+
+    def gaps(self, tensor: NDArray[Any]) -> NDArray[np.bool_]:
+        """Which cells are missing, be it as NaN or as their column's sentinel."""
+        sentinels = np.array([column.sentinel for column in self.columns], np.float32)
+        return np.asarray(np.isnan(tensor) | (tensor == sentinels))
 
     def check_tensor(self, tensor: NDArray[Any]) -> NDArray[np.bool_]:
         gaps = np.isnan(tensor)
         if (infinite := np.isinf(tensor).any(0)).any():
             raise InstanceError(f"column {self.column_names[infinite.argmax()]!r} is infinite")
         for index, column in enumerate(() if self._all_numbers else self.columns):
-            if column.kind == "number":
-                continue
-            codes = range(2) if column.kind == "boolean" else range(-1, len(column.categories))
-            if not (np.isin(tensor[:, index], codes) | gaps[:, index]).all():
+            codes = range(int(UNSEEN_CATEGORY) * (column.kind == "category"), len(column.codes))
+            if codes and not (np.isin(tensor[:, index], codes) | gaps[:, index]).all():
                 raise InstanceError(
                     f"column {column.name!r} must be NaN or a whole number from {codes[0]} to {codes[-1]}"
                 )
         return np.asarray(~gaps.all(1))
+
+    def with_noise(self, tensor: NDArray[Any], strength: float, random: Generator) -> NDArray[Any]:
+        """Numbers move by training deviations; other cells are drawn anew. Missing cells stay missing."""
+        spread = np.array([column.spread or 0 for column in self.columns])
+        moved = tensor + strength * spread * random.standard_normal(tensor.shape)
+        choices = np.array([len(column.codes) for column in self.columns])
+        drawn = np.floor(choices * random.random(tensor.shape))
+        noisy = np.where(choices > 0, np.where(redrawn(tensor, strength, random), drawn, tensor), moved)
+        return np.where(self.gaps(tensor), tensor, noisy.clip(-FLOAT32_MAX, FLOAT32_MAX)).astype(np.float32)
 
     def example(self) -> list[Any]:
         return [column.example() for column in self.columns]
@@ -135,15 +128,6 @@ class TableView(BaseView):
             "additionalProperties": False,
         }
         return {"anyOf": [in_order, by_name]}
-
-    def _number_row(self, cells: list[Any]) -> NDArray[np.float32] | None:
-        """The row in one step, or None if the cells need a look one by one."""
-        if self._all_numbers and _NUMBER_TYPES.issuperset(map(type, cells)):
-            with suppress(OverflowError):
-                row = np.array(cells, np.float64)
-                if not (np.abs(row) >= FLOAT32_OVERFLOW).any():
-                    return row.astype(np.float32)
-        return None
 
     def _cells(self, value: object) -> list[Any]:
         if isinstance(value, np.ndarray):

@@ -1,16 +1,18 @@
 """A view that is one text, or a pair of texts."""
 
 import unicodedata
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
 from pydantic import Field
 from tokenizers import Tokenizer
 
 from demur_model.errors import InstanceError
-from demur_model.views.base import BaseView
+from demur_model.views.base import BaseView, redrawn
 
 LONGEST_INPUT = 8192
 # No more is read of a text than this many characters for each token, so a huge one costs no more.
@@ -38,6 +40,10 @@ class TextView(BaseView):
     def row_dtype(self) -> np.dtype[Any]:
         return np.dtype(np.int64)
 
+    @property
+    def column_names(self) -> tuple[str, ...]:
+        return self.columns
+
     @cached_property
     def tokenizer(self) -> Tokenizer:
         tokenizer: Tokenizer = Tokenizer.from_str(self.tokenizer_json)
@@ -60,6 +66,10 @@ class TextView(BaseView):
             texts = [self._clean(part, expected) for part in value]
         return texts if any(texts) else None
 
+    def from_columns(self, cells: Sequence[Any]) -> Any:
+        """A column of notes may hold one that is only a number."""
+        return super().from_columns([str(c) if isinstance(c, int | float) and c == c else c for c in cells])
+
     def to_row(self, value: object) -> NDArray[np.int64] | None:
         if (texts := self.texts(value)) is None:
             return None
@@ -74,6 +84,14 @@ class TextView(BaseView):
         if ((flags < 0) | (flags > 1)).any():
             raise InstanceError("the mask and the segment must be 0 or 1")
         return np.asarray(tensor[:, 1].any(1))
+
+    def with_noise(self, tensor: NDArray[Any], strength: float, random: Generator) -> NDArray[Any]:
+        """Tokens are drawn anew from the vocabulary. The tokenizer's own marks and the padding stay."""
+        ids, noisy = tensor[:, 0], tensor.copy()
+        is_word = (tensor[:, 1] == 1) & ~np.isin(ids, list(self.tokenizer.get_added_tokens_decoder()))
+        drawn = random.integers(self.vocabulary_size, size=ids.shape)
+        noisy[:, 0] = np.where(is_word & redrawn(ids, strength, random), drawn, ids)
+        return noisy
 
     def example(self) -> str | list[str]:
         return "A short note." if len(self.columns) == 1 else ["A short note.", "Another one."]

@@ -1,17 +1,13 @@
 """Finding the columns that a user names."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
-_INVISIBLE = str.maketrans("", "", "\ufeff\u200b")
+from demur_model.views.words import tidy as tidy
+
 # How pandas, R and Excel name a column that had no name, and how pandas saves an index to Parquet.
 _UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?|\.\.\.\d+|__index_level_\d+__")
-
-
-def tidy(name: object) -> str:
-    return unicodedata.normalize("NFC", str(name)).translate(_INVISIBLE).strip()
 
 
 def tidy_header(names: Iterable[object]) -> tuple[str, ...]:

@@ -99,7 +99,7 @@ def load_labelled(
 
 
 def model_columns(manifest: Manifest) -> list[str]:
-    return list(dict.fromkeys(name for view in manifest.views for name in media_views.columns_of(view)))
+    return list(dict.fromkeys(name for view in manifest.views for name in view.column_names))
 
 
 def open_for_model(

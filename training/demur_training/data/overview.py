@@ -10,13 +10,12 @@ from rich.text import Text
 from demur_model.views import TableView, View
 from demur_training.data.column_names import listed
 from demur_training.data.dataset import Dataset
-from demur_training.data.media import media_views
 from demur_training.data.table import Table
 from demur_training.reporter import Reporter
 
 _CLASSES_SHOWN = 12
 _COLUMNS_SHOWN = 6
-_PLURALS = {"number": "numbers", "boolean": "booleans", "category": "categories"}
+_PLURALS = {"number": "numbers", "boolean": "booleans", "category": "categories", "date": "dates"}
 
 
 def show_overview(dataset: Dataset, table: Table, unused: Sequence[str], reporter: Reporter) -> None:
@@ -38,7 +37,7 @@ def show_overview(dataset: Dataset, table: Table, unused: Sequence[str], reporte
 
 def _contents(view: View) -> str:
     if not isinstance(view, TableView):
-        return f"{view.kind}: {', '.join(map(_printable, media_views.columns_of(view)))}"
+        return f"{view.kind}: {', '.join(map(_printable, view.column_names))}"
     lines = []
     for kind, count in Counter(column.kind for column in view.columns).items():
         names = [

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Literal
 
-from demur_training.data.columns.spellings import BOOLEANS, truth_of
+from demur_model.views.words import BOOLEANS, truth_of
 from demur_training.data.columns.times import looks_like_time
 
 Kind = Literal["number", "measurement", "boolean", "category", "time", "id"]

@@ -1,18 +1,17 @@
 """Reading table views whose columns a model describes."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from demur_model.errors import InstanceError
 from demur_model.views import Column, TableView, View
-from demur_model.views.table import UNSEEN_CATEGORY
+from demur_model.views.column import UNSEEN_CATEGORY
 from demur_training.data.column_names import listed, quoted
-from demur_training.data.columns.numbers import Fault, NumberReader, fault_error
-from demur_training.data.columns.spellings import BOOLEANS, GAPS, Vocabulary, distinct, names_of, truth_of
+from demur_training.data.columns.numbers import MEND_CELL, Fault, NumberReader, fault_error
+from demur_training.data.columns.spellings import distinct
 from demur_training.data.dataset import Rows
 from demur_training.data.table import Chunk, Table
 from demur_training.reporter import Reporter
@@ -34,10 +33,10 @@ class KnownColumns:
         described = {column.name: column for view in self._views for column in view.columns}
         self.columns = list(described)
         self._numbers = [column for column in described.values() if column.kind == "number"]
+        self._were_empty = np.array([column.mean is None for column in self._numbers], np.bool_)
         self._others = [column for column in described.values() if column.kind != "number"]
         place = {column.name: index for index, column in enumerate((*self._numbers, *self._others))}
         self._places = [[place[name] for name in view.column_names] for view in self._views]
-        self._vocabularies = {column.name: Vocabulary(column.categories) for column in self._others}
         self._reader = NumberReader(semicolons=table.semicolons)
         self._warned: set[str] = set()
         self._parts: list[NDArray[np.float32]] = []
@@ -60,15 +59,12 @@ class KnownColumns:
 
     def _cells(self, chunk: Chunk) -> NDArray[np.float32]:
         values, faults = self._reader.read(chunk, [column.name for column in self._numbers])
-        for index in np.flatnonzero(faults.any(0)):
-            column = self._numbers[index]
-            if column.mean is None:  # empty in training, so its kind is unknown and a word tells nothing
-                faults[faults[:, index] == Fault.WORD, index] = Fault.NONE
-            elif _was_zero_or_one(column):
-                texts, codes = distinct(chunk[column.name])
-                truths = np.array([BOOLEANS.get(text.lower(), math.nan) for text in texts])[codes]
-                read = ~np.isnan(truths)
-                values[read, index], faults[read, index] = truths[read], Fault.NONE
+        faults[(faults == Fault.AMBIGUOUS) & self._were_empty] = Fault.WORD
+        # Plain numbers are read in bulk. Any other cell is read as a request's is, once for each text.
+        for index in np.flatnonzero((worded := faults == Fault.WORD).any(0)):
+            rows = worded[:, index]
+            values[rows, index] = self._words(chunk.filter(rows), self._numbers[index])
+            faults[rows, index] = Fault.NONE
         if faults.any():
             row, index = np.argwhere(faults)[0]
             raise fault_error(chunk, int(row), self._numbers[index].name, faults[row, index])
@@ -76,26 +72,20 @@ class KnownColumns:
 
     def _words(self, chunk: Chunk, column: Column) -> NDArray[np.float32]:
         texts, codes = distinct(chunk[column.name])
-        if column.kind == "boolean":
-            cells = [math.nan if text.lower() in GAPS else truth_of(text) for text in texts]
-            if None in cells:
-                first = cells.index(None)
-                cause = f"{quoted(texts[first])} is not true or false."
-                raise chunk.fault(int((codes == first).argmax()), column.name, cause)
-            return np.array(cells, np.float32)[codes]
-        found: list[Any] = [self._vocabularies[column.name].find(text) for text in texts]
-        unseen = []
+        cells = np.empty(len(texts), np.float32)
         for index, text in enumerate(texts):
-            if found[index] is None:
-                is_gap = text.lower() in GAPS and text not in names_of([text, *column.categories])
-                found[index] = math.nan if is_gap else UNSEEN_CATEGORY
-                unseen += [] if is_gap else [text]
-        if unseen and column.name not in self._warned:
+            try:
+                cells[index] = column.to_cell(text)
+            except InstanceError:
+                cause = f"{quoted(text)} is not {column.expected}. {MEND_CELL}"
+                raise chunk.fault(int((codes == index).argmax()), column.name, cause) from None
+        unseen = [texts[index] for index in np.flatnonzero(cells == UNSEEN_CATEGORY)]
+        if unseen and column.kind == "category" and column.name not in self._warned:
             self._warned.add(column.name)
             self._reporter.note(
                 f"The column {quoted(column.name)} has categories unseen in training: {listed(unseen, 3)}."
             )
-        return np.array(found, np.float32)[codes]
+        return cells[codes]
 
 
 def gather_view(view: TableView, parts: Sequence[NDArray[np.float32]], places: Sequence[int]) -> ReadView:
@@ -106,10 +96,3 @@ def gather_view(view: TableView, parts: Sequence[NDArray[np.float32]], places: S
         tensor[start : start + len(part)] = part[:, places]
         start += len(part)
     return ReadView(view, tensor, np.asarray(~np.isnan(tensor).all(1)))
-
-
-def _was_zero_or_one(column: Column) -> bool:
-    """Whether its training values were those of a boolean, as far as their mean and spread tell."""
-    if column.mean is None or column.spread is None:
-        return False
-    return math.isclose(column.spread**2, column.mean * (1 - column.mean), abs_tol=1e-6)

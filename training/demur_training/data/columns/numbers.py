@@ -14,11 +14,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from demur_model.errors import DataError
+from demur_model.views.numbers import OTHER_MARK, SPACED, SPACES, either, fraction, grouped
+from demur_model.views.words import GAPS
 from demur_training.data.column_names import quoted
-from demur_training.data.columns.spellings import GAPS, as_text
+from demur_training.data.columns.spellings import as_text
 from demur_training.data.table import Chunk
 
-_OTHER = {",": ".", ".": ","}
+MEND_CELL = "Correct the cell, or empty it to mark it as missing."
 _DECIMAL, _THOUSANDS = "decimal", "thousands"
 _Use = tuple[str, str]
 """A mark, and what it is used for."""
@@ -41,7 +43,7 @@ def fault_error(chunk: Chunk, index: int, column: str, fault: int, advice: str =
     elif fault == Fault.TOO_LARGE:
         cause = "is infinite or beyond the range of float32. Correct the cell, or empty it."
     else:
-        cause = f"is not a number. Correct the cell, or empty it to mark it as missing.{advice}"
+        cause = f"is not a number. {MEND_CELL}{advice}"
     return chunk.fault(index, column, f"{quoted(value)} {cause}")
 
 
@@ -88,7 +90,7 @@ class NumberReader:
         values[unread] = plain.to_numpy()
         faults[unread] = (plain.is_null() & ~text.str.to_lowercase().is_in(GAPS)).to_numpy()
         marked = text.filter(faults[unread] > 0)
-        if self._in_file or marked.str.contains(f"{_fraction(',')}|{_grouped(',')}|{_grouped('.')}").any():
+        if self._in_file or marked.str.contains(f"{fraction(',')}|{grouped(',')}|{grouped('.')}").any():
             cells = cells.scatter(unread, text) if unread.size else cells
             self._read_marks(cells.fill_null(""), names, values, faults)
         return values, faults
@@ -104,21 +106,21 @@ class NumberReader:
             return [(names[column], part) for column, part in zip(columns, parts, strict=True)]
 
         def convert(found: NDArray[np.intp], decimal: str) -> None:
-            text = cells.gather(found).str.replace_all(_OTHER[decimal], "", literal=True)
+            text = cells.gather(found).str.replace_all(OTHER_MARK[decimal], "", literal=True)
             values[found] = text.str.replace(",", ".", literal=True).cast(pl.Float64).to_numpy()
             faults[found] = Fault.NONE
 
         doubtful = {}
-        for mark, other in _OTHER.items():
+        for mark, other in OTHER_MARK.items():
             holding = np.flatnonzero(cells.str.contains(mark, literal=True).to_numpy())
             text = cells.gather(holding)
-            either, fraction, grouped = (
-                text.str.contains(pattern(mark)).to_numpy() for pattern in (_either, _fraction, _grouped)
+            is_either, is_fraction, is_grouped = (
+                text.str.contains(pattern(mark)).to_numpy() for pattern in (either, fraction, grouped)
             )
-            doubtful[mark] = holding[either]
+            doubtful[mark] = holding[is_either]
             for use, opposite, decimal, found in (
-                (_DECIMAL, _THOUSANDS, mark, holding[fraction & ~either]),
-                (_THOUSANDS, _DECIMAL, other, holding[grouped & ~either]),
+                (_DECIMAL, _THOUSANDS, mark, holding[is_fraction & ~is_either]),
+                (_THOUSANDS, _DECIMAL, other, holding[is_grouped & ~is_either]),
             ):
                 convert(found, decimal)
                 for name, part in by_column(found):
@@ -133,7 +135,7 @@ class NumberReader:
                     faults[part] = Fault.AMBIGUOUS
                 else:
                     self._assumed[name].add((mark, meant))
-                    settled[mark if meant == _DECIMAL else _OTHER[mark]].append(part)
+                    settled[mark if meant == _DECIMAL else OTHER_MARK[mark]].append(part)
             for decimal, parts in settled.items():
                 convert(np.concatenate(parts), decimal)
 
@@ -146,28 +148,14 @@ class NumberReader:
             uses = [use for use in (_DECIMAL, _THOUSANDS) if (mark, use) in shown]
             if len(uses) == 1:
                 return uses[0]
-            if uses or (_OTHER[mark], _DECIMAL) in shown:
+            if uses or (OTHER_MARK[mark], _DECIMAL) in shown:
                 return None
-            if (_OTHER[mark], _THOUSANDS) in shown:
+            if (OTHER_MARK[mark], _THOUSANDS) in shown:
                 return _DECIMAL
         return _DECIMAL if mark == "." or self._semicolons else None
 
 
 def _tidied(text: pl.Series) -> pl.Series:
     text = text.str.strip_chars().str.replace_all("−", "-", literal=True)
-    spaced = text.str.contains(r"^[+-]?[1-9][0-9]{0,2}([\s'’][0-9]{3})+([.,][0-9]+)?$")
-    return text.str.replace_all(r"[\s'’]", "").zip_with(spaced, text) if spaced.any() else text
-
-
-def _either(mark: str) -> str:
-    return rf"^[+-]?[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}$"
-
-
-def _fraction(mark: str) -> str:
-    return rf"^[+-]?[0-9]*[{mark}][0-9]+([eE][+-]?[0-9]+)?$"
-
-
-def _grouped(mark: str) -> str:
-    """Thousands, in threes or in the Indian twos."""
-    groups = rf"(([{mark}][0-9]{{3}})*|([,][0-9]{{2}})*)" if mark == "," else r"([.][0-9]{3})*"
-    return rf"^[+-]?[1-9][0-9]{{0,2}}{groups}[{mark}][0-9]{{3}}([{_OTHER[mark]}][0-9]+)?$"
+    spaced = text.str.contains(SPACED)
+    return text.str.replace_all(SPACES, "").zip_with(spaced, text) if spaced.any() else text

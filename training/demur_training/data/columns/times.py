@@ -1,26 +1,19 @@
 """Putting rows in order of time."""
 
 import re
+from datetime import UTC
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from demur_model.views.dates import read_date
+from demur_model.views.words import GAPS
 from demur_training.data.column_names import quoted
 from demur_training.data.columns.numbers import Fault, NumberReader, fault_error
-from demur_training.data.columns.spellings import GAPS, as_text
+from demur_training.data.columns.spellings import as_text, distinct
 from demur_training.data.table import Chunk
 
-_DATE = (
-    r"(?<a>\d{1,4})[-/. ]+(?<b>\d{1,2}|[a-z]{3,9})(?:[-/. ]+(?<c>\d{1,4}))??"
-    r"|(?<name>[a-z]{3,9})\.? (?<day>\d{1,2}),? (?<year>\d{4})"
-)
-_CLOCK = (
-    r"(?<hour>\d{1,2}):(?<minute>\d\d)(?::(?<second>\d\d(?:[.,]\d+)?))?\s*(?<half>[ap]m)?"
-    r"\s*(?:z|utc|gmt)?(?:(?<sign>[+-])(?<zone>\d\d):?(?<zone_minute>\d\d)?)?"
-)
-_MOMENT = rf"^(?:{_DATE})?(?:(?:^|[t ,_]+){_CLOCK})?$"
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _LOOKS_LIKE = re.compile(
     r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/. ])(\d\d?|[a-z]{3,9})\3(\d\d|\d{4})|[a-z]{3,9}\.? \d\d?,? \d{4})"
     r"([t ,_]+\d\d?:\d\d.*)?|\d\d?:\d\d:\d\d([.,]\d+)?( ?[ap]m)?",
@@ -50,12 +43,14 @@ def read_times(chunk: Chunk, column: str, *, semicolons: bool) -> NDArray[np.int
     if (faults == Fault.WORD).mean() < 0.5:
         index = int((faults > 0).argmax())
         raise fault_error(chunk, index, column, faults[index, 0])
-    return _dated(chunk, column, text)
+    return _dated(chunk, column)
 
 
-def _dated(chunk: Chunk, column: str, text: pl.Series) -> NDArray[np.int64]:
-    parts = text.str.extract_groups(_MOMENT).struct.unnest()
-    readings = [_moments(parts, day_first) for day_first in (True, False)]
+def _dated(chunk: Chunk, column: str) -> NDArray[np.int64]:
+    texts, codes = distinct(chunk[column])
+    if all(":" in text[:3] for text in texts):  # times of one day
+        texts = [f"1970-01-01 {text}" for text in texts]
+    readings = [_seconds(texts, day_first).gather(codes) for day_first in (True, False)]
     complete = [_ranks(moments) for moments in readings if not moments.has_nulls()]
     if not complete:
         index = min(readings, key=pl.Series.null_count).is_null().arg_max() or 0
@@ -71,33 +66,12 @@ def _dated(chunk: Chunk, column: str, text: pl.Series) -> NDArray[np.int64]:
     return complete[0]
 
 
-def _moments(parts: pl.DataFrame, day_first: bool) -> pl.Series:
-    """Microseconds, or null for what is no time when read this way."""
-
-    def number(name: str) -> pl.Expr:
-        return pl.col(name).cast(pl.Int64, strict=False)
-
-    named = pl.coalesce("name", "b").str.head(3).replace_strict(_MONTHS, list(range(1, 13)), default=None)
-    year_first = pl.col("a").str.len_chars() == 4
-    year = pl.when(year_first).then(number("a")).otherwise(pl.coalesce(number("year"), number("c")))
-    year = pl.when(year < 69).then(year + 2000).when(year < 100).then(year + 1900).otherwise(year)
-    month = pl.coalesce(named, pl.when(year_first | day_first).then(number("b")).otherwise(number("a")))
-    day = (
-        pl.when(year_first)
-        .then(number("c").fill_null(1))
-        .when(named.is_not_null() | day_first)
-        .then(pl.coalesce(number("day"), number("a")))
-        .otherwise(number("b"))
+def _seconds(texts: list[str], day_first: bool) -> pl.Series:
+    """Null for what is no time when read this way."""
+    moments = (read_date(text, day_first) for text in texts)
+    return pl.Series(
+        [at and at.replace(tzinfo=at.tzinfo or UTC).timestamp() for at in moments], dtype=pl.Float64
     )
-    date = pl.format("{}-{}-{}", year, month, day).str.to_date("%Y-%m-%d", strict=False).cast(pl.Int64)
-    clock_only = (pl.col("a").is_null() & pl.col("name").is_null()).all() & pl.col("hour").is_not_null()
-    hour = number("hour").fill_null(0)
-    hour = pl.when(pl.col("half").is_null()).then(hour).otherwise(hour % 12 + 12 * (pl.col("half") == "pm"))
-    zone = 60 * number("zone").fill_null(0) + number("zone_minute").fill_null(0)
-    minutes = 60 * hour + number("minute").fill_null(0) + pl.when(sign="-").then(zone).otherwise(-zone)
-    second = pl.col("second").str.replace(",", ".").cast(pl.Float64, strict=False).fill_null(0)
-    days = pl.when(clock_only).then(0).otherwise(date)
-    return parts.select((1440 * days + minutes) * 60_000_000 + (1e6 * second).round().cast(pl.Int64))[:, 0]
 
 
 def _ranks(values: pl.Series) -> NDArray[np.int64]:

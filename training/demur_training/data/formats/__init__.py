@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import polars as pl
 
 from demur_model.errors import DataError
+from demur_model.frames import is_frame
 from demur_training.data.formats import arrays, delimited, frames, json_lines, matlab, workbook
 from demur_training.data.table import Table
 
@@ -29,7 +30,7 @@ def open_table(data: Data, expected: Sequence[str], encoding: str) -> Table:
         table = frames.PolarsTable(data)
     elif isinstance(data, Mapping):
         table = arrays.from_mapping(data)
-    elif frames.is_pandas(data):
+    elif is_frame(data, "pandas"):
         table = frames.PandasTable(data, expected)
     else:
         raise DataError(

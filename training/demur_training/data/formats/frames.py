@@ -1,6 +1,5 @@
 """Tables whose columns have types: Parquet files, and Polars and pandas DataFrames."""
 
-import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from demur_model.errors import DataError
+from demur_model.frames import pandas_names
 from demur_training.data.column_names import tidy
 from demur_training.data.formats.arrays import to_series
 from demur_training.data.table import Chunk, Table, chunk_rows
@@ -39,10 +39,6 @@ class PolarsTable(Table):
         return _numbered(self.origin, frame.iter_slices(chunk_rows(len(names))))
 
 
-def is_pandas(data: object) -> bool:
-    return (pandas := sys.modules.get("pandas")) is not None and isinstance(data, pandas.DataFrame)
-
-
 class PandasTable(Table):
     """Converted through NumPy, since Polars' own conversion needs pyarrow."""
 
@@ -51,8 +47,7 @@ class PandasTable(Table):
         asked = set(expected).difference(map(tidy, frame.columns))
         if levels := [name for name in frame.index.names if name is not None and tidy(name) in asked]:
             frame = frame.reset_index(levels)
-        names = ("_".join(filter(None, map(str, name))) if type(name) is tuple else name for name in frame)
-        super().__init__(_IN_MEMORY, names)
+        super().__init__(_IN_MEMORY, pandas_names(frame))
         self._frame = frame
 
     def known_rows(self) -> int:
@@ -65,7 +60,7 @@ class PandasTable(Table):
 
 def _from_pandas(name: str, column: Any) -> pl.Series:
     if getattr(column.dtype, "tz", None) is not None:
-        column = column.dt.tz_convert(None)
+        column = column.astype(str)  # NumPy has no time zones, and the local hour counts
     if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
         return to_series(name, column.to_numpy())
     cells = column.astype(object).to_numpy(copy=True)

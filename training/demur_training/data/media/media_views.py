@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from demur_model.views import ImageView, TableView, TextView, View
+from demur_model.views import ImageView, TextView, View
 from demur_training.data.column_names import tidy
 from demur_training.data.columns.known import ReadView
 from demur_training.data.columns.spellings import as_text
@@ -13,12 +13,6 @@ from demur_training.data.media.rows import Cells, ImageRows, MediaRows, TextRows
 from demur_training.data.media.spool import Spool
 from demur_training.data.selection import Selection
 from demur_training.data.table import Chunk, Table
-
-
-def columns_of(view: View) -> Sequence[str]:
-    if isinstance(view, TableView):
-        return view.column_names
-    return [view.column] if isinstance(view, ImageView) else view.columns
 
 
 def learn_views(selection: Selection, table: Table, labelled: Labelled) -> list[ReadView]:

@@ -13,9 +13,10 @@ from demur_model.views import View
 from demur_training.certify.outcomes import Flags, Outcomes
 from demur_training.data.dataset import Dataset
 from demur_training.evaluate import metrics
-from demur_training.evaluate.noise import BROKEN, MILD, with_noise
 from demur_training.reporter import Reporter
 
+MILD, BROKEN = 1.0, 10.0
+"""Strengths of noise."""
 MOST_ROWS = 2000
 MOST_ROWS_WITH_ENCODERS = 300
 
@@ -86,7 +87,7 @@ def _keeping(views: Flags, batch: Tensors) -> Tensors:
 
 
 def _spoiling(view: View, strength: float, rng: np.random.Generator, batch: Tensors) -> Tensors:
-    return batch | {view.name: with_noise(view, batch[view.name], strength, rng)}
+    return batch | {view.name: view.with_noise(batch[view.name], strength, rng)}
 
 
 def _trial(outcomes: Outcomes, cells: Flags) -> Trial:

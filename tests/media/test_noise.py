@@ -1,4 +1,4 @@
-"""The report's noise, on each kind of view."""
+"""Noise on each kind of view."""
 
 from pathlib import Path
 
@@ -8,11 +8,11 @@ import pytest
 from demur_model.runtime import Model
 from demur_model.views import Column, TableView
 from demur_training.data.loading import load_labelled
-from demur_training.evaluate.noise import BROKEN, MILD, with_noise
 from demur_training.reporter import Reporter
 from tests.support.media import write_parts
 
-MEDIA_MODEL = Path(__file__).parents[2] / "fixtures" / "format-1" / "media.onnx"
+MILD, BROKEN = 1, 10
+MEDIA_MODEL = Path(__file__).parents[1] / "fixtures" / "format-1" / "media.onnx"
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +24,7 @@ def parts(tmp_path_factory):
 
 
 def spoiled(view, tensor, strength):
-    noisy = with_noise(view, tensor, strength, np.random.default_rng(0))
+    noisy = view.with_noise(tensor, strength, np.random.default_rng(0))
     assert (noisy.shape, noisy.dtype) == (tensor.shape, tensor.dtype)
     view.check_tensor(noisy)
     return noisy
