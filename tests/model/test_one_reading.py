@@ -19,6 +19,7 @@ from demur_training.data.formats import open_table
 from demur_training.reporter import Reporter
 
 REFUSED = "refused"
+OTHER = Column(name="other", mean=0, spread=1)
 COLUMNS = {
     "number": Column(name="x", mean=5, spread=2),
     "zero or one": Column(name="x", mean=0.5, spread=0.5),
@@ -57,7 +58,7 @@ def as_a_table(view, data):
 
 
 def readings(column, value, folder):
-    view = TableView(name="v", columns=[column, Column(name="other", mean=0, spread=1)])
+    view = TableView(name="v", columns=[column, OTHER])
     packer, row = Packer([view]), {"x": value, "other": 1}
     frames = [pl.DataFrame({"x": [value], "other": [1]}), pd.DataFrame([row])]
     frames[0].write_parquet(folder / "row.parquet")
@@ -84,12 +85,12 @@ def test_every_way_in_reads_a_cell_alike(kind, tmp_path):
 
 
 def test_any_jumble_of_digits_and_marks_is_read_alike():
-    chance, view = random.Random(0), TableView(name="v", columns=[COLUMNS["number"]])
+    chance, view = random.Random(0), TableView(name="v", columns=[COLUMNS["number"], OTHER])
     pieces = ["1", "12", "234", "000", "0", ",", ",", ".", ".", " ", "'", "-", "+", "e", "−"]
     outcomes = []
     for _ in range(400):
         text = "".join(chance.choices(pieces, k=chance.randint(1, 6)))
-        outcomes.append(outcome(lambda text=text: to_tensors([view], [{"v": [text]}])["v"]))
+        outcomes.append(outcome(lambda text=text: to_tensors([view], [{"v": [text, 1]}])["v"]))
         frame = pl.DataFrame({"x": [text], "other": [1]})
         assert outcome(lambda frame=frame: as_a_table(view, frame)) == outcomes[-1], text
     assert 100 < outcomes.count(REFUSED) < 300

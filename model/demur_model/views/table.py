@@ -59,7 +59,7 @@ class TableView(BaseView):
         return dict(zip(self.column_names, self._cells(value), strict=True))
 
     def row_packer(self) -> Callable[[Any], bytes | None]:
-        """Finite numbers and the model's own spellings of its categories need no call of `to_cell`."""
+        """Finite numbers, nulls and the model's own spellings of categories need no call of `to_cell`."""
         columns, width, slowly = self.columns, len(self.columns), super().row_packer()
         by_name = itemgetter(*self.column_names, self.column_names[0])  # a tuple, even of one column
         worded = [
@@ -74,10 +74,13 @@ class TableView(BaseView):
                 elif len(cells := self._cells(value) if type(value) is not list else value[:]) != width:
                     return slowly(value)
                 for place, known, to_cell in worded:
-                    cell = cells[place]
-                    cells[place] = known[cell] if type(cell) is str and cell in known else to_cell(cell)
+                    if (cell := cells[place]) is not None:
+                        cells[place] = known[cell] if type(cell) is str and cell in known else to_cell(cell)
                 if are_numbers(map(type, cells)) and math.isfinite(sum(cells)):
                     return pack(*cells)
+                filled = [cell for cell in cells if cell is not None]
+                if filled and are_numbers(map(type, filled)) and math.isfinite(sum(filled)):
+                    return pack(*[math.nan if cell is None else cell for cell in cells])
             except (KeyError, OverflowError, struct.error, InstanceError):
                 pass
             return slowly(value)
