@@ -1,6 +1,9 @@
 """How a number is written, with either decimal mark. A file's reader uses these patterns on whole columns."""
 
+import math
 import re
+
+from demur_model.views.words import GAPS
 
 OTHER_MARK = {",": ".", ".": ","}
 SPACES = r"[\s'’]"
@@ -26,6 +29,8 @@ def grouped(mark: str) -> str:
 def read_number(text: str) -> float | None:
     """With no other cell to go by, `1.234` is a fraction and `1,234` can't be read."""
     text = text.replace("−", "-")
+    if text.lower() in GAPS:
+        return math.nan
     if re.match(SPACED, text):
         text = re.sub(SPACES, "", text)
     if _PLAIN.fullmatch(text):

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 GAPS = frozenset(
     {"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "(null)", "none", "nil"}
-    | {"missing", "\\n", "?", ".", "-", "--", "–", "—", "−"}
+    | {"missing", "\\n", "?", ".", "-", "--", "–", "—"}
 )
 """In lower case. Among numbers or booleans, each of these is a missing cell."""
 # Among words these may mean something: no fault, a missing part, sodium, a name.
