@@ -58,15 +58,14 @@ def evaluate(
     encoding: str = "utf-8",
     quiet: bool = False,
 ) -> Evaluation:
-    """Measure a model on labelled rows. `report` names an HTML page to write as well."""
+    """Measure a model on labelled rows, and give a verdict. `report` names an HTML page to write as well."""
     if report is not None:
         extras.require("train", "A report", "jinja2", "matplotlib")
         _check_output(Path(report), data, model)
     loaded = model if isinstance(model, Model) else Model.load(model)
     reporter = Reporter(quiet=quiet)
     dataset = load_labelled(data, loaded.manifest, encoding=encoding, reporter=reporter)
-    outcomes = evaluation.run(loaded, dataset)
-    result = evaluation.summarise(loaded, dataset, outcomes)
+    result, outcomes = evaluation.evaluate(loaded, dataset, reporter)
     for caution in result.cautions:
         reporter.warn(caution)
     if report is not None:

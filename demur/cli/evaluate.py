@@ -13,10 +13,15 @@ def evaluate(
     report: Annotated[
         Path | None, typer.Option(metavar="FILE.html", help="Also write a page to sign the model off on.")
     ] = None,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Exit with 1 on the verdicts too_few_rows and do_not_sign_off.")
+    ] = False,
     encoding: Annotated[str, typer.Option(metavar="NAME", help="The text encoding of DATA.")] = "utf-8",
 ) -> None:
-    """Measure accuracy, abstention and calibration on labelled rows."""
+    """Measure accuracy, abstention and calibration on labelled rows, and give a verdict."""
     from demur import assessing
 
     evaluation = assessing.evaluate(model, data, report=report, encoding=encoding)
     print(evaluation.to_json() if as_json else evaluation)
+    if strict and evaluation.verdict in ("too_few_rows", "do_not_sign_off"):
+        raise typer.Exit(1)

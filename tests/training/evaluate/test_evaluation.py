@@ -5,17 +5,12 @@ import numpy as np
 import pytest
 from scipy.stats import betabinom
 
-from demur_model.runtime import Model
 from demur_training.data.digest import describe
-from demur_training.evaluate.evaluation import evaluate
 from tests.support.voting_model import dataset_of, honest_votes, joined, sure_votes, voting_model
+from tests.training.evaluate.rows import evaluated
 
 # The largest beliefs are 0.9, 0.8, 0.75, 0.2 and 0. The last two rows abstain.
 FIVE = dataset_of({"left": [[9, 0, 0], [4, 0, 0], [0, 3, 0], [0, 0.25, 0], [np.nan] * 3]}, [0, 1, 1, 1, 0])
-
-
-def evaluated(rows, content=None):
-    return evaluate(Model(content or voting_model(), "votes"), rows)
 
 
 def test_figures_match_a_count_by_hand():
@@ -39,11 +34,24 @@ def test_each_class_has_every_figure_and_one_without_rows_has_none():
             "share_answered": 0.5,
             "error_among_answered": 0,
             "aurc": 0.25,
-            "calibration_error": 0.2,
+            # The probabilities of "a" are 14/15, 13/15, 1/12, 4/15 and 1/3.
+            "calibration_error": (1 / 15 + 13 / 15 + 1 / 12 + 4 / 15 + 2 / 3) / 5,
+            "caught": 1,
+            "missed": 0,
+            "declined": 1,
         }
     )
     assert (b["rows"], b["error_among_answered"]) == (3, 0.5)
-    assert c == dict.fromkeys(a) | {"name": "c", "rows": 0}
+    assert c == dict.fromkeys(a) | {"name": "c", "rows": 0, "caught": 0, "missed": 0, "declined": 0}
+
+
+def test_honest_probabilities_of_a_rare_class_have_little_calibration_error():
+    random = np.random.default_rng(0)
+    chance = random.beta(0.5, 12, 20_000)
+    votes = 1e6 * np.column_stack([1 - chance, chance, 0 * chance])
+    rare = evaluated(dataset_of({"left": votes}, random.random(len(chance)) < chance)).by_class[1]
+    assert rare.accuracy < 0.05
+    assert rare.calibration_error < 0.01
 
 
 def test_batches_stay_with_their_labels():
@@ -68,6 +76,8 @@ def test_training_and_calibration_data_are_marked(certify):
         (training, (True, False), "500 rows of its training data"),
         (joined(training, fresh), (True, False), "1,000 rows that overlap its training data"),
         (calibration, (False, True), "500 rows of its calibration data"),
+        (calibration.take(np.arange(499)), (False, True), "499 rows of its calibration data"),
+        (joined(calibration, fresh), (False, True), "1,000 rows that overlap its calibration data"),
         (fresh, (False, False), "500 rows"),
     ):
         result = evaluated(rows, content)
@@ -110,6 +120,15 @@ def test_class_names_stay_text_in_a_terminal_and_a_notebook(certify):
         assert "\x1b" not in repr(result)
         assert "&lt;b&gt;bold" in result._repr_html_()
         assert "<b>" not in result._repr_html_()
+
+
+def test_names_are_shown_as_written_and_cannot_reorder_their_line():
+    classes = ("Fuite\xa0: légère", "דליפה 1", "a\u202eb")
+    text = repr(evaluated(dataset_of({"left": [[9, 0, 0]]}, [0], classes), voting_model(classes)))
+    assert "Fuite\xa0: légère" in text
+    assert "\\xa0" not in text
+    assert text.count("דליפה 1") == text.count("\u2068דליפה 1\u2069") > 0
+    assert "\u202e" not in text
 
 
 def test_sets_are_broken_from_the_beta_binomial_quantile(certify):

@@ -1,6 +1,7 @@
-"""The report's findings, and its page in a real browser."""
+"""The report's page, in a real browser."""
 
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
@@ -8,31 +9,16 @@ from playwright.sync_api import sync_playwright
 
 from demur_model.runtime import Model
 from demur_training.certify.outcomes import Outcomes
-from demur_training.data.digest import describe
-from demur_training.evaluate import evaluation, verdict
-from demur_training.evaluate.report import page, view_study
+from demur_training.evaluate import evaluation
+from demur_training.evaluate.report import page
 from demur_training.evaluate.report.confusion import Confusion
 from demur_training.reporter import Reporter
 from tests.support.programs import require_program
 from tests.support.voting_model import dataset_of, honest_votes, joined, sure_votes, voting_model
+from tests.training.evaluate.rows import detections, evaluated, overwhelming
 
 HOSTILE_CLASSES = ("<script>document.title='run'</script>", '"><img src=x>', "{{7*7}} $x^2$", "long-" * 60)
 HOSTILE_VIEWS = ("<i>view</i>", "</style>&amp;")
-
-
-def overwhelming(right, wrong=0):
-    """Rows of every class, with more votes than noise can overturn. A wrong one is of the next class."""
-    answers = np.arange(right + wrong) % 3
-    labels = (answers + (np.arange(right + wrong) >= right)) % 3
-    return dataset_of({"left": np.eye(3)[answers] * np.linspace(1e4, 2e4, len(answers))[:, None]}, labels)
-
-
-def findings(content, rows):
-    model = Model(content, "votes")
-    outcomes = evaluation.run(model, rows)
-    result = evaluation.summarise(model, rows, outcomes)
-    study = view_study.study(model, rows, outcomes, Reporter(quiet=True))
-    return verdict.reach(result, outcomes, study, grouped=False), study
 
 
 @pytest.fixture(scope="module")
@@ -50,8 +36,7 @@ def show(browser, tmp_path):
 
     def open_report(content, rows):
         model = Model(content, "<b>votes</b>")
-        outcomes = evaluation.run(model, rows)
-        result = evaluation.summarise(model, rows, outcomes)
+        result, outcomes = evaluation.evaluate(model, rows, Reporter(quiet=True))
         html = page.render(model, rows, outcomes, result, "<u>rows</u>.csv", Reporter(quiet=True))
         page.write(html, tmp_path / "report.html")
         tab.goto((tmp_path / "report.html").as_uri())
@@ -60,48 +45,6 @@ def show(browser, tmp_path):
     yield open_report
     tab.close()
     assert not events
-
-
-@pytest.mark.parametrize(
-    ("rows", "level", "words"),
-    [
-        (overwhelming(300, 3), "clear", "keeps its guarantees"),
-        (overwhelming(240, 60), "stop", "a guarantee fails"),
-        (overwhelming(267, 33), "look", "Within chance"),
-        (overwhelming(600), "stop", "the model has seen them"),
-        (sure_votes(50, belief=0.2), "stop", "answers none"),
-        (joined(overwhelming(90), sure_votes(200, belief=0.2)), "look", "abstains on most rows"),
-        (sure_votes(300, belief=0.9999), "look", "don't test the classes 'b', 'c'"),
-        (sure_votes(300, 3, belief=0.9999), "look", "no right answer on any row of the classes 'b'"),
-        (joined(overwhelming(600), sure_votes(0, 30)), "look", "far more often on rows of 'b'"),
-        (sure_votes(300), "look", "Noise in 'left' turns into wrong answers"),
-        (sure_votes(700, belief=0.6), "look", "probabilities are off"),
-    ],
-)
-def test_the_verdict_names_what_is_wrong(certify, rows, level, words):
-    found, _ = findings(certify(overwhelming(600), max_error=0.1).content, rows)
-    assert found.level == level
-    assert words in " ".join([found.headline, *found.concerns])
-
-
-def test_no_model_is_cleared_without_a_certificate_or_on_its_training_rows():
-    rows = overwhelming(300)
-    assert "not certified" in findings(voting_model(), rows)[0].concerns[0]
-    assert findings(voting_model(training_data=describe(rows)), rows)[0].level == "stop"
-
-
-def test_sets_a_little_short_of_their_coverage_raise_no_concern(certify):
-    content = certify(overwhelming(600), max_error=0.2, set_coverage=0.9).content
-    assert findings(content, overwhelming(267, 33))[0].level == "clear"
-
-
-def test_the_study_tells_a_useful_view_from_an_idle_one():
-    labels = np.arange(300) % 3
-    rows = dataset_of({"useful": 100 * np.eye(3)[labels], "idle": np.tile([2, 0, 0], (300, 1))}, labels)
-    useful, idle = findings(voting_model(view_names=("useful", "idle")), rows)[1].views
-    assert (useful.alone.accuracy, useful.adds) == pytest.approx((1, 2 / 3))
-    assert (idle.alone.accuracy, idle.adds) == pytest.approx((1 / 3, 0))
-    assert idle.broken.accuracy < idle.noisy.accuracy == 1
 
 
 def test_past_a_hundred_classes_the_matrix_pools_the_least_confused():
@@ -130,7 +73,50 @@ def test_the_page_has_every_part(show, certify):
     assert tab.locator("#guarantees .card", has_text="like the calibration data").count() == 2
     for chart in ("#risk-coverage", "#reliability", "#vacuity"):
         assert tab.locator(f"{chart} img").evaluate("image => image.naturalWidth") > 0
-    assert "Broken" in tab.inner_text("#faults")
+    assert tab.locator("#faults [colspan]").all_inner_texts() == ["Missing", "Noisy", "Broken", "Frozen"]
+
+
+def test_the_page_gives_the_same_verdict_with_a_date_and_a_fingerprint(show):
+    rows = replace(detections((900, 0, 0), (1, 0, 114)), unlabelled=7)
+    tab, result = show(voting_model(rows.classes), rows), evaluated(rows)
+
+    assert tab.get_attribute("#verdict", "class") == f"card {result.verdict}"
+    assert tab.inner_text(".headline") == result.headline
+    assert tab.locator("#verdict li").all_inner_texts() == list(result.concerns)
+    fault = tab.locator("#verdict tr", has_text="fault").locator("td").all_inner_texts()
+    assert fault == ["115", "1 (0.9%)", "0", "114 (99.1%)"]
+    assert "7 rows with no label" in tab.inner_text("#verdict")
+    assert result.data_digest[:12] in tab.inner_text("header")
+    assert datetime.now(UTC) - datetime.fromisoformat(tab.get_attribute("time", "datetime")) < timedelta(
+        hours=1
+    )
+
+
+def test_long_names_stay_whole_and_in_sight_on_a_phone(show):
+    classes = tuple(f"Fuite\xa0: {'très ' * 15}légère, étage {index}" for index in range(9))
+    tab = show(voting_model(classes), honest_votes(300, 0, classes))
+    tab.set_viewport_size({"width": 360, "height": 700})
+
+    assert "\\xa0" not in tab.inner_text("main")
+    cut = "cells => cells.filter(cell => cell.scrollWidth > cell.clientWidth + 1).length"
+    assert tab.locator("th").evaluate_all(cut) == 0
+    for section in ("#confusion", "#classes", "#faults"):
+        table = tab.locator(f"{section} .scroll").first
+        assert table.evaluate("table => (table.scrollLeft = 1000, table.scrollLeft)") > 0
+        name = table.locator("tbody th").first.bounding_box()
+        assert 0 <= name["x"] < name["x"] + name["width"] < 200
+
+
+def test_right_to_left_names_keep_their_order_in_a_sentence(show):
+    classes = ("ok", "דליפה", "שחיקה")
+    tab = show(voting_model(classes), dataset_of({"left": [[9, 0, 0]]}, [0], classes))
+    left_of = """(item, name) => {
+        const range = new Range(), start = item.textContent.indexOf(name);
+        range.setStart(item.firstChild, start), range.setEnd(item.firstChild, start + name.length);
+        return range.getBoundingClientRect().left;
+    }"""
+    sentence = tab.locator("#verdict li", has_text="don't test")
+    assert sentence.evaluate(left_of, classes[1]) < sentence.evaluate(left_of, classes[2])
 
 
 def test_names_stay_text_and_fit_a_narrow_screen(show, certify):
@@ -153,6 +139,7 @@ def test_a_hundred_classes_fit_a_printed_page(show, certify):
 
     assert tab.evaluate("document.documentElement.scrollWidth") == 718
     assert tab.locator("#guarantees table").evaluate("table => table.checkVisibility()")
+    assert tab.locator("#confusion .narrow tbody tr:visible").count() == 30
 
 
 @pytest.mark.parametrize("cells", [[9, 0, 0], [np.nan] * 3], ids=["right", "no belief"])

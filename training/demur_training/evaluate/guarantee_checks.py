@@ -1,5 +1,6 @@
 """Whether new rows bear a model's guarantees out."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -27,6 +28,14 @@ class GuaranteeCheck:
     observed: float | None
     """The error among the answered, or the sets' coverage."""
     status: Status
+    rows_needed: int
+    """With fewer, even a flawless run would not support the bound."""
+
+    @property
+    def shortage(self) -> str:
+        noun = "answer" if self.kind == "max_error" else "set"
+        needed = wording.counted(self.rows_needed, noun)
+        return f"a bound of {wording.stated(self.bound)} takes {needed} to test, and has {self.rows:,} here"
 
     @property
     def is_borne_out(self) -> bool:
@@ -49,16 +58,22 @@ class GuaranteeCheck:
 def check(guarantee: Guarantee, outcomes: Outcomes) -> GuaranteeCheck:
     """`outcomes` are of independent rows."""
     bound = guarantee.bound
+    needed = rows_to_support(bound if guarantee.kind == "max_error" else 1 - bound)
     if guarantee.kind == "max_error":
         rows, count = int(outcomes.answered.sum()), int((outcomes.answered & ~outcomes.correct).sum())
         if not rows:
-            return GuaranteeCheck(guarantee.kind, bound, guarantee.confidence, 0, None, "untested")
+            return GuaranteeCheck(guarantee.kind, bound, guarantee.confidence, 0, None, "untested", needed)
         met, chance = count / rows <= bound, bdtrc(count - 1, rows, bound)
     else:
         rows, count = len(outcomes), int(outcomes.covered.sum())
         met, chance = count / rows >= bound, _chance_of_covering_at_most(count, rows, guarantee)
     status: Status = "met" if met else "broken" if chance < SIGNIFICANCE else "within_chance"
-    return GuaranteeCheck(guarantee.kind, bound, guarantee.confidence, rows, count / rows, status)
+    return GuaranteeCheck(guarantee.kind, bound, guarantee.confidence, rows, count / rows, status, needed)
+
+
+def rows_to_support(failure_rate: float) -> int:
+    """How many flawless rows make a rate this high unlikely."""
+    return math.ceil(math.log(SIGNIFICANCE) / math.log1p(-failure_rate))
 
 
 def _chance_of_covering_at_most(count: int, rows: int, guarantee: Guarantee) -> float:

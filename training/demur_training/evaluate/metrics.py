@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import betaincinv
 
 from demur_training.certify.outcomes import Flags, Scores
 
@@ -29,6 +30,26 @@ class Reliability(NamedTuple):
     rows: NDArray[np.intp]
 
 
+class OneAgainstRest:
+    """Each class's calibration error: its probability on every row, against whether the row is of it.
+
+    Summed batch by batch, since all rows' probabilities need not fit in memory.
+    """
+
+    def __init__(self, classes: int) -> None:
+        self._excess, self._rows = np.zeros(classes * CALIBRATION_BINS), 0
+
+    def add(self, probability: Scores, truth: NDArray[np.int64]) -> None:
+        classes = np.arange(probability.shape[1])
+        cells = classes * CALIBRATION_BINS + _bin_of(probability, CALIBRATION_BINS)
+        excess = probability - (truth[:, None] == classes)
+        self._excess += np.bincount(cells.ravel(), excess.ravel(), len(self._excess))
+        self._rows += len(truth)
+
+    def errors(self) -> list[float]:
+        return [float(gaps.sum() / self._rows) for gaps in np.abs(self._excess).reshape(-1, CALIBRATION_BINS)]
+
+
 def accuracy(correct: Flags) -> float:
     return float(correct.mean())
 
@@ -39,7 +60,7 @@ def error_among_answered(correct: Flags, answered: Flags) -> float | None:
 
 
 def reliability(confidence: Scores, correct: Flags, bins: int = CALIBRATION_BINS) -> Reliability:
-    index = np.clip(np.ceil(confidence.astype(np.float64) * bins).astype(np.intp) - 1, 0, bins - 1)
+    index = _bin_of(confidence, bins)
     rows = np.bincount(index, minlength=bins)
     used = rows > 0
     mean_confidence, mean_accuracy = (
@@ -75,6 +96,16 @@ def auroc(positives: Scores, negatives: Scores) -> float:
     ordered = np.sort(negatives)
     beaten = np.searchsorted(ordered, positives, "left") + np.searchsorted(ordered, positives, "right")
     return float(beaten.mean() / (2 * len(negatives)))
+
+
+def share_interval(count: int, rows: int) -> tuple[float, float]:
+    """Clopper and Pearson's exact 95% interval."""
+    low = betaincinv(count, rows - count + 1, 0.025) if count else 0
+    return float(low), float(betaincinv(count + 1, rows - count, 0.975) if count < rows else 1)
+
+
+def _bin_of(confidence: Scores, bins: int) -> NDArray[np.intp]:
+    return np.clip(np.ceil(confidence.astype(np.float64) * bins).astype(np.intp) - 1, 0, bins - 1)
 
 
 def _running_counts(score: Scores, correct: Flags) -> tuple[Scores, NDArray[Any], NDArray[Any]]:

@@ -1,112 +1,119 @@
-"""The report's conclusion, in words for someone who won't read the plots."""
+"""Whether to sign a model off, in words for someone who won't read the plots."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from scipy.stats import binom, binomtest
+from scipy.special import bdtr, bdtrc
 
-from demur_training.certify.outcomes import Outcomes
-from demur_training.evaluate.evaluation import ClassFigures, Evaluation, Figures
-from demur_training.evaluate.guarantee_checks import SIGNIFICANCE
-from demur_training.evaluate.report.view_study import ViewStudy
-from demur_training.wording import counted, decimal, listed, percent, promise
+from demur_model.quoting import listed, quoted
+from demur_training.evaluate import metrics
+from demur_training.evaluate.concerns import concerns
+from demur_training.evaluate.figures import ClassFigures
+from demur_training.evaluate.guarantee_checks import SIGNIFICANCE, rows_to_support
+from demur_training.evaluate.measurement import Measurement
+from demur_training.evaluate.view_study import ViewFaults
+from demur_training.wording import counted, percent
 
-POOR_CALIBRATION = 0.05
-# Under this many rows, sampling alone gives a calibration error near the limit above.
-ROWS_TO_JUDGE_CALIBRATION = 500
-# A broken view is a concern when it adds wrong answers on this share of all rows.
-HARM = 0.03
-FEW_ANSWERS = 0.5
+# Whatever a model promises, fewer rows can't even show that under one answer in ten is wrong.
+FEWEST_ROWS = rows_to_support(0.1)
+MOST_CLASSES_SHOWN = 12
+
+Level = Literal["sign_off", "weigh", "too_few_rows", "do_not_sign_off"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Verdict:
-    level: Literal["stop", "look", "clear"]
+    verdict: Level
     headline: str
     summary: str
-    concerns: list[str]
+    concerns: tuple[str, ...]
 
 
-def reach(evaluation: Evaluation, outcomes: Outcomes, study: ViewStudy, grouped: bool) -> Verdict:
-    concerns = [*evaluation.cautions, *_guarantees(evaluation), *_classes(evaluation), *_views(study)]
-    error = evaluation.calibration_error or 0
-    if error > POOR_CALIBRATION and evaluation.rows >= ROWS_TO_JUDGE_CALIBRATION:
-        concerns.append(f"Its probabilities are off: the calibration error is {decimal(error)}.")
-    if 0 < (evaluation.share_answered or 0) < FEW_ANSWERS:
-        concerns.append("It abstains on most rows, so most of the work is left to someone else.")
-    summary = _summary(outcomes, grouped)
-    if evaluation.is_training_data or evaluation.is_calibration_data:
-        return Verdict("stop", "Don't sign off on these rows: the model has seen them.", summary, concerns)
-    if any(check.status == "broken" for check in evaluation.guarantees):
-        return Verdict("stop", "Don't sign off: a guarantee fails on these rows.", summary, concerns)
-    if not outcomes.answered.any():
-        return Verdict("stop", "Don't sign off: the model answers none of these rows.", summary, concerns)
-    if concerns:
-        return Verdict(
-            "look", f"Weigh {counted(len(concerns), 'point')} before signing off.", summary, concerns
-        )
-    return Verdict("clear", "The model keeps its guarantees, and no check raised a concern.", summary, [])
+def reach(measured: Measurement, faults: Sequence[ViewFaults]) -> Verdict:
+    points, summary = tuple(concerns(measured, faults)), " ".join(_summary(measured))
+    if objection := next(_objections(measured), None):
+        return Verdict("do_not_sign_off", f"Don't sign off: {objection}.", summary, points)
+    if shortage := next(_shortages(measured), None):
+        return Verdict("too_few_rows", f"Too few rows to tell: {shortage}.", summary, points)
+    if points:
+        return Verdict("weigh", f"Weigh {counted(len(points), 'point')} before signing off.", summary, points)
+    headline = "Sign off: the model keeps its guarantees, and no check raised a concern."
+    return Verdict("sign_off", headline, summary, ())
 
 
-def _summary(outcomes: Outcomes, grouped: bool) -> str:
-    rows, answered = len(outcomes), int(outcomes.answered.sum())
-    forced = f"Made to answer every row, it would get {percent(float((~outcomes.correct).mean()))} wrong."
+def classes_to_show(by_class: Sequence[ClassFigures]) -> list[ClassFigures]:
+    """Of many classes, those that are caught least."""
+    present = [row for row in by_class if row.rows]
+    if len(present) <= MOST_CLASSES_SHOWN:
+        return present
+    return sorted(present, key=lambda row: (row.caught / row.rows, -row.missed))[:MOST_CLASSES_SHOWN]
+
+
+def _objections(measured: Measurement) -> Iterator[str]:
+    if measured.is_training_data or measured.is_calibration_data:
+        yield "these rows prove nothing, since the model has seen them"
+    if any(check.status == "broken" for check in measured.guarantees):
+        yield "a guarantee fails on these rows"
+    if not measured.share_answered:
+        yield "the model answers none of these rows"
+    if _loses_to_baseline(measured):
+        yield f"the model does worse than always naming {quoted(measured.baseline.label)}"
+    if lost := _mostly_missed(measured):
+        counts = f" ({lost[0].missed:,} of {lost[0].rows:,})" if len(lost) == 1 else ""
+        yield f"the model gives a wrong answer on most rows of {listed([row.name for row in lost])}{counts}"
+
+
+def _loses_to_baseline(measured: Measurement) -> bool:
+    """More errors are a fair price for catching a rare class, so it must also do no better class by class."""
+    answered = [row for row in measured.by_class if row.caught + row.missed]
+    wrong, answers = _wrong_and_answered(measured)
+    # With one class in the rows the baseline is flawless, which says nothing of the model.
+    usual = measured.baseline.error or 0.5
+    is_worse = bool(wrong) and bdtrc(wrong - 1, answers, usual) < SIGNIFICANCE
+    return is_worse and sum(row.caught / (row.caught + row.missed) for row in answered) <= 1
+
+
+def _mostly_missed(measured: Measurement) -> list[ClassFigures]:
+    """Beyond the luck that one of so many classes would have."""
+    own = [row for row in measured.by_class if row.rows and row.name not in measured.unknown_labels]
+    return [row for row in own if bdtr(row.rows - row.missed, row.rows, 0.5) < SIGNIFICANCE / len(own)]
+
+
+def _shortages(measured: Measurement) -> Iterator[str]:
+    for check in measured.guarantees:
+        if check.rows < check.rows_needed:
+            yield check.shortage
+    unit, count = ("row", measured.rows) if measured.groups is None else ("group", measured.groups)
+    if count < FEWEST_ROWS:
+        yield f"a verdict takes at least {counted(FEWEST_ROWS, unit)}, and has {count:,} here"
+
+
+def _summary(measured: Measurement) -> Iterator[str]:
+    rows, (wrong, answered) = measured.rows, _wrong_and_answered(measured)
     if not answered:
-        return f"The model abstained on all {counted(rows, 'row')}. {forced}"
-    wrong = int((outcomes.answered & ~outcomes.correct).sum())
-    sentences = [
-        f"The model answered {answered:,} of {counted(rows, 'row')} ({percent(answered / rows)}), and got "
-        f"{wrong:,} of those wrong ({percent(wrong / answered)})."
-    ]
+        yield f"The model abstained on all {counted(rows, 'row')}."
+    else:
+        yield (
+            f"The model answered {answered:,} of {counted(rows, 'row')} ({percent(answered / rows)}), "
+            f"and got {wrong:,} of those wrong ({percent(wrong / answered)})."
+        )
     # The interval assumes independent rows, which rows of one group are not.
-    if not grouped:
-        low, high = binomtest(wrong, answered).proportion_ci(0.95)
-        sentences.append(f"The true rate is {percent(low)} to {percent(high)}, with 95% confidence.")
-    sentences.append(forced if answered < rows else "It never abstained.")
-    return " ".join(sentences)
+    if answered and measured.groups is None:
+        low, high = metrics.share_interval(wrong, answered)
+        yield f"The true rate is {percent(low)} to {percent(high)}, with 95% confidence."
+    if answered < rows:
+        yield f"Made to answer every row, it would get {percent(1 - (measured.accuracy or 0))} wrong."
+    yield (
+        f"Always naming the commonest class, {quoted(measured.baseline.label)}, "
+        f"would get {percent(measured.baseline.error)} wrong."
+    )
+    if measured.unlabelled_rows:
+        yield f"The figures leave out {counted(measured.unlabelled_rows, 'row')} with no label."
+    if (classes := sum(row.rows > 0 for row in measured.by_class)) > MOST_CLASSES_SHOWN:
+        yield f"Of the {classes:,} classes, the table has the {MOST_CLASSES_SHOWN} that are caught least."
 
 
-def _guarantees(evaluation: Evaluation) -> Iterator[str]:
-    if all(check.kind != "max_error" for check in evaluation.guarantees):
-        yield "Its error rate is not certified, so the figures here are measurements and not promises."
-    for check in evaluation.guarantees:
-        if not check.is_borne_out:
-            yield f"{promise(check)} {check.finding}"
-
-
-def _classes(evaluation: Evaluation) -> Iterator[str]:
-    own = [row for row in evaluation.by_class if row.name not in evaluation.unknown_labels]
-    if absent := [row.name for row in own if not row.rows]:
-        yield f"These rows don't test the classes {listed(absent)}."
-    if not evaluation.share_answered:
-        return
-    if never := [
-        row.name for row in own if row.rows and (not row.share_answered or row.error_among_answered == 1)
-    ]:
-        yield f"It gave no right answer on any row of the classes {listed(never)}."
-    if weak := [row for row in own if row.name not in never and _stands_out(row, evaluation, len(own))]:
-        weak.sort(key=lambda row: row.error_among_answered or 0, reverse=True)
-        yield (
-            f"It is wrong far more often on rows of {listed([row.name for row in weak])}: "
-            f"up to {percent(weak[0].error_among_answered)} of the answers."
-        )
-
-
-def _stands_out(row: ClassFigures, overall: Figures, classes: int) -> bool:
-    """At least twice the overall error, and not by the luck that one of so many classes would have."""
-    error, usual = row.error_among_answered or 0, overall.error_among_answered or 0
-    answered = round(row.rows * (row.share_answered or 0))
-    chance = binom.sf(round(error * answered) - 1, answered, usual)
-    return bool(error >= 2 * usual and chance < SIGNIFICANCE / classes)
-
-
-def _views(study: ViewStudy) -> Iterator[str]:
-    usual = study.views[0].intact.wrong_answers
-    by_luck = binom.isf(SIGNIFICANCE / len(study.views), study.rows, max(usual, 1 / study.rows)) / study.rows
-    worst = {view.name: max(view.noisy.wrong_answers, view.broken.wrong_answers) for view in study.views}
-    if harmful := [name for name, wrong in worst.items() if wrong > max(usual + HARM, by_luck)]:
-        yield (
-            f"Noise in {listed(harmful)} turns into wrong answers rather than abstentions: "
-            f"up to {percent(max(worst.values()))} of all rows, from {percent(usual)}."
-        )
+def _wrong_and_answered(measured: Measurement) -> tuple[int, int]:
+    wrong = sum(row.missed for row in measured.by_class)
+    return wrong, wrong + sum(row.caught for row in measured.by_class)

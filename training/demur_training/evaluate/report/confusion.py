@@ -11,13 +11,15 @@ from demur_training.certify.outcomes import Outcomes
 
 # Past this many, the classes with the fewest wrong answers share one row and column.
 MOST_CLASSES = 100
-MOST_MISTAKES = 10
+MOST_MISTAKES = 30
 
 
 class Mistake(NamedTuple):
     truth: str
     answer: str
     rows: int
+    share: float
+    """Of the true class's rows."""
 
 
 class MatrixRow(NamedTuple):
@@ -36,6 +38,7 @@ class Confusion:
     """How many classes the last column stands for, or 0."""
     mistakes: list[Mistake]
     """The commonest."""
+    wrong: int
 
     @classmethod
     def of(cls, outcomes: Outcomes, names: Sequence[str], known: int) -> Self:
@@ -62,8 +65,9 @@ class Confusion:
         pairs = Counter(
             sorted(zip(outcomes.truth[wrong].tolist(), outcomes.label[wrong].tolist(), strict=True))
         )
+        class_rows = np.bincount(outcomes.truth).tolist()
         mistakes = [
-            Mistake(names[truth], names[answer], rows)
+            Mistake(names[truth], names[answer], rows, rows / class_rows[truth])
             for (truth, answer), rows in pairs.most_common(MOST_MISTAKES)
         ]
-        return cls(classes, matrix, pooled, mistakes)
+        return cls(classes, matrix, pooled, mistakes, int(wrong.sum()))

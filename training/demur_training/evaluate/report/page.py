@@ -1,20 +1,23 @@
 """Putting the report together as one self-contained page."""
 
+from datetime import UTC, datetime
 from pathlib import Path
 
 import jinja2
 
 from demur_model.errors import SettingsError
 from demur_model.files import replacing
+from demur_model.quoting import legible
 from demur_model.runtime import Model
 from demur_training import wording
 from demur_training.certify.calibration import class_grid
 from demur_training.certify.outcomes import Outcomes
 from demur_training.data.dataset import Dataset
-from demur_training.evaluate import metrics, verdict
-from demur_training.evaluate.evaluation import Evaluation, figures_by_class
-from demur_training.evaluate.report import charts, view_study
+from demur_training.evaluate import figures, metrics, verdict
+from demur_training.evaluate.evaluation import Evaluation
+from demur_training.evaluate.report import charts
 from demur_training.evaluate.report.confusion import Confusion
+from demur_training.evaluate.view_study import ViewStudy
 from demur_training.reporter import Reporter
 
 
@@ -27,14 +30,14 @@ def render(
     reporter: Reporter,
 ) -> str:
     manifest = model.manifest
-    study = view_study.study(model, dataset, outcomes, reporter)
     risk = manifest.guarantee("max_error")
     right, wrong = outcomes.vacuity[outcomes.correct], outcomes.vacuity[~outcomes.correct]
     return _template().render(
         manifest=manifest,
         evaluation=evaluation,
         data_name=data_name,
-        verdict=verdict.reach(evaluation, outcomes, study, grouped=dataset.groups is not None),
+        made=datetime.now(UTC),
+        fates=figures.fate_grid(verdict.classes_to_show(evaluation.by_class)),
         guarantees=list(zip(manifest.guarantees, evaluation.guarantees, strict=True)),
         required_views=risk.required_views if risk else (),
         risk_chart=charts.risk_coverage(outcomes, risk.bound if risk else None),
@@ -42,7 +45,7 @@ def render(
         vacuity_chart=charts.vacuity(outcomes),
         vacuity_auroc=metrics.auroc(wrong, right) if len(right) and len(wrong) else None,
         confusion=Confusion.of(outcomes, dataset.classes, len(manifest.classes)),
-        study=study,
+        worth=ViewStudy(model, dataset, outcomes).worth(reporter),
     )
 
 
@@ -66,10 +69,11 @@ def _template() -> jinja2.Template:
         "percent": wording.percent,
         "decimal": wording.decimal,
         "counted": wording.counted,
+        "legible": legible,
     }
     environment.globals |= {
         "wording": wording,
         "class_grid": class_grid,
-        "figures_by_class": figures_by_class,
+        "figures": figures,
     }
     return environment.get_template("page.html")

@@ -1,0 +1,131 @@
+"""The points that a team should weigh before it signs a model off."""
+
+from collections.abc import Iterator, Sequence
+
+from scipy.special import bdtr, bdtrc
+
+from demur_model.quoting import listed, quoted
+from demur_training.evaluate.figures import ClassFigures
+from demur_training.evaluate.guarantee_checks import SIGNIFICANCE
+from demur_training.evaluate.measurement import Measurement
+from demur_training.evaluate.view_study import Trial, ViewFaults
+from demur_training.wording import counted, decimal, percent, promise, stated
+
+POOR_CALIBRATION = 0.05
+# Under this many rows, sampling alone gives a calibration error near the limit above.
+ROWS_TO_JUDGE_CALIBRATION = 500
+# A faulty view is a concern when it adds wrong answers on this share of all rows.
+HARM = 0.03
+FEW_ANSWERS = 0.5
+MANY_UNLABELLED = 0.1
+
+
+def concerns(measured: Measurement, faults: Sequence[ViewFaults]) -> Iterator[str]:
+    yield from measured.cautions
+    yield from _guarantees(measured)
+    yield from _baseline(measured)
+    yield from _classes(measured)
+    yield from _views(faults)
+    error = measured.calibration_error or 0
+    if error > POOR_CALIBRATION and measured.rows >= ROWS_TO_JUDGE_CALIBRATION:
+        yield f"Its probabilities are off: the calibration error is {decimal(error)}."
+    if 0 < (measured.share_answered or 0) < FEW_ANSWERS:
+        yield "It abstains on most rows, so most of the work is left to someone else."
+    if (share := measured.unlabelled_rows / (measured.rows + measured.unlabelled_rows)) > MANY_UNLABELLED:
+        yield (
+            f"{percent(share)} of the file's rows have no label. The figures hold for those only if "
+            "the labelled rows were chosen at random."
+        )
+
+
+def _guarantees(measured: Measurement) -> Iterator[str]:
+    kinds = {check.kind for check in measured.guarantees}
+    if not kinds & {"max_error", "max_miss"}:
+        yield "Its error rate is not certified, so the figures here are measurements and not promises."
+    for check in measured.guarantees:
+        if not check.is_borne_out:
+            yield f"{promise(check)} {check.finding}"
+        if (
+            check.kind == "max_error"
+            and "max_miss" not in kinds
+            and 0 < measured.baseline.error <= check.bound
+        ):
+            yield (
+                f"Always naming {quoted(measured.baseline.label)} would also meet the bound of "
+                f"{stated(check.bound)}, which therefore doesn't protect a rarer class. --max-miss does."
+            )
+
+
+def _baseline(measured: Measurement) -> Iterator[str]:
+    wrong = sum(row.missed for row in measured.by_class)
+    answers = wrong + sum(row.caught for row in measured.by_class)
+    if wrong and measured.baseline.error and bdtr(wrong, answers, measured.baseline.error) >= SIGNIFICANCE:
+        yield (
+            f"Its answers are not clearly right more often than always naming "
+            f"{quoted(measured.baseline.label)}: {percent(wrong / answers)} wrong, "
+            f"against {percent(measured.baseline.error)}."
+        )
+
+
+def _classes(measured: Measurement) -> Iterator[str]:
+    own = [row for row in measured.by_class if row.name not in measured.unknown_labels]
+    if absent := [row.name for row in own if not row.rows]:
+        yield f"These rows don't test the classes {listed(absent)}."
+    if not measured.share_answered:
+        return
+    if never := [row for row in own if row.rows and not row.caught]:
+        yield f"It gave no right answer on any row of {_named(never)}."
+    if seldom := [row for row in own if 0 < row.caught < FEW_ANSWERS * row.rows]:
+        yield f"It catches under half of the rows of {_named(seldom)}."
+    usual = measured.error_among_answered or 0
+    if weak := [row for row in own if row.caught and _stands_out(row, usual, len(own))]:
+        weak.sort(key=lambda row: row.error_among_answered or 0, reverse=True)
+        yield (
+            f"It is wrong far more often on rows of {listed([row.name for row in weak])}: "
+            f"{'up to ' * (len(weak) > 1)}{percent(weak[0].error_among_answered)} of the answers."
+        )
+
+
+def _named(classes: Sequence[ClassFigures]) -> str:
+    if len(classes) > 1:
+        return f"the classes {listed([row.name for row in classes])}"
+    (row,) = classes
+    return (
+        f"{quoted(row.name)}: of {counted(row.rows, 'row')} it caught {row.caught:,}, "
+        f"missed {row.missed:,} and declined {row.declined:,}"
+    )
+
+
+def _stands_out(row: ClassFigures, usual: float, classes: int) -> bool:
+    """At least twice the usual error, and not by the luck that one of so many classes would have."""
+    answered = row.caught + row.missed
+    if not row.missed or row.missed / answered < 2 * usual:
+        return False
+    return bool(bdtrc(row.missed - 1, answered, usual) < SIGNIFICANCE / classes)
+
+
+def _views(faults: Sequence[ViewFaults]) -> Iterator[str]:
+    # Slight noise and a frozen reading look like sound rows, unless another view can contradict them.
+    has_witness = len(faults) > 1
+    noise = {view.name: [view.broken, view.noisy] if has_witness else [view.broken] for view in faults}
+    yield from _harm("Noise in", noise, faults[0].intact)
+    if has_witness:
+        yield from _harm(
+            "A frozen reading of", {view.name: [view.frozen] for view in faults}, faults[0].intact
+        )
+
+
+def _harm(fault: str, trials: dict[str, list[Trial]], intact: Trial) -> Iterator[str]:
+    usual, rows = intact.wrong_answers, intact.rows
+    worst = {name: max(trial.wrong_answers for trial in tried) for name, tried in trials.items()}
+    harmful = [
+        name
+        for name, wrong in worst.items()
+        if wrong > usual + HARM
+        and bdtrc(round(wrong * rows) - 1, rows, max(usual, 1 / rows)) < SIGNIFICANCE / len(worst)
+    ]
+    if harmful:
+        yield (
+            f"{fault} {listed(harmful)} turns into wrong answers rather than abstentions: "
+            f"up to {percent(max(worst.values()))} of all rows, from {percent(usual)}."
+        )

@@ -1,0 +1,87 @@
+"""Everything that is measured of one model on one set of labelled rows."""
+
+from dataclasses import dataclass
+
+from demur_model.errors import DataError
+from demur_model.runtime import Model
+from demur_training import wording
+from demur_training.certify.independence import one_row_a_group
+from demur_training.certify.outcomes import Outcomes
+from demur_training.data.dataset import Dataset
+from demur_training.data.digest import Fingerprint
+from demur_training.evaluate import figures, metrics
+from demur_training.evaluate.figures import Baseline, ClassFigures, Figures
+from demur_training.evaluate.freshness import SeenRows, calibration_overlap
+from demur_training.evaluate.guarantee_checks import GuaranteeCheck, check
+
+
+@dataclass(frozen=True, repr=False)
+class Measurement(Figures):
+    model: str
+    version: str
+    abstentions: dict[str, int]
+    """Rows by reason. A row can have several."""
+    mean_set_size: float | None
+    guarantees: tuple[GuaranteeCheck, ...]
+    is_training_data: bool
+    """Whether any training rows were recognised."""
+    training_share: float
+    """About what share of the rows those are."""
+    is_calibration_data: bool
+    unknown_labels: tuple[str, ...]
+    by_class: tuple[ClassFigures, ...]
+    calibration_share: float
+    unlabelled_rows: int
+    """Left out, and not among `rows`."""
+    groups: int | None
+    data_digest: str
+    """Equal for the same labelled rows, in any order and file format."""
+    baseline: Baseline
+
+    @property
+    def cautions(self) -> list[str]:
+        """What a reader should know before believing the figures."""
+        found = []
+        if self.is_training_data:
+            found.append(f"{wording.training_overlap(self.training_share)} The figures flatter the model.")
+        if self.is_calibration_data:
+            found.append(calibration_overlap(self.calibration_share))
+        if self.unknown_labels:
+            found.append(wording.unknown_labels(self.unknown_labels))
+        return found
+
+
+def measure(model: Model, dataset: Dataset) -> tuple[Measurement, Outcomes]:
+    if not len(dataset):
+        raise DataError("There are no labelled rows to evaluate on.")
+    manifest = model.manifest
+    calibration = metrics.OneAgainstRest(len(manifest.classes))
+    outcomes = Outcomes.of(
+        model, dataset, watch=lambda said, truth: calibration.add(said["probability"], truth)
+    )
+    fingerprint = Fingerprint.of(dataset)
+    seen = SeenRows.of(manifest, fingerprint)
+    independent = outcomes.take(one_row_a_group(dataset))
+    by_class = figures.by_class(outcomes, dataset.classes, calibration.errors())
+    measurement = Measurement(
+        **figures.figures_of(outcomes),
+        model=model.name,
+        version=model.version,
+        abstentions={
+            "vacuity": int(outcomes.abstain_vacuity.sum()),
+            "risk": int(outcomes.abstain_risk.sum()),
+        },
+        mean_set_size=float(outcomes.set_size.mean()) if manifest.guarantee("set_coverage") else None,
+        guarantees=tuple(check(guarantee, independent) for guarantee in manifest.guarantees),
+        is_training_data=seen.training > 0,
+        training_share=seen.training,
+        is_calibration_data=seen.calibration > 0,
+        calibration_share=seen.calibration,
+        unknown_labels=tuple(row.name for row in by_class[len(manifest.classes) :] if row.rows),
+        by_class=by_class,
+        unlabelled_rows=dataset.unlabelled,
+        groups=None if dataset.groups is None else len(independent),
+        data_digest=fingerprint.digest,
+        baseline=Baseline.of(by_class),
+    )
+    return measurement, outcomes
