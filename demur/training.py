@@ -9,7 +9,6 @@ from demur.extras import require
 from demur_model.errors import SettingsError
 from demur_model.files import check_writable
 from demur_training.certify.targets import Targets
-from demur_training.data.loading import load_training
 from demur_training.data.selection import Selection
 from demur_training.reporter import Reporter
 from demur_training.summary import Training
@@ -64,7 +63,7 @@ def train(
         require("encoders", "A pretrained encoder", "transformers")
     from demur_training.fit.recipes import choose_recipe
     from demur_training.fit.settings import read_config
-    from demur_training.train import train_and_write
+    from demur_training.train import train as run
 
     output = Path(output)
     check_writable(output)
@@ -86,8 +85,9 @@ def train(
         texts={name: _names(columns) for name, columns in texts.items()},
     )
     reporter = Reporter(quiet=quiet)
-    dataset = load_training(data, selection, encoding=encoding, reporter=reporter)
-    return train_and_write(dataset, chosen, targets, output, reporter, encoders)
+    return run(
+        data, selection, chosen, targets, output, encoders=encoders, encoding=encoding, reporter=reporter
+    )
 
 
 def _names(columns: Columns) -> tuple[str, ...]:

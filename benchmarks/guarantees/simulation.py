@@ -46,7 +46,7 @@ class World:
         wrong = random.random(self.groups) < self.errors[level]
         group = np.repeat(np.arange(self.groups), self.rows_a_group)
         belief = self.beliefs[level][group]
-        votes = np.stack([belief / (1 - belief), np.zeros_like(belief)], 1)
+        votes = np.stack([belief / (1 - belief), -random.random(len(belief))], 1)  # no vote, and no copy
         named = self.name_groups and self.rows_a_group > 1
         return dataset_of({"left": votes}, wrong[group], CLASSES, group if named else None)
 

@@ -64,8 +64,8 @@ def small_network():
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_every_recipe_takes_images_and_text(name, prepared):
-    _, job = prepared()
-    assert held_out_figures(job, choose_recipe({"recipe": name}).fit(job)).accuracy >= 0.85
+    encoders, job = prepared()
+    assert held_out_figures(encoders, job, choose_recipe({"recipe": name}).fit(job)).accuracy >= 0.85
 
 
 def test_with_one_view_mp_enn_is_three_heads_on_one_encoder(parts, encoder_folders):

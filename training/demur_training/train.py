@@ -1,45 +1,52 @@
-"""Training from start to finish: hold out, fit, certify, write."""
+"""Training, from top to bottom: read, split, learn columns, fit, export, certify."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from demur_model import model_file
 from demur_model.errors import CertificationError
 from demur_model.runtime import Model
-from demur_training.certify.calibration import Targets, calibrate
-from demur_training.data.dataset import Dataset
+from demur_training.certify.calibration import calibrate
+from demur_training.certify.held_out_rows import set_aside
+from demur_training.certify.targets import Targets
+from demur_training.data.columns.learning import learn_columns
+from demur_training.data.copies import originals
 from demur_training.data.digest import describe
-from demur_training.data.splits import hold_out
+from demur_training.data.loading import Data, load_training
+from demur_training.data.selection import Selection
 from demur_training.fit.encoders.networks import choose_networks
 from demur_training.fit.job import Recipe
-from demur_training.fit.pipeline import fit_model
+from demur_training.fit.pipeline import export, fit
 from demur_training.reporter import Reporter
 from demur_training.summary import Training
 
-# More calibration rows than this barely tighten a bound.
-_MOST_CALIBRATION_ROWS = 10_000
 
-
-def train_and_write(
-    dataset: Dataset,
+def train(
+    data: Data,
+    selection: Selection,
     recipe: Recipe[Any],
     targets: Targets,
     output: Path,
+    *,
+    encoders: Mapping[str, Any],
+    encoding: str,
     reporter: Reporter,
-    encoders: Mapping[str, Any] | None = None,
 ) -> Training:
-    dataset, networks = choose_networks(dataset, encoders or {}, recipe.settings, reporter)
-    training_data, calibration = describe(dataset), None
-    if not targets:
-        content = fit_model(dataset, recipe, training_data, reporter, networks)
-    else:
-        share = recipe.settings.calibration_share
-        if dataset.groups is None:
-            share = min(share, _MOST_CALIBRATION_ROWS / len(dataset))
-        kept, held = hold_out(dataset, share, recipe.settings.seed)
+    dataset = load_training(data, selection, encoding=encoding, reporter=reporter)
+    dataset, networks = choose_networks(dataset, encoders, recipe.settings, reporter)
+    dataset = replace(dataset, originals=originals(dataset))
+
+    fitting, held = set_aside(dataset, targets, recipe.settings.calibration_share, recipe.settings.seed)
+    if targets:
         reporter.note(f"Holding out {len(held):,} rows for the guarantee.")
-        content = fit_model(dataset.take(kept), recipe, training_data, reporter, networks)
+        dataset = learn_columns(dataset, fitting)
+
+    trained = fit(dataset.take(fitting), recipe, networks, reporter)
+    content, calibration = export(trained, recipe, describe(dataset), reporter), None
+
+    if targets:
         try:
             calibration = calibrate(
                 content, dataset.take(held), targets, reporter=reporter, held_out_by_training=True

@@ -88,7 +88,7 @@ def test_labels_that_the_model_lacks_are_named_and_wrong(certify, capsys):
         (np.arange(900), ""),
         (np.argsort(ROWS.labels), ""),
         (np.lexsort((ROWS.labels, np.arange(900) // 100)), "come in runs"),
-        (np.tile(np.arange(450), 2), "450 of the 900 calibration rows repeat"),
+        (np.tile(np.arange(450), 2), "450 of the 900 calibration rows are copies"),
     ],
     ids=["shuffled", "sorted by label", "in runs", "copied"],
 )

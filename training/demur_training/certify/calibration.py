@@ -10,11 +10,12 @@ from demur_model.manifest import ClassCount, Guarantee, Manifest
 from demur_model.runtime import Model
 from demur_training import wording
 from demur_training.certify import conformal, refusals
-from demur_training.certify.independence import doubts_of_independence, one_row_a_group
+from demur_training.certify.independence import independent_sample
 from demur_training.certify.outcomes import Flags, Outcomes
 from demur_training.certify.risk_control import Candidates
 from demur_training.certify.targets import Targets
 from demur_training.certify.thresholds import Thresholds, rewritten
+from demur_training.data.copies import originals
 from demur_training.data.dataset import Dataset
 from demur_training.data.digest import Fingerprint, describe
 from demur_training.display import Block, Grid, Result
@@ -84,11 +85,9 @@ def calibrate(
     fingerprint = Fingerprint.of(dataset)
     if not held_out_by_training:
         _refuse_training_rows(fingerprint, manifest)
-    rows = one_row_a_group(dataset)
-    sample = dataset.take(rows)
+    dataset = replace(dataset, originals=originals(dataset))
+    sample = independent_sample(dataset, reporter)
     _warn_of_classes(sample, manifest, reporter)
-    for doubt in doubts_of_independence(sample, fingerprint.row_hashes[rows]):
-        reporter.warn(doubt)
 
     def run_with(thresholds: Thresholds) -> Outcomes:
         return Outcomes.of(Model(rewritten(content, thresholds, manifest), "The model"), sample)

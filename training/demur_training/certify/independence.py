@@ -1,37 +1,24 @@
 """The guarantees count independent rows: choosing such rows, and noticing when they aren't."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
-from demur_training.data.dataset import Dataset, Indices
-from demur_training.data.digest import Hashes
+from demur_training.data.copies import independent_rows
+from demur_training.data.dataset import Dataset
+from demur_training.reporter import Reporter
 
-MOST_REPEATS = 0.1
-
-
-def one_row_a_group(dataset: Dataset) -> Indices:
-    """Every row if there are no groups. The draw is seeded, so a second run can't try its luck."""
-    if dataset.groups is None:
-        return np.arange(len(dataset))
-    shuffled = np.random.default_rng(0).permutation(len(dataset))
-    _, first = np.unique(dataset.groups[shuffled], return_index=True)
-    return np.sort(shuffled[first])
+one_row_a_group = independent_rows
 
 
-def doubts_of_independence(sample: Dataset, row_hashes: Hashes) -> Iterator[str]:
-    if sample.groups is not None:
-        return
-    if _comes_in_runs(sample):
-        yield (
+def independent_sample(dataset: Dataset, reporter: Reporter) -> Dataset:
+    sample = dataset.take(independent_rows(dataset))
+    if dataset.groups is None and (copies := len(dataset) - len(sample)):
+        reporter.note(f"{copies:,} of the {len(dataset):,} calibration rows are copies, and don't count.")
+    if dataset.groups is None and _comes_in_runs(sample):
+        reporter.warn(
             "The labels come in runs, as readings of one patient or machine do. A guarantee needs "
             "independent rows: if these aren't, name the column that ties them with --group."
         )
-    if (repeats := len(sample) - len(np.unique(row_hashes))) > MOST_REPEATS * len(sample):
-        yield (
-            f"{repeats:,} of the {len(sample):,} calibration rows repeat an earlier row. A guarantee counts "
-            "each as fresh evidence: if they are copies and not new samples, remove them."
-        )
+    return sample
 
 
 def _comes_in_runs(dataset: Dataset) -> bool:

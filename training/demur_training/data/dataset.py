@@ -42,6 +42,8 @@ class Dataset:
     """[N]: rows with one value stay on one side of every split."""
     times: NDArray[np.int64] | None = None
     """[N]: ranks in time, equal for equal times."""
+    originals: Indices | None = None
+    """[N]: equal for the copies of a row. None until `copies.originals` has been asked."""
     label_column: str = "label"
     group_column: str | None = None
     time_column: str | None = None
@@ -60,6 +62,7 @@ class Dataset:
             labels=self.labels[rows],
             groups=None if self.groups is None else self.groups[rows],
             times=None if self.times is None else self.times[rows],
+            originals=None if self.originals is None else self.originals[rows],
         )
 
     def tensors(self, rows: Indices) -> Tensors:

@@ -15,6 +15,7 @@ from scipy.special import bdtrc
 
 from demur_model.manifest import TrainingData
 from demur_model.names import VIEWS_PRESENT
+from demur_training.data.copies import originals
 from demur_training.data.dataset import Dataset
 
 SKETCH_ROWS = 4096
@@ -68,7 +69,11 @@ class Fingerprint:
 
 def describe(dataset: Dataset, fingerprint: Fingerprint | None = None) -> TrainingData:
     fingerprint = fingerprint or Fingerprint.of(dataset)
-    distinct, counts = np.unique(fingerprint.row_hashes, return_counts=True)
+    hashes, first = fingerprint.row_hashes, np.unique(originals(dataset), return_index=True)[1]
+    # A few copies are the kind of thing that fresh data shares. A file that is mostly copies has been padded.
+    distinct, counts = np.unique(
+        hashes[first] if 2 * len(first) <= len(hashes) else hashes, return_counts=True
+    )
     # A row that recurs within the training data will recur in fresh data too, and proves nothing.
     singles = distinct[counts == 1]
     share = min(1.0, SKETCH_ROWS / max(1, len(singles)))
@@ -82,7 +87,7 @@ def describe(dataset: Dataset, fingerprint: Fingerprint | None = None) -> Traini
         digest=fingerprint.digest,
         sketch=base64.b64encode(np.packbits(bits).tobytes()).decode(),
         sketch_share=share,
-        repeat_chance=min(1.0, 2 * (pairs + 3 * math.sqrt(pairs + 1)) / max(1, len(dataset))),
+        repeat_chance=min(1.0, 2 * (pairs + 3 * math.sqrt(pairs + 1)) / max(1, int(counts.sum()))),
     )
 
 

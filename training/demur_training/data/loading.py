@@ -13,6 +13,7 @@ from demur_training.data import limits
 from demur_training.data.cautions import cautions
 from demur_training.data.column_names import listed, quoted, tidy
 from demur_training.data.columns.known import KnownColumns, ReadView
+from demur_training.data.columns.learning import learn_columns
 from demur_training.data.columns.new import NewColumns
 from demur_training.data.columns.spellings import as_text
 from demur_training.data.columns.times import read_times
@@ -31,7 +32,7 @@ from demur_training.reporter import Reporter
 def load_training(
     data: Data, selection: Selection, *, encoding: str = "utf-8", reporter: Reporter
 ) -> Dataset:
-    """Read rows to train on, and tell the user what was understood."""
+    """Read rows to train on, and say what was understood. After a split, learn the columns again."""
     table = _open(data, selection.label, list(selection.images.values()), selection.names, encoding, reporter)
     layout = lay_out(selection, table)
     keys = table.whole(name for name in (layout.label, layout.group, layout.time, *layout.unnamed) if name)
@@ -65,6 +66,7 @@ def load_training(
         group_column=selection.group and tidy(selection.group),
         time_column=selection.time and tidy(selection.time),
     )
+    dataset = learn_columns(dataset, np.arange(len(dataset)))
     show_overview(dataset, table, layout.unused, reporter)
     for caution in cautions(dataset):
         reporter.warn(caution)

@@ -1,9 +1,12 @@
-"""Splitting rows, so that groups stay whole, the latest rows are the held-out ones, and classes stay even."""
+"""Splitting rows: groups and copies stay whole, the latest rows are held out, and classes stay even."""
+
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from demur_model.errors import DataError
+from demur_training.data.copies import originals
 from demur_training.data.dataset import Dataset, Indices
 
 Split = tuple[Indices, Indices]
@@ -12,6 +15,7 @@ Split = tuple[Indices, Indices]
 
 def hold_out(dataset: Dataset, share: float, seed: int) -> Split:
     """Hold out about `share` of the rows. Without times, every class keeps a row."""
+    dataset = replace(dataset, originals=originals(dataset))
     if dataset.times is not None:
         return _latest(dataset, dataset.times, share)
     units, position, _ = _positions(dataset, seed)
@@ -21,11 +25,12 @@ def hold_out(dataset: Dataset, share: float, seed: int) -> Split:
         held[candidates[position[candidates].argmax()]] = False
     if not held.any():
         held[_spare_unit(dataset, units, position)] = True
-    return _sides(held[units])
+    return _usable([_sides(dataset, held[units])])[0]
 
 
 def folds(dataset: Dataset, count: int, seed: int) -> list[Split]:
     """Up to `count` splits whose held-out rows don't overlap. With times there is one: the latest rows."""
+    dataset = replace(dataset, originals=originals(dataset))
     if dataset.times is not None:
         return [_latest(dataset, dataset.times, 1 / count)]
     units, _, order = _positions(dataset, seed)
@@ -33,14 +38,12 @@ def folds(dataset: Dataset, count: int, seed: int) -> list[Split]:
         raise _too_few(dataset)
     fold = np.empty_like(order)
     fold[order] = np.arange(len(order)) % count
-    return [_sides(fold[units] == index) for index in range(min(count, len(order)))]
+    return _usable([_sides(dataset, fold[units] == index) for index in range(min(count, len(order)))])
 
 
 def _units(dataset: Dataset) -> Indices:
-    """For each row, the number of the unit that moves as one: its group, or itself."""
-    if dataset.groups is None:
-        return np.arange(len(dataset))
-    return np.unique(dataset.groups, return_inverse=True)[1]
+    """For each row, the number of the unit that moves as one: its group, or itself with its copies."""
+    return np.unique(originals(dataset) if dataset.groups is None else dataset.groups, return_inverse=True)[1]
 
 
 def _positions(dataset: Dataset, seed: int) -> tuple[Indices, NDArray[np.float64], Indices]:
@@ -73,6 +76,10 @@ def _spare_unit(dataset: Dataset, units: Indices, position: NDArray[np.float64])
 
 def _latest(dataset: Dataset, times: NDArray[np.int64], share: float) -> Split:
     units = _units(dataset)
+    if dataset.groups is None:  # a copy is as early as its original
+        first = np.full(units.max() + 1, times.max())
+        np.minimum.at(first, units, times)
+        times = first[units]
     end = np.full(units.max() + 1, times.min())
     np.maximum.at(end, units, times)  # a group is as late as its last row
     moments, counts = np.unique(end[units], return_counts=True)
@@ -82,13 +89,21 @@ def _latest(dataset: Dataset, times: NDArray[np.int64], share: float) -> Split:
             f"{'row' if dataset.groups is None else 'group'} after another."
         )
     later = 1 - counts.cumsum()[:-1] / len(dataset)
-    return _sides(end[units] > moments[np.abs(later - share).argmin()])
+    return _usable([_sides(dataset, end[units] > moments[np.abs(later - share).argmin()])])[0]
 
 
-def _sides(held: NDArray[np.bool_]) -> Split:
-    return np.flatnonzero(~held), np.flatnonzero(held)
+def _sides(dataset: Dataset, held: NDArray[np.bool_]) -> Split:
+    """A held-out group may have copies of a kept one's rows. Those go to neither side."""
+    original = originals(dataset)
+    return np.flatnonzero(~held), np.flatnonzero(held & ~np.isin(original, original[~held]))
+
+
+def _usable(splits: list[Split]) -> list[Split]:
+    if usable := [split for split in splits if len(split[1])]:
+        return usable
+    raise DataError("No rows can be held out: they are copies of other groups' rows. Remove the copies.")
 
 
 def _too_few(dataset: Dataset) -> DataError:
-    unit = "rows" if dataset.groups is None else f"groups in {dataset.group_column!r}"
+    unit = "different rows" if dataset.groups is None else f"groups in {dataset.group_column!r}"
     return DataError(f"There are too few {unit} to hold any out: some class needs at least two.")

@@ -1,28 +1,38 @@
 """The manifest's figures from rows that a classifier never trained on."""
 
+import numpy as np
 import torch
 
 from demur_model.manifest import HeldOut
 from demur_model.nn.decision import DecisionRule, decide
+from demur_model.nn.encoders import Encoders
+from demur_model.nn.features import Features
+from demur_training.data.columns.learning import hide_categories
+from demur_training.data.copies import originals
+from demur_training.data.dataset import Indices
+from demur_training.fit.encoders.features import compute_features
 from demur_training.fit.job import Fitted, Job
 from demur_training.fit.loop import CHUNK
 
 
 @torch.no_grad()
-def held_out_figures(job: Job, fitted: Fitted) -> HeldOut:
+def held_out_figures(encoders: Encoders, job: Job, fitted: Fitted) -> HeldOut:
     thresholds = DecisionRule(
         *(value.to(job.device) for value in DecisionRule.uncalibrated(len(job.layout.views)))
     )
-    parts = [
-        decide(fold.classifier, job.features.take(rows), thresholds)
-        for fold in fitted.folds
-        for rows in fold.rows.split(CHUNK)
-    ]
+    first = np.unique(originals(job.dataset), return_index=True)[1]
+    parts, counted = [], []
+    for fold in fitted.folds:
+        features = _as_if_new(encoders, job, held := fold.rows.cpu().numpy())
+        counted.append(held[once := np.flatnonzero(np.isin(held, first))])
+        parts += [
+            decide(fold.classifier, features.take(rows), thresholds) for rows in job.rows(once).split(CHUNK)
+        ]
     label, abstain, trust = (
         torch.cat([part[name] for part in parts]).cpu().numpy()
         for name in ("label_index", "abstain", "source_trust")
     )
-    rows = torch.cat([fold.rows for fold in fitted.folds]).cpu().numpy()
+    rows = np.concatenate(counted)
     wrong, present = label != job.dataset.labels[rows], job.dataset.present[rows]
     view_trust = {}
     for index, view in enumerate(job.layout.views):
@@ -38,3 +48,13 @@ def held_out_figures(job: Job, fitted: Fitted) -> HeldOut:
         view_trust=view_trust,
         view_missing=dict(zip(job.layout.views, (~job.dataset.present).mean(0).tolist(), strict=True)),
     )
+
+
+def _as_if_new(encoders: Encoders, job: Job, held: Indices) -> Features:
+    """A category that only these rows have is unseen, as a new row's would be."""
+    features = job.features.take(job.rows(held))
+    hidden, changed = hide_categories(job.dataset, held)
+    if len(changed):
+        anew = compute_features(encoders, hidden.take(changed), job.device, job.reporter)
+        features.values[job.rows(changed)], features.trust[job.rows(changed)] = anew
+    return features

@@ -1,7 +1,7 @@
 """From a data set to the content of a model file."""
 
 from importlib.metadata import version
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -19,7 +19,7 @@ from demur_training.fit.export.graph import Network, to_onnx
 from demur_training.fit.export.verify import verify
 from demur_training.fit.fine_tuning import fine_tune
 from demur_training.fit.held_out import held_out_figures
-from demur_training.fit.job import Job, Recipe
+from demur_training.fit.job import Fitted, Job, Recipe
 from demur_training.reporter import Reporter
 
 _MOST_YAGER_SOURCES = 3
@@ -37,14 +37,16 @@ def prepare(
     )
 
 
-def fit_model(
-    dataset: Dataset,
-    recipe: Recipe[Any],
-    training_data: TrainingData,
-    reporter: Reporter,
-    networks: Networks | None = None,
-) -> bytes:
-    """Train, export and verify. The caller's random state is left as it was."""
+class Trained(NamedTuple):
+    dataset: Dataset
+    encoders: Encoders
+    job: Job
+    """What `fitted`'s held-out rows refer to."""
+    fitted: Fitted
+
+
+def fit(dataset: Dataset, recipe: Recipe[Any], networks: Networks, reporter: Reporter) -> Trained:
+    """The caller's random state is left as it was."""
     with torch.random.fork_rng():
         torch.manual_seed(recipe.settings.seed)
         encoders, job = prepare(dataset, reporter, networks, camera_check=recipe.settings.camera_check)
@@ -59,20 +61,27 @@ def fit_model(
             f"Yager's rule suits two or three sources, and this model has {len(sources)}: the last ones "
             "count for more than the first. Consider --fusion dempster."
         )
-    unused_settings = set() if networks else set(EncoderSettings.model_fields)
+    return Trained(dataset, encoders, job, fitted)
+
+
+def export(trained: Trained, recipe: Recipe[Any], training_data: TrainingData, reporter: Reporter) -> bytes:
+    """The content of a file that answers as the torch layers do."""
+    dataset, encoders, job, fitted = trained
+    has_networks = any(encoder.is_embedding for encoder in encoders.each)
+    unused_settings = set() if has_networks else set(EncoderSettings.model_fields)
     manifest = Manifest(
         demur_version=version("demur"),
         recipe=recipe.name,
         fusion=recipe.settings.fusion,
         classes=dataset.classes,
         views=dataset.views,
-        sources=sources,
+        sources=fitted.classifier.sources,
         label=dataset.label_column,
         group=dataset.group_column,
         time=dataset.time_column,
         settings=recipe.settings.model_dump(exclude=unused_settings) | fitted.chosen,
         training_data=training_data,
-        held_out=held_out_figures(job, fitted),
+        held_out=held_out_figures(encoders, job, fitted),
     )
     reporter.note("Exporting…")
     network = Network(encoders, fitted.classifier).cpu().eval()

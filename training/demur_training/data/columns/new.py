@@ -1,7 +1,6 @@
 """Reading table views for training, which settles each column's kind."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -65,7 +64,8 @@ class NewColumns:
         self._rows += len(chunk)
 
     def finish(self) -> list[ReadView]:
-        described = dict(self._describe_numbers())
+        described = {name: Column(name=name) for name in self.columns}
+        blank = np.all([np.isnan(part).all(0) for part in self._parts], 0)
         place = {name: index for index, name in enumerate(self.columns)}
         if worded := dict.fromkeys(
             name for name in self.columns if name in self._first_fault or name in self._declared
@@ -83,7 +83,7 @@ class NewColumns:
             cells = np.concatenate([part[:, place[name]] for part in self._parts])
             if _is_index(cells, name):
                 self._left_out[name] = "is a saved index"
-        if empty := [name for name in self.columns if described[name].mean is None and name not in worded]:
+        if empty := [name for name in self.columns if blank[place[name]] and name not in worded]:
             self._reporter.warn(f"Empty in every row, so nothing is learned from: {listed(empty)}.")
         for name, reason in self._left_out.items():
             self._reporter.warn(f"The column {quoted(name)} {reason}, and is left out.")
@@ -94,18 +94,6 @@ class NewColumns:
                 views.append(gather_view(entry, self._parts, [place[name] for name in kept]))
         self._parts.clear()
         return views
-
-    def _describe_numbers(self) -> Iterator[tuple[str, Column]]:
-        counts = sum((~np.isnan(part)).sum(0) for part in self._parts)
-        # Column by column in one layout, so that the sums don't depend on how the file came in chunks.
-        for start in range(0, len(self.columns), step := max(1, 4_000_000 // self._rows)):
-            block = np.empty((len(names := self.columns[start : start + step]), self._rows))
-            np.concatenate([part[:, start : start + step].T for part in self._parts], axis=1, out=block)
-            count = np.asarray(counts)[start : start + step]
-            means = np.nansum(block, 1) / np.maximum(count, 1)
-            spreads = np.sqrt(np.nansum((block - means[:, None]) ** 2, 1) / np.maximum(count, 1))
-            for name, seen, mean, spread in zip(names, count, means.tolist(), spreads.tolist(), strict=True):
-                yield name, Column(name=name, mean=mean, spread=spread) if seen else Column(name=name)
 
     def _read_words(self, chunk: Chunk, name: str) -> _Words | None:
         texts, codes = distinct(chunk[name])

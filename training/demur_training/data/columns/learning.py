@@ -1,0 +1,51 @@
+"""What a model knows of its columns. It is learned from the rows that are fitted, and from no others."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demur_model.views import Column, TableView
+from demur_model.views.column import UNSEEN_CATEGORY
+from demur_training.data.dataset import Dataset, Indices
+
+
+def learn_columns(dataset: Dataset, rows: Indices) -> Dataset:
+    """Describe the columns by these rows. In the others, a category that these lack becomes unseen."""
+    views, inputs = list(dataset.views), dict(dataset.inputs)
+    for index, view in enumerate(dataset.views):
+        if isinstance(view, TableView):
+            inputs[view.name] = cells = inputs[view.name][np.arange(len(dataset))]
+            columns = (_learn(column, cells[:, place], rows) for place, column in enumerate(view.columns))
+            views[index] = TableView(name=view.name, columns=tuple(columns))
+    return replace(dataset, views=tuple(views), inputs=inputs)
+
+
+def hide_categories(dataset: Dataset, held: Indices) -> tuple[Dataset, Indices]:
+    """The held rows as a model of the other rows would read them, and which of them that changes."""
+    part, changed = dataset.take(held), np.zeros(len(held), np.bool_)
+    inputs, others = dict(part.inputs), np.setdiff1d(np.arange(len(dataset)), held)
+    for view in dataset.views:
+        if isinstance(view, TableView) and any(column.categories for column in view.columns):
+            known, cells = (dataset.inputs[view.name][rows] for rows in (others, held))
+            for place in np.flatnonzero([bool(column.categories) for column in view.columns]):
+                unseen = (cells[:, place] >= 0) & ~np.isin(cells[:, place], known[:, place])
+                cells[unseen, place], changed = UNSEEN_CATEGORY, changed | unseen
+            inputs[view.name] = cells
+    return replace(part, inputs=inputs), np.flatnonzero(changed)
+
+
+def _learn(column: Column, cells: NDArray[np.float32], rows: Indices) -> Column:
+    """Renumbers a category's `cells` in place."""
+    values = cells[rows].astype(np.float64)
+    values = values[~np.isnan(values)]
+    learned: dict[str, object] = {}
+    if column.kind == "category":
+        seen = np.unique(values).astype(np.intp)
+        codes = np.full(len(column.categories), UNSEEN_CATEGORY)
+        codes[seen] = np.arange(len(seen))
+        cells[cells >= 0] = codes[cells[cells >= 0].astype(np.intp)]
+        learned = {"categories": tuple(column.categories[code] for code in seen)}
+    elif column.kind == "number" and len(values):
+        learned = {"mean": values.mean(), "spread": values.std()}
+    return Column.model_validate(column.model_dump(exclude={"mean", "spread"}) | learned)
