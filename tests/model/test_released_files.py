@@ -37,7 +37,7 @@ def test_nothing_in_the_manifest_is_lost(path):
     assert_holds(demur.load(path).manifest.model_dump(mode="json"), json.loads(stored))
 
 
-@pytest.mark.parametrize("name", ["robust", "certified", "etmc", "mp-enn"])
+@pytest.mark.parametrize("name", ["robust", "certified", "etmc", "mp-enn", "media"])
 def test_format_1_answers_as_recorded(name):
     record = json.loads((FIXTURES / "format-1" / f"{name}.json").read_text())
     answer = demur.load(FIXTURES / "format-1" / f"{name}.onnx").predict(record["instances"])
