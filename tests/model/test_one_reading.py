@@ -3,6 +3,7 @@
 import csv
 import datetime
 import decimal
+import json
 import random
 
 import numpy as np
@@ -13,10 +14,12 @@ import pytest
 from demur_model.errors import DataError, InstanceError
 from demur_model.frames import rows_of
 from demur_model.instances import Packer, to_tensors
+from demur_model.runtime import Model
 from demur_model.views import Column, TableView
 from demur_training.data.columns.known import KnownColumns
 from demur_training.data.formats import open_table
 from demur_training.reporter import Reporter
+from tests.support.programs import ROOT
 
 REFUSED = "refused"
 OTHER = Column(name="other", mean=0, spread=1)
@@ -166,3 +169,15 @@ def test_the_gaps_and_the_named_index_of_pandas_are_read():
     ]
     with pytest.raises(InstanceError, match="two columns named 'n'"):
         rows_of(frame[["n", "n"]])
+
+
+def test_a_row_of_a_tensor_turns_back_into_a_value_that_gives_it():
+    table = TableView(name="v", columns=[c.model_copy(update={"name": name}) for name, c in COLUMNS.items()])
+    cells = np.float32([0.1, 1, np.nan, 1, 2, -1, 0, 2015, 700])
+    np.testing.assert_array_equal(table.to_row(table.from_row(cells)), cells)
+    media = ROOT / "tests/fixtures/format-1/media.onnx"
+    instance = json.loads(media.with_suffix(".json").read_text())["instances"][0]
+    for view in Model.load(media).manifest.views:
+        row = view.to_row(instance[view.name])
+        np.testing.assert_allclose(view.to_row(json.loads(json.dumps(view.from_row(row)))), row, atol=0.5)
+        assert view.from_columns(list(view.to_columns(instance[view.name]).values())) == instance[view.name]

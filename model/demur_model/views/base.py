@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, field_validator
 
 from demur_model import names
+
+FAR = 0.25
+"""For a normal column, about four standard deviations from the mean."""
 
 
 def check_view_name(name: str) -> str:
@@ -26,6 +29,25 @@ def check_view_name(name: str) -> str:
 def redrawn(cells: NDArray[Any], strength: float, random: Generator) -> NDArray[np.bool_]:
     """Noise's share of the variance: half of the cells at strength 1, and 99% at 10."""
     return random.random(cells.shape) < strength**2 / (1 + strength**2)
+
+
+class Oddity(NamedTuple):
+    """A cell that is worth naming in an explanation."""
+
+    view: str
+    column: str
+    text: str
+    usual: tuple[float, float] | None = None
+    distance: float = 0.0
+    """How far outside the usual range, in widths of it. It is 0 for a gap."""
+
+    @property
+    def is_gap(self) -> bool:
+        return self.distance == 0
+
+    @property
+    def is_far(self) -> bool:
+        return self.distance >= FAR
 
 
 class BaseView(BaseModel, ABC):
@@ -61,6 +83,10 @@ class BaseView(BaseModel, ABC):
 
         Raises InstanceError with the cause; the caller adds the instance and the view.
         """
+
+    @abstractmethod
+    def from_row(self, row: NDArray[Any]) -> Any:
+        """A JSON value that `to_row` reads as this row, for a caller who sent only the tensor."""
 
     @abstractmethod
     def with_noise(self, tensor: NDArray[Any], strength: float, random: Generator) -> NDArray[Any]:
@@ -104,6 +130,10 @@ class BaseView(BaseModel, ABC):
         Raises InstanceError for a value that `to_row` would never have made.
         """
         return np.ones(len(tensor), np.bool_)
+
+    def oddities(self, row: bytes) -> list[Oddity]:
+        """What stands out in one packed row."""
+        return []
 
     def blank(self, rows: int) -> NDArray[Any]:
         """Filling for rows that lack this view."""

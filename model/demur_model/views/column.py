@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict
 
 from demur_model.errors import InstanceError
 from demur_model.frames import plain_cell
-from demur_model.views.dates import DATE_CODES, date_code, read_date
+from demur_model.views.dates import DATE_CODES, date_code, date_with, read_date
 from demur_model.views.numbers import read_number
 from demur_model.views.words import ALSO_WORDS, BOOLEANS, GAPS, Vocabulary, names_of, truth_of
 
@@ -33,6 +33,8 @@ class Column(BaseModel):
     """A number's standard deviation over the training rows."""
     usual: tuple[float, float] | None = None
     """The range that holds nearly all of a number's training rows."""
+    gap_share: float | None = None
+    """The share of training rows that lack it."""
     sentinel: float | None = None
     """A number, such as -999, that stands for a gap. It stays in the tensor, and the graph masks it."""
     day_first: bool | None = None
@@ -46,6 +48,13 @@ class Column(BaseModel):
     def codes(self) -> range:
         """The whole numbers that stand for its values in a tensor. A number has none."""
         return range({"boolean": 2, "date": DATE_CODES}.get(self.kind, len(self.categories)))
+
+    @property
+    def usual_range(self) -> tuple[float, float] | None:
+        """Format 1 has no `usual`, so there it is the middle 99% of a normal distribution."""
+        if self.usual or self.mean is None or self.spread is None:
+            return self.usual
+        return rounded_range(self.mean - 2.58 * self.spread, self.mean + 2.58 * self.spread)
 
     @property
     def expected(self) -> str:
@@ -73,6 +82,15 @@ class Column(BaseModel):
         if abs(cell) >= FLOAT32_OVERFLOW:
             raise InstanceError(f"column {self.name!r} is beyond the range of float32")
         return float(cell)
+
+    def from_cell(self, cell: np.float32) -> Any:
+        if cell != cell:
+            return None
+        if self.kind == "category":
+            return self.categories[int(cell)] if cell >= 0 else "(unseen)"
+        if self.kind == "date":
+            return date_with(int(cell)).isoformat()
+        return bool(cell) if self.kind == "boolean" else float(str(cell))
 
     def example(self) -> Any:
         if self.kind == "category":
@@ -112,6 +130,15 @@ class Column(BaseModel):
             return math.nan
         was_zero_or_one = math.isclose((self.spread or 0) ** 2, self.mean * (1 - self.mean), abs_tol=1e-6)
         return BOOLEANS.get(text.lower()) if was_zero_or_one else None
+
+
+def rounded_range(low: float, high: float) -> tuple[float, float]:
+    """Widened to the two or three digits in which its ends differ."""
+    if low == high:
+        return (float(str(np.float32(low))),) * 2
+    step = Decimal(1).scaleb(math.floor(math.log10(high - low)) - 1)
+    low_end, high_end = (Decimal(f"{end:.7g}") / step for end in (low, high))
+    return float(math.floor(low_end) * step), float(math.ceil(high_end) * step)
 
 
 def _text_of(value: str | float) -> str:

@@ -19,6 +19,12 @@ def date_code(moment: datetime) -> int:
     return (moment.month - 1) * 168 + moment.weekday() * 24 + moment.hour
 
 
+def date_with(code: int) -> datetime:
+    """One of the dates that have this code, in 1970."""
+    month, weekday, hour = code // 168 + 1, code // 24 % 7, code % 24
+    return datetime(1970, month, 1 + (weekday - datetime(1970, month, 1).weekday()) % 7, hour)
+
+
 def read_date(text: str, day_first: bool | None) -> datetime | None:
     """Where `day_first` is unknown, `13/04/2024` is read and `03/04/2024` isn't."""
     if day_first is None:

@@ -14,7 +14,7 @@ from pydantic import Field
 
 from demur_model.errors import InstanceError
 from demur_model.views.base import BaseView
-from demur_model.views.image_decoding import MAX_PIXELS, open_array, open_encoded, to_pixels
+from demur_model.views.image_decoding import MAX_PIXELS, WHITE_16, open_array, open_encoded, to_pixels
 
 LARGEST_INPUT_SIDE = 2048
 _DATA_URL_START = re.compile(r"data:[\w/+.-]{0,40};base64,")
@@ -66,10 +66,12 @@ class ImageView(BaseView):
         noisy = tensor + strength * spread * random.standard_normal(tensor.shape, np.float32)
         return np.asarray(noisy.clip(0, 2**self.bits - 1).round(), tensor.dtype)
 
+    def from_row(self, row: NDArray[Any]) -> dict[str, str]:
+        levels = row if self.bits == 8 else np.nan_to_num(row).clip(0, WHITE_16).round().astype(np.uint16)
+        return _as_png(open_array(levels))
+
     def example(self) -> dict[str, str]:
-        content = io.BytesIO()
-        Image.linear_gradient("L").resize((_EXAMPLE_SIDE, _EXAMPLE_SIDE)).save(content, "PNG")
-        return {"b64": base64.b64encode(content.getvalue()).decode()}
+        return _as_png(Image.linear_gradient("L").resize((_EXAMPLE_SIDE, _EXAMPLE_SIDE)))
 
     def json_schema(self) -> dict[str, Any]:
         content = {"type": "string", "contentEncoding": "base64", "description": "A PNG, JPEG or WebP file."}
@@ -101,6 +103,11 @@ def is_all_nan(value: object) -> bool:
     if isinstance(value, np.ndarray):
         return value.dtype.kind == "f" and bool(np.isnan(value).all())
     return isinstance(value, float) and value != value
+
+
+def _as_png(picture: Image.Image) -> dict[str, str]:
+    picture.save(content := io.BytesIO(), "PNG")
+    return {"b64": base64.b64encode(content.getvalue()).decode()}
 
 
 def _from_base64(text: object) -> bytes:

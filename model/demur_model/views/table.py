@@ -15,9 +15,11 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from demur_model.errors import InstanceError
-from demur_model.views.base import BaseView, redrawn
+from demur_model.views.base import FAR, BaseView, Oddity, redrawn
 from demur_model.views.column import FLOAT32_MAX, UNSEEN_CATEGORY, Column
 
+# A gap in a column that often has one says nothing about a row.
+_USUAL_GAP_SHARE = 0.05
 _NUMBER_TYPES = frozenset({float, int})
 
 
@@ -41,6 +43,16 @@ class TableView(BaseView):
     def _all_numbers(self) -> bool:
         return all(column.kind == "number" for column in self.columns)
 
+    @cached_property
+    def _sentinels(self) -> NDArray[np.float32]:
+        return np.array([column.sentinel for column in self.columns], np.float32)
+
+    @cached_property
+    def _usual(self) -> NDArray[np.float32]:
+        """[2, columns]. Any known category is usual."""
+        ranges = [column.usual_range or (0 if column.codes else -np.inf, np.inf) for column in self.columns]
+        return np.array(ranges).clip(-FLOAT32_MAX, FLOAT32_MAX).astype(np.float32).T
+
     @property
     def json_values(self) -> int:
         return len(self.columns) + 1
@@ -51,6 +63,9 @@ class TableView(BaseView):
         pairs = zip(self.columns, self._cells(value), strict=True)
         row = np.array([column.to_cell(cell) for column, cell in pairs], np.float32)
         return None if np.isnan(row).all() else row
+
+    def from_row(self, row: NDArray[Any]) -> dict[str, Any]:
+        return {column.name: column.from_cell(cell) for column, cell in zip(self.columns, row, strict=True)}
 
     def from_columns(self, cells: Sequence[Any]) -> Any:
         return cells
@@ -93,8 +108,7 @@ class TableView(BaseView):
 
     def gaps(self, tensor: NDArray[Any]) -> NDArray[np.bool_]:
         """Which cells are missing, be it as NaN or as their column's sentinel."""
-        sentinels = np.array([column.sentinel for column in self.columns], np.float32)
-        return np.asarray(np.isnan(tensor) | (tensor == sentinels))
+        return np.asarray(np.isnan(tensor) | (tensor == self._sentinels))
 
     def check_tensor(self, tensor: NDArray[Any]) -> NDArray[np.bool_]:
         gaps = np.isnan(tensor)
@@ -116,6 +130,26 @@ class TableView(BaseView):
         drawn = np.floor(choices * random.random(tensor.shape))
         noisy = np.where(choices > 0, np.where(redrawn(tensor, strength, random), drawn, tensor), moved)
         return np.where(self.gaps(tensor), tensor, noisy.clip(-FLOAT32_MAX, FLOAT32_MAX)).astype(np.float32)
+
+    def oddities(self, row: bytes) -> list[Oddity]:
+        cells, found = np.frombuffer(row, np.float32), []
+        gaps = self.gaps(cells)
+        for index in np.flatnonzero(gaps | (cells < self._usual[0]) | (cells > self._usual[1])).tolist():
+            column, cell = self.columns[index], float(cells[index])
+            name = column.name
+            if gaps[index]:
+                if (column.gap_share or 0) < _USUAL_GAP_SHARE:
+                    found.append(Oddity(self.name, name, f"{name} is missing", column.usual_range))
+            elif (usual := column.usual_range) is None:
+                found.append(Oddity(self.name, name, f"{name} has a value that training never saw", None, 1))
+            else:
+                low, high = usual
+                distance = max(low - cell, cell - high) / (high - low or column.spread or 1e-30)
+                side = f"{'far ' * (distance >= FAR)}{'above' if cell > high else 'below'}"
+                span = _figure(low) + f" to {_figure(high)}" * (low != high)
+                text = f"{name} is {_figure(cell)}, {side} its usual {span}"
+                found.append(Oddity(self.name, name, text, usual, distance))
+        return found
 
     def example(self) -> list[Any]:
         return [column.example() for column in self.columns]
@@ -150,3 +184,8 @@ class TableView(BaseView):
             hint = "".join(f"; did you mean {near!r}?" for near in get_close_matches(name, absent[:100], 1))
             raise InstanceError(f"unknown column {name!r}{hint}")
         raise InstanceError(f"column {absent[0]!r} is absent; send null for a missing cell")
+
+
+def _figure(number: float) -> str:
+    """Six digits, with no exponent on a number of everyday size."""
+    return f"{number:.0f}" if 1e5 <= abs(number) < 1e12 else f"{number:.6g}"

@@ -77,6 +77,12 @@ class TextView(BaseView):
         [tokens] = self.tokenizer.encode_batch([texts[0] if len(texts) == 1 else tuple(texts)])
         return np.array([tokens.ids, tokens.attention_mask, tokens.type_ids], np.int64)
 
+    def from_row(self, row: NDArray[Any]) -> Any:
+        """As near as the tokens tell: a tokenizer may drop case, accents and unknown words."""
+        ids, mask, segment = row
+        parts = [ids[(mask == 1) & (segment == index)].tolist() for index in range(len(self.columns))]
+        return self.from_columns(self.tokenizer.decode_batch(parts))
+
     def check_tensor(self, tensor: NDArray[Any]) -> NDArray[np.bool_]:
         ids, flags = tensor[:, 0], tensor[:, 1:]
         if ((ids < 0) | (ids >= self.vocabulary_size)).any():
