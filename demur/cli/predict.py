@@ -19,10 +19,15 @@ def predict(
         ),
     ] = None,
     encoding: Annotated[str, typer.Option(metavar="NAME", help="The text encoding of DATA.")] = "utf-8",
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Say why each row is answered or declined.")
+    ] = False,
 ) -> None:
     """Give one prediction for each row, in order."""
     from demur_training.predict.job import predict_file
     from demur_training.reporter import Reporter
 
     names = [name for option in keep or [] for name in option.split(",") if name.strip()]
-    predict_file(model, data, keep=names, output=output, encoding=encoding, reporter=Reporter())
+    predict_file(
+        model, data, keep=names, output=output, encoding=encoding, explain=explain, reporter=Reporter()
+    )

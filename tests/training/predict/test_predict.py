@@ -11,10 +11,10 @@ import pytest
 from demur_model.errors import DataError, SettingsError
 from demur_model.runtime import Model
 from demur_training.data import table
-from demur_training.predict import outputs
 from demur_training.predict.job import predict_file
 from demur_training.reporter import Reporter
 from tests.support import media
+from tests.support.programs import ROOT
 from tests.support.pumps import pump_instances, pump_table
 
 PUMPS = pump_table(20, seed=5).with_columns(
@@ -29,16 +29,17 @@ SUFFIXES = ("jsonl", "csv", "parquet")
 def predict(pump_model, tmp_path, monkeypatch):
     """Predicts for a frame, a file's text or a path, and returns the output's path."""
     monkeypatch.setattr(table, "CHUNK_ROWS", 3)
-    monkeypatch.setattr(outputs, "_ROWS_A_GROUP", 4)
 
-    def run(data, suffix="jsonl", keep=(), model=pump_model):
+    def run(data, suffix="jsonl", keep=(), model=pump_model, **options):
         if isinstance(data, pl.DataFrame):
             data.write_parquet(data := tmp_path / "in.parquet")
         elif isinstance(data, str):
             (tmp_path / "in.csv").write_text(data, encoding="utf-8")
             data = tmp_path / "in.csv"
         output = tmp_path / f"out.{suffix}"
-        predict_file(model, data, keep=keep, output=output, encoding="utf-8", reporter=Reporter(quiet=True))
+        predict_file(
+            model, data, keep=keep, output=output, encoding="utf-8", reporter=Reporter(quiet=True), **options
+        )
         return output
 
     return run
@@ -83,6 +84,25 @@ def test_images_and_texts_get_the_answers_that_the_service_would_give(predict, p
     model, parts = pump_model.with_name("media.onnx"), media.write_parts(tmp_path, 7, 1)
     expected = answers(model, media.part_instances(parts))
     assert leaves(rows_of(predict(parts, model=model))) == pytest.approx(leaves(expected), abs=1e-4)
+
+
+def test_a_certified_models_reasons_and_sets_are_the_services(predict, pump_model):
+    model = ROOT / "tests/fixtures/format-1/certified.onnx"
+    expected = answers(model, pump_instances(PUMPS))
+    assert leaves(rows_of(predict(PUMPS, model=model))) == pytest.approx(leaves(expected), abs=1e-5)
+    assert expected[0]["reasons"][-1] == "risk"
+    assert expected[0]["prediction_set"]
+
+
+def test_explanations_come_when_asked_for(predict):
+    data = PUMPS.with_columns(temp=500)
+    lines, table, flat = (
+        rows_of(predict(data, suffix, explain=True)) for suffix in ("jsonl", "parquet", "csv")
+    )
+    assert [row["explanation"] for row in lines] == [row["explanation"] for row in table]
+    assert [row["explanation"]["text"] for row in lines] == [row["explanation"] for row in flat]
+    assert "temp is 500, far above its usual" in flat[2]["explanation"]
+    assert "explanation" not in rows_of(predict(data))[0]
 
 
 def test_an_empty_row_keeps_its_place_and_those_at_the_end_go(predict):

@@ -7,32 +7,66 @@ import numpy as np
 import polars as pl
 
 from demur_model.answers import Record, to_records
+from demur_model.explanations import Explainer
+from demur_model.instances import Row, Tensors
 from demur_model.names import VIEWS_PRESENT
 from demur_model.runtime import Model
 from demur_training.data.columns.known import KnownColumns
 from demur_training.data.loading import model_columns
 from demur_training.data.media import media_views
 from demur_training.data.table import Table
+from demur_training.predict.answer_frame import answer_frame
 from demur_training.reporter import Reporter
+
+_RUNS_A_BATCH = 32
+_CELLS_A_BATCH = 500_000
+_COLUMN = pl.Struct({"view": pl.String, "column": pl.String, "usual": pl.List(pl.Float64)})
+_EXPLANATION = pl.Struct({"text": pl.String, "causes": pl.List(pl.String), "columns": pl.List(_COLUMN)})
 
 
 @dataclass(frozen=True)
 class Batch:
     kept: list[pl.Series]
     """The input's columns that are carried through."""
-    records: list[Record]
+    answers: pl.DataFrame
 
 
-def predict_batches(model: Model, table: Table, keep: Sequence[str], reporter: Reporter) -> Iterator[Batch]:
-    views = model.manifest.views
-    columns = KnownColumns(views, table, reporter)
-    for chunk in table.chunks([*model_columns(model.manifest), *keep]):
-        found = [*columns.encode(chunk), *media_views.read_chunk(views, chunk, table.folder)]
+def predict_batches(
+    model: Model, table: Table, keep: Sequence[str], explain: bool, reporter: Reporter
+) -> Iterator[Batch]:
+    """Each batch joins several runs of the model, to be worth a call of Polars."""
+    manifest, step = model.manifest, model.batch_rows
+    width = len(manifest.classes) * (4 + len(manifest.sources))
+    size = step * max(1, min(_RUNS_A_BATCH, _CELLS_A_BATCH // (width * step)))
+    columns = KnownColumns(manifest.views, table, reporter)
+    for chunk in table.chunks([*model_columns(manifest), *keep]):
+        found = [*columns.encode(chunk), *media_views.read_chunk(manifest.views, chunk, table.folder)]
         by_name = {read.view.name: read for read in found}
-        present = np.column_stack([by_name[view.name].present for view in views])
-        for start in range(0, len(chunk), model.batch_rows):
-            rows = np.arange(start, min(start + model.batch_rows, len(chunk)))
-            inputs = {name: read.rows[rows] for name, read in by_name.items()}
-            outputs = model.run({**inputs, VIEWS_PRESENT: present[rows]})
+        present = np.column_stack([by_name[view.name].present for view in manifest.views])
+        for start in range(0, len(chunk), size):
+            rows, runs, explanations = np.arange(start, min(start + size, len(chunk))), [], []
+            for part in np.split(rows, range(step, len(rows), step)):
+                inputs = {view.name: by_name[view.name].rows[part] for view in manifest.views}
+                runs.append(model.run(inputs := inputs | {VIEWS_PRESENT: present[part]}))
+                explanations += _explanations(model, inputs, runs[-1]) if explain else []
+            outputs = {name: np.concatenate([run[name] for run in runs]) for name in runs[0]}
+            answers = answer_frame(manifest, outputs, present[rows])
             kept = [chunk[name].slice(start, len(rows)) for name in keep]
-            yield Batch(kept, to_records(model.manifest, outputs, present[rows]))
+            yield Batch(kept, _with_explanations(answers, explanations) if explain else answers)
+
+
+def no_answers(model: Model, explain: bool) -> pl.DataFrame:
+    """The columns of a batch, without a row."""
+    inputs = model.packer.stack([model.packer.blank])
+    answers = answer_frame(model.manifest, model.run(inputs), inputs[VIEWS_PRESENT]).clear()
+    return _with_explanations(answers, []) if explain else answers
+
+
+def _explanations(model: Model, inputs: Tensors, outputs: Tensors) -> list[Record]:
+    rows: list[Row] = [[cells.tobytes() for cells in row] for row in zip(*inputs.values(), strict=True)]
+    records = to_records(model.manifest, outputs, inputs[VIEWS_PRESENT])
+    return list(map(Explainer(model.manifest).explain, records, rows))
+
+
+def _with_explanations(answers: pl.DataFrame, explanations: list[Record]) -> pl.DataFrame:
+    return answers.with_columns(pl.Series("explanation", explanations, _EXPLANATION))

@@ -10,7 +10,7 @@ from demur_model.files import check_writable, replacing
 from demur_model.runtime import Model
 from demur_training.data.column_names import listed, quoted
 from demur_training.data.loading import open_for_model
-from demur_training.predict.batches import Batch, predict_batches
+from demur_training.predict.batches import Batch, no_answers, predict_batches
 from demur_training.predict.outputs import Output
 from demur_training.reporter import Reporter
 
@@ -18,7 +18,14 @@ _WRITERS = {".jsonl": Output.write_json_lines, ".csv": Output.write_csv, ".parqu
 
 
 def predict_file(
-    model: Path, data: Path, *, keep: Sequence[str], output: Path | None, encoding: str, reporter: Reporter
+    model: Path,
+    data: Path,
+    *,
+    keep: Sequence[str],
+    output: Path | None,
+    encoding: str,
+    reporter: Reporter,
+    explain: bool = False,
 ) -> None:
     """Without `output`, JSON Lines go to stdout."""
     if output is not None:
@@ -26,12 +33,12 @@ def predict_file(
     loaded = Model.load(model)
     table = open_for_model(data, loaded.manifest, encoding, reporter)
     kept = table.match(keep, "--keep")
-    writer = Output(loaded.manifest, kept)
+    writer = Output(loaded.manifest, kept, no_answers(loaded, explain))
     for given, written in zip(kept, writer.kept_names, strict=True):
         if given != written:
             reporter.note(f"A prediction has its own {quoted(given)}, so the kept one is {quoted(written)}.")
     counts: Counter[bool] = Counter()
-    batches = _counted(predict_batches(loaded, table, kept, reporter), counts)
+    batches = _counted(predict_batches(loaded, table, kept, explain, reporter), counts)
     if output is None:
         writer.write_json_lines(batches, sys.stdout.buffer)
         sys.stdout.buffer.flush()
@@ -58,5 +65,6 @@ def _check_output(output: Path, *inputs: Path) -> None:
 
 def _counted(batches: Iterable[Batch], abstentions: Counter[bool]) -> Iterator[Batch]:
     for batch in batches:
-        abstentions.update(record["abstain"] for record in batch.records)
+        abstained = int(batch.answers["abstain"].sum())
+        abstentions.update({True: abstained, False: batch.answers.height - abstained})
         yield batch

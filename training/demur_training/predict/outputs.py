@@ -1,7 +1,6 @@
 """Writing predictions as JSON Lines, CSV or Parquet."""
 
 import base64
-import io
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import IO, Any
@@ -13,8 +12,6 @@ from polars.io.plugins import register_io_source
 from demur_model.manifest import Manifest
 from demur_training.predict.batches import Batch
 
-_ROWS_A_GROUP = 2048
-_CELLS_A_GROUP = 250_000
 # A spreadsheet runs a cell that starts with one of these, unless the cell is a number.
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _NUMBER = r"^\s*[+-]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][+-]?[0-9]+)?\s*$"
@@ -23,18 +20,8 @@ _NUMBER = r"^\s*[+-]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][+-]?[0-9]+)?\s*$"
 class Output:
     """Kept columns come first, under names that no field of a prediction has."""
 
-    def __init__(self, manifest: Manifest, keep: Sequence[str]) -> None:
-        self._manifest = manifest
-        vector, names = pl.List(pl.Float32), pl.List(pl.String)
-        source = pl.Struct(
-            {"present": pl.Boolean, "label": pl.String, "vacuity": pl.Float32, "trust": pl.Float32}
-        )
-        self._schema: dict[str, Any] = {
-            **{"label": pl.String, "abstain": pl.Boolean, "reasons": names},
-            **dict.fromkeys(("belief", "plausibility", "interval"), vector),
-            **{"vacuity": pl.Float32, "conflict": pl.Float32, "probability": vector, "prediction_set": names},
-            "sources": pl.Struct({entry.name: source for entry in manifest.sources}),
-        }
+    def __init__(self, manifest: Manifest, keep: Sequence[str], no_answers: pl.DataFrame) -> None:
+        self._manifest, self._schema = manifest, no_answers.schema
         self._flat = self._flat_columns()
         taken = {*self._schema, *self._flat}
         self.kept_names: list[str] = []
@@ -46,30 +33,38 @@ class Output:
             self.kept_names.append(name)
 
     def write_json_lines(self, batches: Iterable[Batch], file: IO[bytes]) -> None:
+        # With the digits of a double, as the service writes them.
+        doubles = {name: _widened(dtype) for name, dtype in self._schema.items()}
         for batch in batches:
-            records = batch.records
+            text = batch.answers.cast(pl.Schema(doubles)).write_ndjson().encode()
             if batch.kept:
                 rows = zip(*(column.to_list() for column in batch.kept), strict=True)
-                kept = (dict(zip(self.kept_names, row, strict=True)) for row in rows)
-                records = [start | record for start, record in zip(kept, records, strict=True)]
-            file.write(_json_lines(records))
+                kept = (orjson.dumps(dict(zip(self.kept_names, row, strict=True)), _spelled) for row in rows)
+                pairs = zip(kept, text.splitlines(keepends=True), strict=True)
+                text = b"".join(b"%b,%b" % (start[:-1], line[1:]) for start, line in pairs)
+            file.write(text)
 
     def write_csv(self, batches: Iterable[Batch], file: IO[bytes]) -> None:
         header = _as_text_in_a_spreadsheet(pl.Series([*self.kept_names, *self._flat]))
         file.write(header.to_frame().transpose().write_csv(include_header=False).encode())
-        for kept, frame in self._groups(batches):
-            columns = [*map(_plain, kept), *frame.select(**self._flat)]
+        for batch in batches:
+            columns = [*map(_plain, self._renamed(batch)), *batch.answers.select(**self._flat)]
             safe = [_as_text_in_a_spreadsheet(column) for column in columns]
             file.write(pl.DataFrame(safe).write_csv(include_header=False).encode())
 
     def write_parquet(self, batches: Iterable[Batch], file: IO[bytes]) -> None:
         frames = (
             pl.DataFrame(
-                [*(_plain(column) if column.dtype == pl.Object else column for column in kept), *frame]
+                [
+                    *(_plain(kept) if kept.dtype == pl.Object else kept for kept in self._renamed(batch)),
+                    *batch.answers,
+                ]
             )
-            for kept, frame in self._groups(batches)
+            for batch in batches
         )
-        first = next(frames, pl.DataFrame(schema=dict.fromkeys(self.kept_names, pl.String) | self._schema))
+        first = next(
+            frames, pl.DataFrame(schema={**dict.fromkeys(self.kept_names, pl.String), **self._schema})
+        )
         failures: list[Exception] = []
 
         def source(*_: object) -> Iterator[pl.DataFrame]:
@@ -80,24 +75,12 @@ class Output:
 
         classes = {"demur.classes": orjson.dumps(self._manifest.classes).decode()}
         rows = register_io_source(source, schema=first.schema)
-        rows.sink_parquet(file, row_group_size=4 * max(1, first.height), metadata=classes)
+        rows.sink_parquet(file, row_group_size=max(1, first.height), metadata=classes)
         if failures:
             raise failures[0]
 
-    def _groups(self, batches: Iterable[Batch]) -> Iterator[tuple[list[pl.Series], pl.DataFrame]]:
-        """Batches joined into frames that are worth a call of Polars."""
-        most = min(_ROWS_A_GROUP, _CELLS_A_GROUP // len(self._flat))
-        kept, lines, rows = [], [], 0
-        for batch in chain(batches, [None]):
-            if batch is not None:
-                kept.append(batch.kept)
-                lines.append(_json_lines(batch.records))
-                rows += len(batch.records)
-            if rows and (batch is None or rows >= most):
-                columns = zip(self.kept_names, zip(*kept, strict=True), strict=True)
-                frame = pl.read_ndjson(io.BytesIO(b"".join(lines)), schema=self._schema)
-                yield [pl.concat(parts, rechunk=True).alias(name) for name, parts in columns], frame
-                kept, lines, rows = [], [], 0
+    def _renamed(self, batch: Batch) -> Iterator[pl.Series]:
+        return map(pl.Series.alias, batch.kept, self.kept_names)
 
     def _flat_columns(self) -> dict[str, pl.Expr]:
         """As `Predictions.to_polars` names them, with each class's belief too."""
@@ -117,11 +100,17 @@ class Output:
                 columns[f"{field}_{name}"] = pl.col(field).list.get(index)
         for index, source in enumerate(self._manifest.sources):
             columns[f"trust_{source.name}"] = pl.col("sources").struct[index].struct.field("trust")
+        if "explanation" in self._schema:
+            columns["explanation"] = pl.col("explanation").struct.field("text")
         return columns
 
 
-def _json_lines(records: Iterable[Any]) -> bytes:
-    return b"".join([orjson.dumps(record, _spelled, orjson.OPT_APPEND_NEWLINE) for record in records])
+def _widened(dtype: Any) -> Any:
+    if isinstance(dtype, pl.Struct):
+        return pl.Struct({field.name: _widened(field.dtype) for field in dtype.fields})
+    if isinstance(dtype, pl.List):
+        return pl.List(_widened(dtype.inner))
+    return pl.Float64 if dtype == pl.Float32 else dtype
 
 
 def _spelled(value: object) -> str:
