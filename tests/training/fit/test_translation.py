@@ -117,7 +117,8 @@ def test_a_stand_in_is_replaced_by_its_own_nodes():
 
         def to_onnx(self):
             return parser.parse_model(
-                '<opset_import: ["ai.onnx.ml": 3]> g (float[N, 3] a) => (float[N, 3] b) {b = ai.onnx.ml.Binarizer(a)}'
+                '<opset_import: ["ai.onnx.ml": 3]>'
+                "g (float[N, 3] a) => (float[N, 3] b) {b = ai.onnx.ml.Binarizer(a)}"
             )
 
     positive = Positive()

@@ -20,6 +20,7 @@ from demur_training.fit.export.verify import verify
 from demur_training.fit.fine_tuning import fine_tune
 from demur_training.fit.held_out import held_out_figures
 from demur_training.fit.job import Fitted, Job, Recipe
+from demur_training.fit.threads import torch_threads
 from demur_training.reporter import Reporter
 
 _MOST_YAGER_SOURCES = 3
@@ -47,14 +48,15 @@ class Trained(NamedTuple):
 
 def fit(dataset: Dataset, recipe: Recipe[Any], networks: Networks, reporter: Reporter) -> Trained:
     """The caller's random state is left as it was."""
-    with torch.random.fork_rng():
+    with torch.random.fork_rng(), torch_threads():
         torch.manual_seed(recipe.settings.seed)
         encoders, job = prepare(dataset, reporter, networks, camera_check=recipe.settings.camera_check)
         reporter.note(f"Fitting {recipe.name} to {len(dataset):,} rows on {job.device.type.upper()}.")
         if recipe.settings.fine_tune:
             job, fitted = fine_tune(encoders, job, recipe)
         else:
-            fitted = recipe.fit(job)
+            with torch_threads(1):
+                fitted = recipe.fit(job)
     sources = fitted.classifier.sources
     if recipe.settings.fusion == "yager" and len(sources) > _MOST_YAGER_SOURCES:
         reporter.warn(
@@ -64,6 +66,7 @@ def fit(dataset: Dataset, recipe: Recipe[Any], networks: Networks, reporter: Rep
     return Trained(dataset, encoders, job, fitted)
 
 
+@torch_threads()
 def export(trained: Trained, recipe: Recipe[Any], training_data: TrainingData, reporter: Reporter) -> bytes:
     """The content of a file that answers as the torch layers do."""
     dataset, encoders, job, fitted = trained
