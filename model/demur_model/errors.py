@@ -33,5 +33,13 @@ class CertificationError(DemurError):
     """The calibration rows don't support the guarantee that was asked for."""
 
 
+class StoreError(DemurError):
+    """A store can't be opened, read or written."""
+
+
+class FeedbackError(DemurError, ValueError):
+    """Labels don't fit the stored predictions, so none was kept."""
+
+
 class MissingExtraError(DemurError, ImportError):
     """An optional part of Demur isn't installed."""

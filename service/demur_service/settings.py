@@ -10,6 +10,8 @@ from demur_model.errors import SettingsError
 
 MIB = 2**20
 
+StoredInputs = Literal["all", "review", "none"]
+
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="DEMUR_", env_ignore_empty=True, frozen=True)
@@ -37,6 +39,17 @@ class Settings(BaseSettings):
     api_keys: Annotated[tuple[SecretStr, ...], NoDecode] = ()
     api_keys_file: Path | None = None
 
+    store: SecretStr | None = None
+    store_inputs: StoredInputs = "all"
+    store_required: bool = False
+    store_wait_seconds: float = Field(default=1.5, gt=0, allow_inf_nan=False)
+    retain_days: float = Field(default=90, gt=0, le=10**6)
+    audit_share: float = Field(default=0.02, ge=0, le=1)
+    lease_seconds: float = Field(default=600, gt=0, le=10**6)
+    review_keys: Annotated[tuple[SecretStr, ...], NoDecode] = ()
+    review_keys_file: Path | None = None
+    review_hosts: str = ""
+
     log_format: Literal["text", "json"] = "text"
     access_log: bool | None = None
 
@@ -47,7 +60,12 @@ class Settings(BaseSettings):
         is_link = isinstance(port, str) and port.startswith("tcp://")
         return cls.model_fields["port"].default if is_link else port
 
-    @field_validator("api_keys", mode="before")
+    @field_validator("store", mode="before")
+    @classmethod
+    def _path_as_text(cls, store: object) -> object:
+        return str(store) if isinstance(store, Path) else store or None
+
+    @field_validator("api_keys", "review_keys", mode="before")
     @classmethod
     def _split_keys(cls, keys: object) -> object:
         if not isinstance(keys, str):
