@@ -29,6 +29,10 @@ class TrainingError(DemurError):
     """Training or export did not give a model that can be trusted."""
 
 
+class ConversionError(TrainingError):
+    """A user's own model can't be converted to ONNX, or answers differently once it is."""
+
+
 class CertificationError(DemurError):
     """The calibration rows don't support the guarantee that was asked for."""
 

@@ -35,7 +35,7 @@ def element_type(dtype: torch.dtype) -> int:
 
 class Builder:
     def __init__(self) -> None:
-        self.model = onnx.ModelProto(ir_version=names.IR_VERSION, producer_name="demur")
+        self.model = onnx.ModelProto(producer_name="demur")
         self.graph = self.model.graph
         self.opsets = {"": names.OPSET}
         self._known: dict[bytes, Any] = {}
@@ -58,10 +58,22 @@ class Builder:
     def operand(self, given: Operand, dtype: torch.dtype | None = None) -> str:
         """The name of a value or a constant, in this type."""
         if not isinstance(given, Value):
-            return self._store(numpy_helper.from_array(torch.as_tensor(given, dtype=dtype).numpy(force=True)))
+            return self.store(numpy_helper.from_array(torch.as_tensor(given, dtype=dtype).numpy(force=True)))
         if dtype in (None, given.dtype):
             return given.name
         return self.node("Cast", given.name, to=element_type(dtype))
+
+    def store(self, tensor: onnx.TensorProto) -> str:
+        content = numpy_helper.to_array(tensor)
+        digest = hashlib.sha256(repr((tensor.data_type, content.shape)).encode())
+        digest.update(repr(content.tolist()).encode() if content.dtype == object else content.tobytes())
+        if (key := digest.digest()) not in self._known:
+            self.graph.initializer.append(tensor)
+            stored = self.graph.initializer[-1]
+            stored.name = self._known[key] = self._new_name("constant")
+            stored.ClearField("doc_string")
+            stored.ClearField("metadata_props")
+        return str(self._known[key])
 
     def integers(self, values: Sequence[int]) -> str:
         return self.operand(torch.tensor(values, dtype=torch.int64))
@@ -79,7 +91,7 @@ class Builder:
         prefix = self._new_name("part")
         renamed = {value.name: name for value, name in zip(part.graph.input, inputs, strict=True)} | {"": ""}
         for weight in part.graph.initializer:
-            renamed[weight.name] = self._store(weight)
+            renamed[weight.name] = self.store(weight)
         copy = onnx.GraphProto(node=part.graph.node, output=part.graph.output)
         copy.value_info.extend(value for value in part.graph.value_info if value.name not in renamed)
         for graph in graphs_in(copy):
@@ -101,7 +113,9 @@ class Builder:
                     ends[:] = [renamed.get(name, f"{prefix}.{name}") for name in ends]
         self.graph.node.extend(copy.node)
         self.graph.value_info.extend(copy.value_info)
-        self.opsets = {each.domain: each.version for each in part.opset_import} | self.opsets
+        # A later opset only adds types to the operators that Demur's own layers use.
+        for each in part.opset_import:
+            self.opsets[each.domain] = max(each.version, self.opsets.get(each.domain, 0))
         return [value.name for value in copy.output]
 
     def finish(self, outputs: dict[str, Value]) -> onnx.ModelProto:
@@ -121,6 +135,11 @@ class Builder:
         self._prune(set(outputs))
         used = {node.domain for graph in graphs_in(self.graph) for node in graph.node} | {""}
         self.model.opset_import.extend(helper.make_opsetid(name, self.opsets[name]) for name in sorted(used))
+        for function in self.model.functions:
+            function.opset_import[0].version = self.opsets[""]
+        self.model.ir_version = max(
+            names.IR_VERSION, helper.find_min_ir_version_for(self.model.opset_import, True)
+        )
         return self.model
 
     def _prune(self, needed: set[str]) -> None:
@@ -133,18 +152,6 @@ class Builder:
         for items in (self.graph.initializer, self.graph.value_info):
             for index in reversed([index for index, item in enumerate(items) if item.name not in needed]):
                 del items[index]
-
-    def _store(self, tensor: onnx.TensorProto) -> str:
-        content = numpy_helper.to_array(tensor)
-        digest = hashlib.sha256(repr((tensor.data_type, content.shape)).encode())
-        digest.update(repr(content.tolist()).encode() if content.dtype == object else content.tobytes())
-        if (key := digest.digest()) not in self._known:
-            self.graph.initializer.append(tensor)
-            stored = self.graph.initializer[-1]
-            stored.name = self._known[key] = self._new_name("constant")
-            stored.ClearField("doc_string")
-            stored.ClearField("metadata_props")
-        return str(self._known[key])
 
     def _new_name(self, kind: str) -> str:
         self._count += 1
