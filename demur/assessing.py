@@ -1,7 +1,9 @@
 """`calibrate` and `evaluate`, from a model file and data to a result. The commands call these too."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from demur import extras
 from demur_model import model_file
@@ -25,6 +27,11 @@ def calibrate(
     max_error: float | None = None,
     confidence: float = 0.95,
     set_coverage: float | None = None,
+    max_miss: Mapping[Any, float] | None = None,
+    class_coverage: float | None = None,
+    costs: Mapping[Any, float] | None = None,
+    review_cost: float | None = None,
+    review_share: float | None = None,
     group: str | None = None,
     encoding: str = "utf-8",
     quiet: bool = False,
@@ -37,11 +44,14 @@ def calibrate(
         raise SettingsError(
             "calibrate rewrites a model file, so give it the file's path, not a loaded model."
         )
-    targets = Targets(max_error, confidence, set_coverage)
+    targets = Targets(
+        max_error, confidence, set_coverage, max_miss, class_coverage, costs, review_cost, review_share
+    )
     calibration.require_targets(targets)
     _check_output(Path(output), data)
     content = read_model(Path(model))
     manifest = Model(content, os.fspath(model)).manifest
+    calibration.for_manifest(targets, manifest)  # before the rows are read
     reporter = Reporter(quiet=quiet)
     dataset = load_labelled(data, manifest, group=group, encoding=encoding, reporter=reporter)
     result = calibration.calibrate(content, dataset, targets, reporter=reporter)

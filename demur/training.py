@@ -38,6 +38,11 @@ def train(
     max_error: float | None = None,
     confidence: float = 0.95,
     set_coverage: float | None = None,
+    max_miss: Mapping[Any, float] | None = None,
+    class_coverage: float | None = None,
+    costs: Mapping[Any, float] | None = None,
+    review_cost: float | None = None,
+    review_share: float | None = None,
     encoding: str = "utf-8",
     quiet: bool = False,
 ) -> Training:
@@ -69,7 +74,9 @@ def train(
     check_writable(output)
     if isinstance(data, str | os.PathLike) and output.resolve() == Path(data).resolve():
         raise SettingsError(f"The model would overwrite its data, {output}; give another output.")
-    targets = Targets(max_error, confidence, set_coverage)
+    targets = Targets(
+        max_error, confidence, set_coverage, max_miss, class_coverage, costs, review_cost, review_share
+    )
     options = read_config(Path(config)) if isinstance(config, str | os.PathLike) else dict(config or {})
     given = {"recipe": recipe, "fusion": fusion, "seed": seed}
     chosen = choose_recipe(options | {name: value for name, value in given.items() if value is not None})

@@ -8,7 +8,7 @@ import torch
 
 from benchmarks.accuracy.answers import Answers, Predictor
 from benchmarks.accuracy.protocol import Rows, Views
-from demur_model.nn.decision import DecisionRule, decide
+from demur_model.nn.decision import decide
 from demur_model.nn.features import Features
 from demur_model.nn.robust import Robust
 from demur_training.data.loading import load_training
@@ -72,7 +72,7 @@ def _predictor(classifier: Robust) -> Predictor:
     def predict(views: Views) -> Answers:
         values = torch.tensor(np.hstack(list(views.values())))
         features = Features(values, torch.ones(len(values), len(views)))
-        outputs = decide(classifier, features, DecisionRule.uncalibrated(len(views)))
+        outputs = decide(classifier, features)
         return Answers.of_outputs({name: output.numpy() for name, output in outputs.items()})
 
     return predict

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from demur.cli.guarantee_options import Confidence, MaxError, SetCoverage
+from demur.cli import guarantee_options as policy
 
 
 def calibrate(
@@ -16,18 +16,23 @@ def calibrate(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="OUT.onnx", help="Where to write the certified model.")
     ],
-    max_error: MaxError = None,
-    confidence: Confidence = 0.95,
-    set_coverage: SetCoverage = None,
+    max_error: policy.MaxError = None,
+    max_miss: policy.MaxMiss = None,
+    confidence: policy.Confidence = 0.95,
+    set_coverage: policy.SetCoverage = None,
+    class_coverage: policy.ClassCoverage = None,
+    cost: policy.Cost = None,
+    review_cost: policy.ReviewCost = None,
+    review_share: policy.ReviewShare = None,
     group: Annotated[
         str | None,
         typer.Option(metavar="COL", help="Use one row for each value of this column. Default: the model's."),
     ] = None,
     encoding: Annotated[str, typer.Option(metavar="NAME", help="The text encoding of DATA.")] = "utf-8",
 ) -> None:
-    """Certify an error rate or prediction sets on new labelled rows.
+    """Certify errors, misses or prediction sets, or set a policy, on new labelled rows.
 
-    Replaces the model's earlier guarantees. Exits 3, writing nothing, if the rows don't support the request.
+    Replaces the model's earlier guarantees and policy. Exits 3, writing nothing, if they can't be met.
     """
     from demur import assessing
 
@@ -39,6 +44,11 @@ def calibrate(
             max_error=max_error,
             confidence=confidence,
             set_coverage=set_coverage,
+            max_miss=policy.by_class(max_miss, "--max-miss"),
+            class_coverage=class_coverage,
+            costs=policy.by_class(cost, "--cost"),
+            review_cost=review_cost,
+            review_share=review_share,
             group=group,
             encoding=encoding,
         )

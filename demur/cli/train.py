@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from demur.cli.guarantee_options import Confidence, MaxError, SetCoverage
+from demur.cli import guarantee_options as policy
 from demur_model.errors import SettingsError
 
 
@@ -63,9 +63,14 @@ def train(
     ] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="The random seed. Default: 0.")] = None,
     config: Annotated[Path | None, typer.Option(metavar="FILE.toml", help="The recipe's settings.")] = None,
-    max_error: MaxError = None,
-    confidence: Confidence = 0.95,
-    set_coverage: SetCoverage = None,
+    max_error: policy.MaxError = None,
+    max_miss: policy.MaxMiss = None,
+    confidence: policy.Confidence = 0.95,
+    set_coverage: policy.SetCoverage = None,
+    class_coverage: policy.ClassCoverage = None,
+    cost: policy.Cost = None,
+    review_cost: policy.ReviewCost = None,
+    review_share: policy.ReviewShare = None,
     encoding: Annotated[str, typer.Option(metavar="NAME", help="The text encoding of DATA.")] = "utf-8",
 ) -> None:
     """Train a model and write it as one ONNX file."""
@@ -92,6 +97,11 @@ def train(
             max_error=max_error,
             confidence=confidence,
             set_coverage=set_coverage,
+            max_miss=policy.by_class(max_miss, "--max-miss"),
+            class_coverage=class_coverage,
+            costs=policy.by_class(cost, "--cost"),
+            review_cost=review_cost,
+            review_share=review_share,
             encoding=encoding,
         )
     )

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, m
 from demur_model.errors import ModelFileError
 from demur_model.views import View
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class _Record(BaseModel):
@@ -49,16 +49,23 @@ class ClassCount(_Record):
 
 
 class Guarantee(_Record):
-    kind: Literal["max_error", "set_coverage"]
+    kind: Literal["max_error", "max_miss", "set_coverage", "class_coverage"]
+    class_name: str | None = None
+    """The class that a `max_miss` or a `class_coverage` is about. Its rows and counts are that class's."""
     bound: float
     confidence: float | None
-    """None for `set_coverage`, which holds on average over calibration sets."""
+    """None for a coverage, which holds on average over calibration sets."""
     rows: int
     threshold: float | None = None
-    """The least largest belief that is answered, or the least probability that enters a set."""
+    """The least largest belief that is answered; the most probability of a class that another may be named
+    beside; or the least probability that enters a set."""
     group: str | None = None
     """The column that gave one row a group."""
     required_views: tuple[str, ...] = ()
+    required_columns: tuple[str, ...] = ()
+    """A gap in one of these abstains, as do gaps in several lesser columns."""
+    trusted_views: tuple[str, ...] = ()
+    """Distrust of one of these abstains."""
     mean_set_size: float | None = None
     by_class: tuple[ClassCount, ...] = ()
     data_digest: str | None = None
@@ -71,6 +78,25 @@ class Guarantee(_Record):
     @property
     def wrong(self) -> int:
         return sum(count.wrong for count in self.by_class)
+
+
+class Policy(_Record):
+    """Costs and a review share. They steer the decision, and promise nothing."""
+
+    costs: dict[str, float] = {}
+    """What a wrong answer on a row of each class costs, where that isn't 1."""
+    review_cost: float | None = None
+    review_share: float | None = None
+    trained_caution: float | None = None
+    by_class: tuple[ClassCount, ...] = ()
+    """On the held-out rows that set it."""
+
+    @property
+    def mean_cost(self) -> float | None:
+        if (review := self.review_cost) is None or not self.by_class:
+            return None
+        costs = (c.wrong * self.costs.get(c.name, 1) + (c.rows - c.answered) * review for c in self.by_class)
+        return sum(costs) / sum(count.rows for count in self.by_class)
 
 
 class TrainingData(_Record):
@@ -102,7 +128,12 @@ class Manifest(_Record):
     calibration_data: TrainingData | None = None
     """Recognises the rows of the last calibration, or most of them."""
     held_out: HeldOut | None = None
+    caution: float | None = None
+    """Belief is discounted by the largest probability to this power. The papers' recipes have none."""
     guarantees: tuple[Guarantee, ...] = ()
+    policy: Policy | None = None
+    calibrated_abstention: float | None = None
+    """The share of the calibration rows on which the final rule abstains."""
 
     @model_validator(mode="after")
     def _sources_read_known_views(self) -> Self:
@@ -110,6 +141,19 @@ class Manifest(_Record):
         if any(not known.issuperset(source.views) for source in self.sources):
             raise ValueError("a source reads an unknown view")
         return self
+
+    @property
+    def expected_abstention(self) -> float | None:
+        """The share of usual rows on which this file abstains."""
+        if self.calibrated_abstention is not None:
+            return self.calibrated_abstention
+        if (certified := self.guarantee("max_error")) and certified.by_class:
+            return 1 - certified.answered / certified.rows
+        return self.held_out.abstention_rate if self.held_out else None
+
+    @property
+    def has_sets(self) -> bool:
+        return any(guarantee.kind.endswith("coverage") for guarantee in self.guarantees)
 
     def guarantee(self, kind: str) -> Guarantee | None:
         return next((guarantee for guarantee in self.guarantees if guarantee.kind == kind), None)

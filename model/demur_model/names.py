@@ -24,8 +24,3 @@ OUTPUTS = (
     "source_vacuity",
     "source_trust",
 )
-
-# Initializers that calibration sets. Their values in an uncalibrated model follow each name.
-RISK_THRESHOLD = "demur.risk_threshold"  # float32 [1], 0: abstain when the largest belief is under it
-REQUIRED_VIEWS = "demur.required_views"  # bool [V], false: abstain when one of these is missing
-SET_THRESHOLD = "demur.set_threshold"  # float32 [1], 0: the set holds each class at least this probable

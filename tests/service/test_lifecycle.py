@@ -49,7 +49,7 @@ def test_a_damaged_file_is_refused_in_one_sentence(model_path, workers):
 
 @pytest.mark.parametrize(
     ("metadata", "cause"),
-    [({}, "not a Demur model"), ({names.MANIFEST_KEY: '{"format_version": 2}'}, "upgrade Demur")],
+    [({}, "not a Demur model"), ({names.MANIFEST_KEY: '{"format_version": 99}'}, "upgrade Demur")],
 )
 def test_a_foreign_or_newer_file_is_refused_in_one_sentence(model_path, metadata, cause):
     graph = onnx.load(model_path)

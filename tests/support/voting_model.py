@@ -6,7 +6,7 @@ Each view has one column a class. The sum over the views that are present is the
 import numpy as np
 import onnx
 
-from demur_model import model_file, names
+from demur_model import decision_rule, model_file
 from demur_model.manifest import Manifest, Source, TrainingData
 from demur_model.runtime import Model
 from demur_model.views import Column, TableView
@@ -17,7 +17,8 @@ GRAPH = """
 votes ({inputs}, bool[N, {V}] views_present) => (
     float[N, {K}] belief, float[N, {K}] plausibility, float[N, {K}] probability, bool[N, {K}] prediction_set,
     int64[N] label_index, float[N] vacuity, float[N] conflict, bool[N] abstain, bool[N] abstain_vacuity,
-    bool[N] abstain_risk, float[N, {V}, {K}] source_belief, float[N, {V}] source_vacuity,
+    bool[N] abstain_risk, bool[N] abstain_miss, bool[N] abstain_cost,
+    float[N, {V}, {K}] source_belief, float[N, {V}] source_vacuity,
     float[N, {V}] source_trust
 ) <float zero = {{0}}, float one = {{1}}, float classes = {{{K}}}, int64 none = {{-1}},
    int64[1] first = {{1}}, int64[1] second = {{2}}, int64[3] stack = {{-1, {V}, {K}}},
@@ -25,7 +26,8 @@ votes ({inputs}, bool[N, {V}] views_present) => (
     joined = Concat<axis = 1>({views})
     stacked = Reshape(joined, stack)
     there = Unsqueeze(views_present, second)
-    positive = Relu(stacked)
+    is_vote = Greater(stacked, zero)
+    positive = Where(is_vote, stacked, zero)
     votes = Where(there, positive, zero)
     source_sum = ReduceSum(votes, second)
     source_strength = Add(source_sum, one)
@@ -36,29 +38,53 @@ votes ({inputs}, bool[N, {V}] views_present) => (
     evidence = ReduceSum<keepdims = 0>(votes, first)
     total = ReduceSum(evidence, first)
     strength = Add(total, one)
-    belief = Div(evidence, strength)
-    ignorance = Div(one, strength)
+    bold_belief = Div(evidence, strength)
+    bold_ignorance = Div(one, strength)
+    spread = Div(bold_ignorance, classes)
+    probability = Add(bold_belief, spread)
+    likeliest = ReduceMax(probability, first)
+    discount = Pow(likeliest, "demur.caution")
+    belief = Mul(bold_belief, discount)
+    doubt = Sub(one, discount)
+    kept_ignorance = Mul(bold_ignorance, discount)
+    ignorance = Add(doubt, kept_ignorance)
     vacuity = Squeeze(ignorance, first)
     conflict = Mul(vacuity, zero)
     plausibility = Add(belief, ignorance)
-    spread = Div(ignorance, classes)
-    probability = Add(belief, spread)
     largest = ReduceMax<keepdims = 0>(belief, first)
     top = ArgMax<axis = 1, keepdims = 0>(belief)
     no_belief = Equal(largest, zero)
     label_index = Where(no_belief, none, top)
     abstain_vacuity = Greater(vacuity, largest)
-    absent = Not(views_present)
-    lacking = And(absent, "{required}")
-    lacking_number = Cast<to = 1>(lacking)
-    lacked = ReduceSum<keepdims = 0>(lacking_number, first)
-    lacks = Greater(lacked, zero)
-    unsure = Less(largest, "{risk}")
-    abstain_risk = Or(unsure, lacks)
-    abstain = Or(abstain_vacuity, abstain_risk)
-    probable = GreaterOrEqual(probability, "{sets}")
+    gaps = IsNaN(joined)
+    sentinels = Equal(joined, "demur.sentinel")
+    any_gaps = Or(gaps, sentinels)
+    gap_number = Cast<to = 1>(any_gaps)
+    gap_weight = MatMul(gap_number, "demur.gap_weight")
+    required = Cast<to = 1>("demur.required_views")
+    lacking = Where(views_present, gap_weight, required)
+    lacked = ReduceSum<keepdims = 0>(lacking, first)
+    lacks = GreaterOrEqual(lacked, one)
+    least_trust = MatMul(source_trust, "demur.least_trust")
+    shortfall = Sub(least_trust, source_trust)
+    worst = ReduceMax<keepdims = 0>(shortfall, first)
+    distrusts = Greater(worst, zero)
+    uncovered = Or(lacks, distrusts)
+    unsure = Less(largest, "demur.risk_threshold")
+    abstain_risk = Or(unsure, uncovered)
+    probable = GreaterOrEqual(probability, "demur.set_threshold")
     top_column = Unsqueeze(top, first)
     is_label = Equal(top_column, indices)
+    excess = Sub(probability, "demur.miss_threshold")
+    excess_of_others = Where(is_label, zero, excess)
+    most_excess = ReduceMax<keepdims = 0>(excess_of_others, first)
+    abstain_miss = Greater(most_excess, zero)
+    others = Where(is_label, zero, probability)
+    cost = MatMul(others, "demur.relative_cost")
+    abstain_cost = Greater(cost, one)
+    earlier = Or(abstain_vacuity, abstain_risk)
+    later = Or(abstain_miss, abstain_cost)
+    abstain = Or(earlier, later)
     no_belief_column = Unsqueeze(no_belief, first)
     always = Or(is_label, no_belief_column)
     prediction_set = Or(probable, always)
@@ -85,16 +111,11 @@ def voting_model(classes=("a", "b", "c"), view_names=("left",), training_data=No
             inputs=", ".join(f"float[N, {len(classes)}] {name}" for name in quoted),
             views=", ".join(quoted),
             indices=", ".join(map(str, range(len(classes)))),
-            required=names.REQUIRED_VIEWS,
-            risk=names.RISK_THRESHOLD,
-            sets=names.SET_THRESHOLD,
         )
     )
-    for name, value in (
-        (names.RISK_THRESHOLD, np.zeros(1, np.float32)),
-        (names.REQUIRED_VIEWS, np.zeros(len(view_names), np.bool_)),
-        (names.SET_THRESHOLD, np.zeros(1, np.float32)),
-    ):
+    count, views = len(classes), len(view_names)
+    rule = decision_rule.uncalibrated(count, views, views, count * views, caution=0)
+    for name, value in rule.initializers().items():
         graph.graph.initializer.append(onnx.numpy_helper.from_array(value, name))
     manifest = Manifest(
         demur_version="0",
@@ -105,6 +126,7 @@ def voting_model(classes=("a", "b", "c"), view_names=("left",), training_data=No
         sources=[Source(name=name, views=[name]) for name in view_names],
         label="label",
         settings={},
+        caution=0,
         training_data=training_data or TrainingData(rows=0, digest=""),
     )
     return model_file.to_bytes(graph, manifest)

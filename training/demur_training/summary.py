@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from demur_model.manifest import HeldOut, Manifest
+from demur_model.manifest import Manifest
 from demur_model.runtime import Model
 from demur_training import wording
 from demur_training.certify.calibration import Calibration
@@ -24,8 +24,9 @@ class Training(Result):
         return self.model.manifest
 
     def _blocks(self) -> list[Block]:
-        lines = [f"Wrote {self.path}: {_outline(self.manifest)}", *_held_out(self.manifest.held_out)]
-        return ["\n".join(lines), *(self.calibration._blocks() if self.calibration else [])]
+        lines = [f"Wrote {self.path}: {_outline(self.manifest)}", *_held_out(self.manifest)]
+        findings = self.calibration._findings() if self.calibration else []
+        return [*wording.commonest_class(self.manifest.guarantees), "\n".join(lines), *findings]
 
     def _records(self) -> list[dict[str, Any]]:
         held_out = self.manifest.held_out
@@ -54,10 +55,11 @@ class Inspection(Result):
             for view in self._records()
         ]
         guarantees = [f"Guarantee: {wording.promise(each)}" for each in manifest.guarantees]
+        policy = [f"Policy: {wording.policy(manifest.policy)}"] if manifest.policy else []
         return [
             "\n".join(identity),
             Grid(["View", "Kind", "Input", "Held-out trust"], views),
-            "\n".join([*_held_out(manifest.held_out), *(guarantees or ["No guarantees."])]),
+            "\n".join([*_held_out(manifest), *(guarantees or ["No guarantees."]), *policy]),
             Grid(["Setting", "Value"], [[name, str(value)] for name, value in manifest.settings.items()]),
         ]
 
@@ -82,12 +84,13 @@ def _outline(manifest: Manifest) -> str:
     )
 
 
-def _held_out(figures: HeldOut | None) -> list[str]:
-    if figures is None:
+def _held_out(manifest: Manifest) -> list[str]:
+    if (figures := manifest.held_out) is None:
         return []
+    before = ", before calibration" if manifest.guarantees or manifest.policy else ""
     error = figures.error_among_answered
     return [
-        f"On {wording.counted(figures.rows, 'held-out row')} ({figures.method}): "
+        f"On {wording.counted(figures.rows, 'held-out row')} ({figures.method}){before}: "
         f"accuracy {wording.percent(figures.accuracy)}, "
         f"answered {wording.percent(1 - figures.abstention_rate)}"
         + ("." if error is None else f", error among the answered {wording.percent(error)}.")

@@ -8,7 +8,7 @@ from typing import Any
 from demur_model import model_file
 from demur_model.errors import CertificationError
 from demur_model.runtime import Model
-from demur_training.certify.calibration import calibrate
+from demur_training.certify.calibration import calibrate, set_policy
 from demur_training.certify.held_out_rows import set_aside
 from demur_training.certify.targets import Targets
 from demur_training.data.columns.learning import learn_columns
@@ -37,24 +37,26 @@ def train(
     dataset = load_training(data, selection, encoding=encoding, reporter=reporter)
     dataset, networks = choose_networks(dataset, encoders, recipe.settings, reporter)
     dataset = replace(dataset, originals=originals(dataset))
+    targets = targets.for_model(dataset.classes, has_caution=hasattr(recipe.settings, "caution"))
 
     fitting, held = set_aside(dataset, targets, recipe.settings.calibration_share, recipe.settings.seed)
-    if targets:
+    if len(held):
         reporter.note(f"Holding out {len(held):,} rows for the guarantee.")
         dataset = learn_columns(dataset, fitting)
 
     trained = fit(dataset.take(fitting), recipe, networks, reporter)
     content, calibration = export(trained, recipe, describe(dataset), reporter), None
 
-    if targets:
-        try:
-            calibration = calibrate(
-                content, dataset.take(held), targets, reporter=reporter, held_out_by_training=True
-            )
-        except CertificationError as error:
-            spare = output.with_suffix(f".uncertified{output.suffix}")
-            model_file.write(content, spare)
-            raise CertificationError(f"{error}\nThe model is kept, with no guarantee, as {spare}.") from None
-        content = calibration.content
+    try:
+        if len(held):
+            rows = dataset.take(held)
+            calibration = calibrate(content, rows, targets, reporter=reporter, held_out_by_training=True)
+        elif targets:
+            calibration = set_policy(content, trained.held_out_outcomes, targets, reporter=reporter)
+    except CertificationError as error:
+        spare = output.with_suffix(f".uncertified{output.suffix}")
+        model_file.write(content, spare)
+        raise CertificationError(f"{error}\nThe model is kept, with no guarantee, as {spare}.") from None
+    content = calibration.content if calibration else content
     model_file.write(content, output)
     return Training(output, Model(content, output.stem), calibration)

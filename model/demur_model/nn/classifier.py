@@ -29,6 +29,10 @@ def view_sources(layout: FeatureLayout, *, joint: bool) -> list[Source]:
 
 
 class Classifier(nn.Module, ABC):
+    caution: float | None = None
+    """If set, the fused belief must be in proportion to `base_rate`. The decision then discounts it by the
+    largest of those to this power, which calibration may change."""
+
     def __init__(
         self, layout: FeatureLayout, sources: Sequence[Source], rule: Rule, prior_weight: float
     ) -> None:

@@ -1,58 +1,88 @@
-"""From a judgement to the model file's outputs, the abstain decision among them."""
+"""From a judgement to the model file's outputs, the abstain decision among them.
 
-from typing import NamedTuple
+Every operator here runs for every request, so each test is a product or a comparison with the rule's numbers.
+"""
+
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
+from demur_model import decision_rule
+from demur_model.decision_rule import DecisionRule, StoredRule
 from demur_model.nn.classifier import Classifier, Judgement
 from demur_model.nn.features import Features
+from demur_model.nn.opinion import Opinion
+
+# However cautious the model is made, the likeliest class keeps a trace of belief, and so stays the label.
+_LEAST_DISCOUNT = 1e-6
 
 
-class DecisionRule(NamedTuple):
-    """What calibration sets; `demur_model.names` describes each."""
-
-    risk: Tensor
-    required_views: Tensor
-    prediction_set: Tensor
-
-    @classmethod
-    def uncalibrated(cls, views: int) -> "DecisionRule":
-        return cls(torch.zeros(1), torch.zeros(views, dtype=torch.bool), torch.zeros(1))
-
-
-def decide(classifier: Classifier, features: Features, thresholds: DecisionRule) -> dict[str, Tensor]:
+def decide(
+    classifier: Classifier,
+    features: Features,
+    rule: DecisionRule[Tensor] | None = None,
+    tables: Sequence[Tensor] = (),
+) -> dict[str, Tensor]:
+    """Without a rule, decides as the model was trained to. `tables` are the table views' inputs."""
     scaled = classifier.scaler(features)
     judgement = classifier.judge(scaled)
-    belief, vacuity = judgement.fused  # [N, K], [N, 1]
-    largest, label = belief.amax(1, keepdim=True), belief.argmax(1, keepdim=True)
+    classes, device = judgement.fused.belief.shape[1], features.values.device
+    rule = rule or on_device(uncalibrated(classifier, classes, tables), device)
+    (belief, vacuity), probability = _with_caution(classifier, judgement, rule.caution)
+    largest, label = belief.amax(1), belief.argmax(1)
     no_belief = largest == 0
-    probability = _probability(judgement)
-    is_label = label == torch.arange(belief.shape[1], device=belief.device)
-    lacks_view = (thresholds.required_views & (scaled.trust == 0)).float().amax(1, keepdim=True) > 0
-    abstain_vacuity = vacuity > largest
-    abstain_risk = (largest < thresholds.risk) | lacks_view
-    per_row = {
-        "label_index": torch.where(no_belief, -1, label),
-        "vacuity": vacuity,
-        "abstain": abstain_vacuity | abstain_risk,
-        "abstain_vacuity": abstain_vacuity,
-        "abstain_risk": abstain_risk,
+    is_label = label[:, None] == torch.arange(classes, device=device)
+    source_trust, row_vacuity = judgement.trust.squeeze(2), vacuity.squeeze(1)
+    is_uncovered = _is_uncovered(rule, scaled.trust, source_trust, tables)
+    reasons = {
+        "abstain_vacuity": row_vacuity > largest,
+        "abstain_risk": (largest < rule.risk_threshold) | is_uncovered,
+        "abstain_miss": torch.where(is_label, 0, probability - rule.miss_threshold).amax(1) > 0,
+        "abstain_cost": torch.where(is_label, 0, probability) @ rule.relative_cost > 1,
     }
+    first, second, third, fourth = reasons.values()
     return {
         "belief": belief,
         "plausibility": (belief + vacuity).clamp(max=1),
         "probability": probability,
-        "prediction_set": (probability >= thresholds.prediction_set) | is_label | no_belief,
+        "prediction_set": (probability >= rule.set_threshold) | is_label | no_belief[:, None],
+        "label_index": torch.where(no_belief, -1, label),
+        "vacuity": row_vacuity,
         "conflict": classifier.conflict(judgement),
+        "abstain": first | second | third | fourth,
+        **reasons,
         "source_belief": judgement.sources.belief,
         "source_vacuity": judgement.sources.vacuity.squeeze(2),
-        "source_trust": judgement.trust.squeeze(2),
-        **{name: column.squeeze(1) for name, column in per_row.items()},
+        "source_trust": source_trust,
     }
 
 
-def _probability(judgement: Judgement) -> Tensor:
-    belief, vacuity = judgement.fused
-    base_rate = 1 / belief.shape[1] if judgement.base_rate is None else judgement.base_rate
-    return (belief + vacuity * base_rate).clamp(max=1)
+def uncalibrated(classifier: Classifier, classes: int, tables: Sequence[Tensor] = ()) -> StoredRule:
+    views, columns = len(classifier.layout.views), sum(table.shape[1] for table in tables)
+    return decision_rule.uncalibrated(classes, views, len(classifier.sources), columns, classifier.caution)
+
+
+def on_device(rule: StoredRule, device: torch.device) -> DecisionRule[Tensor]:
+    return DecisionRule(*(torch.tensor(values, device=device) for values in rule))
+
+
+def _with_caution(classifier: Classifier, judgement: Judgement, caution: Tensor) -> tuple[Opinion, Tensor]:
+    """The final opinion, and `probability`."""
+    fused, shares = judgement.fused, judgement.base_rate
+    if shares is None or classifier.caution is None:
+        evenly = 1 / fused.belief.shape[1]
+        return fused, (fused.belief + fused.vacuity * (evenly if shares is None else shares)).clamp(max=1)
+    return fused.discount((shares.amax(1, keepdim=True) ** caution).clamp(min=_LEAST_DISCOUNT)), shares
+
+
+def _is_uncovered(
+    rule: DecisionRule[Tensor], view_trust: Tensor, source_trust: Tensor, tables: Sequence[Tensor]
+) -> Tensor:
+    """[N]: whether a row lacks something that matters, and that the calibration rows had."""
+    gap_weight: Tensor | float = 0.0
+    if tables:
+        cells = torch.cat(list(tables), 1)  # [N, C]
+        gap_weight = (cells.isnan() | (cells == rule.sentinel)).float() @ rule.gap_weight  # [N, V]
+    lacking = torch.where(view_trust == 0, rule.required_views.float(), gap_weight).sum(1)
+    return (lacking >= 1) | ((view_trust @ rule.least_trust - source_trust).amax(1) > 0)

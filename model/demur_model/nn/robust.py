@@ -71,7 +71,7 @@ class Robust(Classifier):
         shares = self.weights.logits(judgement.fused).softmax(1)  # [N, K]
         familiar = self.familiarity(readings.strangeness, readings.trust, shares)  # [N, 1]
         credit = (familiar * self.quorum(readings.trust, readings.present)).clamp(min=_LEAST_CREDIT)
-        reliability = shares.amax(1, keepdim=True) ** self.caution * (1 - judgement.fused.vacuity) * credit
+        reliability = (1 - judgement.fused.vacuity) * credit
         return judgement._replace(fused=Opinion(reliability * shares, 1 - reliability), base_rate=shares)
 
     def read(self, scaled: Scaled) -> Readings:

@@ -4,7 +4,6 @@ import numpy as np
 import onnx
 import pytest
 
-from demur_model import names
 from demur_model.errors import CertificationError, DataError, ModelFileError, SettingsError
 from demur_model.runtime import Model
 from demur_training.certify.targets import Targets
@@ -19,11 +18,19 @@ def test_only_thresholds_and_guarantees_change(certify):
     after = certify(ROWS, before, max_error=0.1, set_coverage=0.95).content
     old, new = (Model(content, "votes").manifest for content in (before, after))
     assert [guarantee.kind for guarantee in new.guarantees] == ["max_error", "set_coverage"]
-    assert new.model_copy(update={"guarantees": (), "calibration_data": None}) == old
+    assert (
+        new.model_copy(update={"guarantees": (), "calibration_data": None, "calibrated_abstention": None})
+        == old
+    )
 
     old, new = (onnx.load_from_string(content).graph for content in (before, after))
     changed = {a.name for a, b in zip(old.initializer, new.initializer, strict=True) if a != b}
-    assert changed == {names.RISK_THRESHOLD, names.REQUIRED_VIEWS, names.SET_THRESHOLD}
+    assert changed == {
+        "demur.risk_threshold",
+        "demur.required_views",
+        "demur.set_threshold",
+        "demur.gap_weight",
+    }
     assert old.node == new.node
 
 
@@ -105,7 +112,7 @@ def test_named_groups_need_no_such_warning(certify, capsys):
 
 
 def test_a_graph_without_its_thresholds_is_refused(certify):
-    content = voting_model().replace(names.RISK_THRESHOLD.encode(), b"x" * len(names.RISK_THRESHOLD))
+    content = voting_model().replace(b"demur.risk_threshold", b"demur.xxxx_threshold")
     assert outputs_of(content, ROWS)["belief"].any()
     with pytest.raises(ModelFileError, match=r"has lost demur\.risk_threshold"):
         certify(ROWS, content, max_error=0.1)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from demur_training.certify import misses
 from demur_training.certify.targets import Targets
 from demur_training.data.copies import independent_rows
 from demur_training.data.dataset import Dataset
@@ -9,9 +10,26 @@ from demur_training.data.splits import Split, hold_out
 
 # More calibration rows than this barely tighten a bound.
 _MOST_ROWS = 10_000
+_MOST_SHARE = 0.75
 
 
 def set_aside(dataset: Dataset, targets: Targets, share: float, seed: int) -> Split:
-    if not targets:
+    """About `share` of the rows, or as many more as hold enough of each class whose misses are bounded.
+
+    Every class gives the same share, so that both sides stay like the rows to come.
+    """
+    if not targets.has_guarantee:
         return np.arange(len(dataset)), np.arange(0)
-    return hold_out(dataset, min(share, _MOST_ROWS / len(independent_rows(dataset))), seed)
+    share = min(share, _MOST_ROWS / len(independent_rows(dataset)))
+    needed = np.zeros(len(dataset.classes))
+    for name, max_miss in (targets.max_miss or {}).items():
+        needed[dataset.classes.index(name)] = misses.fewest_rows(max_miss, targets.level)
+    usual = split = hold_out(dataset, share, seed)
+    while True:
+        held = dataset.take(split[1])
+        counts = np.bincount(held.labels[independent_rows(held)], minlength=len(needed))
+        if (counts >= needed).all():
+            return split
+        if share >= _MOST_SHARE:
+            return usual
+        split = hold_out(dataset, share := min(share * 1.05, _MOST_SHARE), seed)

@@ -1,6 +1,6 @@
 """What a model file says of labelled rows, kept as a few numbers a row."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 from demur_model.instances import Tensors
 from demur_model.runtime import Model
 from demur_training.data.dataset import Dataset
+
+# How far another batch size or device may move a belief or a vacuity without voiding a bound.
+TOLERANCE = 1e-5
 
 Flags = NDArray[np.bool_]
 Scores = NDArray[np.floating[Any]]
@@ -31,6 +34,8 @@ class Outcomes:
     """−inf for a class that the model lacks."""
     abstain_vacuity: Flags
     abstain_risk: Flags
+    abstain_miss: Flags
+    abstain_cost: Flags
     covered: Flags
     """Whether the prediction set holds the true class."""
     set_size: NDArray[np.int64]
@@ -49,17 +54,22 @@ class Outcomes:
         size, parts = model.batch_rows, []
         for index, batch in enumerate(dataset.batches(size)):
             outputs, truth = model.run(change(batch)), dataset.labels[index * size : (index + 1) * size]
-            parts.append(cls._from_outputs(outputs, truth))
+            parts.append(cls.from_outputs(outputs, truth))
             if watch:
                 watch(outputs, truth)
+        return cls.joined(parts)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
     @classmethod
-    def _from_outputs(cls, outputs: Tensors, truth: NDArray[np.int64]) -> Self:
+    def from_outputs(cls, outputs: Tensors, truth: NDArray[np.int64]) -> Self:
         probability, in_set = outputs["probability"], outputs["prediction_set"].astype(np.bool_)
         known = truth < probability.shape[1]
         at_truth = np.arange(len(truth)), np.where(known, truth, 0)
         runner_up, belief = np.partition(outputs["belief"], -2)[:, -2:].T.astype(np.float64)
+        never = np.zeros(len(truth), np.bool_)  # format 1 lacks the later reasons
         return cls(
             truth=truth,
             label=outputs["label_index"],
@@ -70,6 +80,8 @@ class Outcomes:
             true_probability=np.where(known, probability[at_truth].astype(np.float64), -np.inf),
             abstain_vacuity=outputs["abstain_vacuity"],
             abstain_risk=outputs["abstain_risk"],
+            abstain_miss=outputs.get("abstain_miss", never),
+            abstain_cost=outputs.get("abstain_cost", never),
             covered=known & in_set[at_truth],
             set_size=in_set.sum(1),
             source_trust=outputs["source_trust"],
@@ -81,10 +93,27 @@ class Outcomes:
     def take(self, rows: NDArray[np.intp]) -> Self:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
+    def of_class(self, index: int) -> Self:
+        return self.take(np.flatnonzero(self.truth == index))
+
     @property
     def correct(self) -> Flags:
         return np.equal(self.label, self.truth)
 
     @property
+    def abstain_for_targets(self) -> Flags:
+        """For a reason that calibration has added."""
+        return self.abstain_risk | self.abstain_miss | self.abstain_cost
+
+    @property
     def answered(self) -> Flags:
-        return ~(self.abstain_vacuity | self.abstain_risk)
+        return ~(self.abstain_vacuity | self.abstain_for_targets)
+
+    @property
+    def may_answer(self) -> Flags:
+        """Answered, or so nearly that rounding could do it."""
+        return ~self.abstain_for_targets & (self.belief - self.vacuity >= -2 * TOLERANCE)
+
+    @property
+    def surely_correct(self) -> Flags:
+        return self.correct & (self.belief - self.runner_up > 2 * TOLERANCE)

@@ -2,9 +2,11 @@
 
 import math
 
-from demur_training.certify import conformal
+from demur_model.quoting import quoted
+from demur_training.certify import conformal, misses
 from demur_training.certify.outcomes import Outcomes
 from demur_training.certify.risk_control import Candidates
+from demur_training.certify.targets import Targets
 from demur_training.wording import counted, percent, stated
 
 
@@ -43,3 +45,29 @@ def refuse_set_coverage(outcomes: Outcomes, coverage: float, unit: str) -> str:
     if rows < (needed := conformal.fewest_rows(coverage)):
         sentences.append(f"A coverage of {coverage:g} takes at least {counted(needed, unit)}.")
     return " ".join(sentences)
+
+
+def refuse_max_miss(name: str, rows: int, targets: Targets, unit: str) -> str:
+    max_miss = (targets.max_miss or {})[name]
+    together = " for all bounds together" if targets.bounds > 1 else ""
+    needed = counted(misses.fewest_rows(max_miss, targets.level), f"calibration {unit}")
+    sentences = [
+        f"--max-miss {max_miss:g} can't be certified with {stated(targets.confidence)} confidence{together}: "
+        f"it needs at least {needed} of {quoted(name)}, and has {rows:,}."
+    ]
+    if rows and (offer := math.ceil(100 * (1 - targets.level ** (1 / rows))) / 100) < 1:
+        sentences.append(f"They would certify --max-miss {offer:g}.")
+    return " ".join(sentences)
+
+
+def refuse_review_share(declined: float, targets: Targets) -> str:
+    others = {
+        "--max-error": targets.max_error,
+        "--max-miss": targets.max_miss,
+        "the costs": targets.review_cost,
+    }
+    named = " and ".join(flag for flag, value in others.items() if value)
+    return (
+        f"--review-share {targets.review_share:g} can't be met together with {named}: the model would "
+        f"abstain on {percent(declined)} of rows. Raise the share, or loosen the rest."
+    )

@@ -11,13 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import bdtr
 
-from demur_training.certify.outcomes import Outcomes
+from demur_training.certify.outcomes import TOLERANCE, Outcomes
 
 # The share that each candidate keeps of the rows that the plain rule answers. The steps are finer
 # near the top, where a good model's few errors are.
 KEPT_SHARES = np.array([100, 98, 96, 93, 90, 85, 80, 75, 70, 65, 60, 55, 50, 45, 40, 35, 30, 20, 10, 5]) / 100
-# How far another batch size or device may move a belief or a vacuity without voiding the bound.
-TOLERANCE = 1e-5
 
 Counts = NDArray[np.int64]
 
@@ -40,18 +38,18 @@ class Candidates:
     answered: Counts
     wrong: Counts
     rows: int
+    allowance: float = 1.0
+    """This bound's part of the chance of being false, where others take the rest."""
 
     @classmethod
     def of(cls, outcomes: Outcomes) -> Self:
         """Counts the worst that rounding could do: on an edge, a wrong row is in and a right one is out.
 
-        `outcomes` come from a file with its required views set, and no threshold yet.
+        `outcomes` come from a file whose rule lacks only this threshold.
         """
-        lead_over_vacuity = outcomes.belief - outcomes.vacuity
-        may_answer = ~outcomes.abstain_risk & (lead_over_vacuity >= -2 * TOLERANCE)
-        belief = outcomes.belief[may_answer]
-        right = (outcomes.correct & (outcomes.belief - outcomes.runner_up > 2 * TOLERANCE))[may_answer]
-        surely_right = right & (lead_over_vacuity[may_answer] >= 2 * TOLERANCE)
+        may_answer = outcomes.may_answer
+        belief, right = outcomes.belief[may_answer], outcomes.surely_correct[may_answer]
+        surely_right = right & (belief - outcomes.vacuity[may_answer] >= 2 * TOLERANCE)
 
         # Given the best score that is left out, the rows above it are a fair sample of all rows above
         # it. That keeps the test exact although the thresholds follow the scores.
@@ -65,7 +63,7 @@ class Candidates:
     def certify(self, max_error: float, confidence: float) -> int | None:
         """The index of the loosest threshold that passes."""
         # A candidate too small to pass even with no error is not tested, and so costs nothing.
-        levels = (1 - confidence) / np.arange(1, len(self.planned) + 1)
+        levels = self.allowance * (1 - confidence) / np.arange(1, len(self.planned) + 1)
         tested = np.count_nonzero((1 - max_error) ** self.planned <= levels)
         if not tested:
             return None

@@ -1,38 +1,37 @@
-"""Writing thresholds and guarantees into a model file."""
+"""Writing a decision rule and its guarantees into a model file."""
 
-from dataclasses import dataclass
-
-import numpy as np
 import onnx
 
-from demur_model import model_file, names
+from demur_model import decision_rule, model_file
+from demur_model.decision_rule import StoredRule
 from demur_model.errors import ModelFileError
 from demur_model.manifest import Manifest
+from demur_model.views import TableView
 
 
-@dataclass(frozen=True)
-class Thresholds:
-    """The defaults are those of a model with no guarantee."""
+def as_trained(manifest: Manifest) -> StoredRule:
+    """The model's rule before any calibration."""
+    columns = sum(len(view.columns) for view in manifest.views if isinstance(view, TableView))
+    caution = manifest.policy.trained_caution if manifest.policy else manifest.caution
+    sizes = len(manifest.classes), len(manifest.views), len(manifest.sources)
+    return decision_rule.uncalibrated(*sizes, columns, caution)
 
-    risk: float = 0.0
-    required_views: tuple[str, ...] = ()
-    prediction_set: float = 0.0
 
-
-def rewritten(content: bytes, thresholds: Thresholds, manifest: Manifest) -> bytes:
-    """The same file with these thresholds and this manifest."""
-    values = {
-        names.RISK_THRESHOLD: np.array([thresholds.risk], np.float32),
-        names.REQUIRED_VIEWS: np.array([view.name in thresholds.required_views for view in manifest.views]),
-        names.SET_THRESHOLD: np.array([thresholds.prediction_set], np.float32),
-    }
+def rewritten(content: bytes, rule: StoredRule, manifest: Manifest) -> bytes:
+    """The same file with this rule and this manifest."""
+    values = rule.initializers()
+    if manifest.format_version == 1:  # three initializers, and one threshold for the sets
+        values = dict(list(rule._replace(set_threshold=rule.set_threshold[:1]).initializers().items())[:3])
+    elif manifest.caution is None:
+        del values["demur.caution"]
     model = onnx.load_model_from_string(content)
     initializers = {initializer.name: initializer for initializer in model.graph.initializer}
     for name, value in values.items():
-        if name not in initializers:
+        if name in initializers:
+            initializers[name].CopyFrom(onnx.numpy_helper.from_array(value, name))
+        elif value.size:
             raise ModelFileError(
                 f"The model can't be calibrated: its graph has lost {name}. "
                 "Calibrate the file that `demur train` wrote, before any other tool changes it."
             )
-        initializers[name].CopyFrom(onnx.numpy_helper.from_array(value, name))
     return model_file.to_bytes(model, manifest)

@@ -3,10 +3,12 @@
 import numpy as np
 import torch
 
+from demur_model.decision_rule import StoredRule
 from demur_model.manifest import HeldOut
-from demur_model.nn.decision import DecisionRule, decide
+from demur_model.nn.decision import decide, on_device
 from demur_model.nn.encoders import Encoders
 from demur_model.nn.features import Features
+from demur_training.certify.outcomes import Outcomes
 from demur_training.data.columns.learning import hide_categories
 from demur_training.data.copies import originals
 from demur_training.data.dataset import Indices
@@ -16,24 +18,29 @@ from demur_training.fit.loop import CHUNK
 
 
 @torch.no_grad()
-def held_out_figures(encoders: Encoders, job: Job, fitted: Fitted) -> HeldOut:
-    thresholds = DecisionRule(
-        *(value.to(job.device) for value in DecisionRule.uncalibrated(len(job.layout.views)))
-    )
+def held_out_outcomes(
+    encoders: Encoders, job: Job, fitted: Fitted, rule: StoredRule | None = None
+) -> tuple[Outcomes, Indices]:
+    """Under this rule, or the trained one. Also says which rows they are: a row's copies count once."""
     first = np.unique(originals(job.dataset), return_index=True)[1]
     parts, counted = [], []
     for fold in fitted.folds:
         features = _as_if_new(encoders, job, held := fold.rows.cpu().numpy())
-        counted.append(held[once := np.flatnonzero(np.isin(held, first))])
-        parts += [
-            decide(fold.classifier, features.take(rows), thresholds) for rows in job.rows(once).split(CHUNK)
-        ]
-    label, abstain, trust = (
-        torch.cat([part[name] for part in parts]).cpu().numpy()
-        for name in ("label_index", "abstain", "source_trust")
-    )
-    rows = np.concatenate(counted)
-    wrong, present = label != job.dataset.labels[rows], job.dataset.present[rows]
+        once = np.flatnonzero(np.isin(held, first))
+        for rows in (once[start : start + CHUNK] for start in range(0, len(once), CHUNK)):
+            outputs = decide(
+                fold.classifier, features.take(job.rows(rows)), rule and on_device(rule, job.device)
+            )
+            arrays = {name: output.cpu().numpy() for name, output in outputs.items()}
+            parts.append(Outcomes.from_outputs(arrays, job.dataset.labels[held[rows]]))
+            counted.append(held[rows])
+    return Outcomes.joined(parts), np.concatenate(counted)
+
+
+def held_out_figures(encoders: Encoders, job: Job, fitted: Fitted) -> HeldOut:
+    outcomes, rows = held_out_outcomes(encoders, job, fitted)
+    wrong, abstain, trust = ~outcomes.correct, ~outcomes.answered, outcomes.source_trust
+    present = job.dataset.present[rows]
     view_trust = {}
     for index, view in enumerate(job.layout.views):
         own = [source.views == (view,) for source in fitted.classifier.sources]

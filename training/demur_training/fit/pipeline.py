@@ -8,9 +8,11 @@ import onnx
 import torch
 
 from demur_model import model_file
+from demur_model.decision_rule import StoredRule
 from demur_model.manifest import Manifest, TrainingData
 from demur_model.nn.encoders import Encoders
 from demur_model.views import tokenizer_metadata
+from demur_training.certify.outcomes import Outcomes
 from demur_training.data.dataset import Dataset
 from demur_training.fit.encoders.features import build_encoders, compute_features, warn_of_doubts
 from demur_training.fit.encoders.networks import Networks
@@ -18,7 +20,7 @@ from demur_training.fit.encoders.settings import EncoderSettings
 from demur_training.fit.export.graph import Network, to_onnx
 from demur_training.fit.export.verify import verify
 from demur_training.fit.fine_tuning import fine_tune
-from demur_training.fit.held_out import held_out_figures
+from demur_training.fit.held_out import held_out_figures, held_out_outcomes
 from demur_training.fit.job import Fitted, Job, Recipe
 from demur_training.fit.threads import torch_threads
 from demur_training.reporter import Reporter
@@ -44,6 +46,9 @@ class Trained(NamedTuple):
     job: Job
     """What `fitted`'s held-out rows refer to."""
     fitted: Fitted
+
+    def held_out_outcomes(self, rule: StoredRule) -> Outcomes:
+        return held_out_outcomes(self.encoders, self.job, self.fitted, rule)[0]
 
 
 def fit(dataset: Dataset, recipe: Recipe[Any], networks: Networks, reporter: Reporter) -> Trained:
@@ -84,6 +89,7 @@ def export(trained: Trained, recipe: Recipe[Any], training_data: TrainingData, r
         time=dataset.time_column,
         settings=recipe.settings.model_dump(exclude=unused_settings) | fitted.chosen,
         training_data=training_data,
+        caution=fitted.classifier.caution,
         held_out=held_out_figures(encoders, job, fitted),
     )
     reporter.note("Exporting…")
