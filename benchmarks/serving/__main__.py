@@ -1,4 +1,4 @@
-"""python -m benchmarks.serving --data DIR [--model FILE] [--plot docs/images/serving.png]
+"""python -m benchmarks.serving --data DIR [--models DIR] [--plot docs/images/serving.png]
 
 It needs Linux, two cores and `wrk`. The peers are installed on first use, in environments under --peers.
 """
@@ -14,17 +14,18 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-import demur
 from benchmarks.serving import contenders, report
-from benchmarks.serving.handwritten import read_instances
+from benchmarks.serving.workloads import DATA, workload
 from demur_model.row_runner import RowRunner
 from demur_model.runtime import Model
 
 
 def main():
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="the folder that holds handwritten.npz")
-    parser.add_argument("--model", type=Path, help="a model of that data; by default, one is trained")
+    parser.add_argument("--data", type=Path, required=True, help="the folder of the data sets")
+    parser.add_argument("--models", type=Path, help="a folder that keeps the trained models between runs")
+    parser.add_argument("--earlier", type=Path, help="a folder of other models of the data, to serve beside")
+    parser.add_argument("--requests", nargs="+", choices=DATA, default=list(DATA))
     parser.add_argument("--peers", type=Path, default=Path.home() / ".cache" / "demur-peers")
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--seconds", type=int, default=2)
@@ -34,15 +35,15 @@ def main():
     parser.add_argument("--plot", type=Path)
     options = parser.parse_args()
 
-    with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
-        folder, data = Path(name), options.data / "handwritten.npz"
-        model = options.model.resolve() if options.model else folder / "handwritten.onnx"
-        if options.model is None:
-            demur.train(data, label="label", output=model)
-        instances = read_instances(data)
-        servers = start_all(stack, model, instances[0], options, folder)
-        results = measure(servers, model, instances, options, folder)
-    report.print_tables(results)
+    results = {}
+    for name in options.requests:
+        with tempfile.TemporaryDirectory() as temporary, ExitStack() as stack:
+            folder = Path(temporary)
+            _, model, instances = workload(name, options.data, options.models or folder)
+            servers = start_all(stack, model, instances[0], options, folder)
+            results[name] = measure(servers, model, instances, options, folder)
+        print(f"\n{name}")
+        report.print_tables(results[name])
     if options.plot:
         report.plot(results, options.plot)
 
@@ -52,15 +53,19 @@ def start_all(stack, model, instance, options, folder):
     expected, environments = ours.answer(instance), options.peers.resolve()
     others = [
         *(contenders.mosec(environments, batch) for batch in (1, 16, 32)),
-        *(contenders.mlserver(environments, batch, folder) for batch in (1, 32)),
         contenders.on_uvicorn(contenders.TUTORIAL, "tutorial"),
         contenders.on_uvicorn(contenders.BARE_UVICORN, "constant", {"ANSWER": json.dumps(expected)}),
     ]
+    if options.only in "MLServer" and all(isinstance(cells, list) for cells in instance.values()):
+        others += [contenders.mlserver(environments, batch, folder) for batch in (1, 32)]  # only tensors
     others = [other for other in others if options.only in other.name or other.name == contenders.TUTORIAL]
     for other in others:
         stack.enter_context(other.running(model, instance, folder))
         if not alike(other.answer(instance), expected):
             raise SystemExit(f"{other.name} doesn't give Demur's answer.")
+    if options.earlier and (earlier := options.earlier.resolve() / model.name).exists():
+        beside = contenders.demur(earlier, report.EARLIER)
+        others.append(stack.enter_context(beside.running(earlier, instance, folder)))
     return [ours, *others]
 
 
@@ -73,6 +78,7 @@ def alike(found, expected):
 
 
 def measure(servers, model, instances, options, folder):
+    cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, [contenders.SERVER_CORE])
     runtime = Model.load(model)
     names = [*(server.name for server in servers), report.BARE_RUNTIME]
@@ -88,6 +94,7 @@ def measure(servers, model, instances, options, folder):
                 result = server.load(bodies[server.name], count, options.seconds)
                 results[server.name]["rounds"][str(count)].append(result)
             results[report.BARE_RUNTIME]["rounds"][str(count)].append(bare_rate(runtime, instances[:count]))
+    os.sched_setaffinity(0, cores)
     for server in servers:
         results[server.name] |= {"mb": server.megabytes(), "ready": server.ready_seconds}
     return results
@@ -98,7 +105,7 @@ def bare_rate(model, instances):
     runner, rows = RowRunner(model), model.packer.pack(instances)
     started, runs = time.perf_counter(), 0
     while (elapsed := time.perf_counter() - started) < 0.5:
-        runner.run(rows)
+        runner.run(rows, len(rows))
         runs += 1
     return {"rate": runs * len(instances) / elapsed}
 

@@ -58,7 +58,8 @@ class Contender:
     @contextmanager
     def running(self, model, instance, folder):
         """Sets `ready_seconds`: from the start of the process to its first answer."""
-        env = {"MODEL": str(model), "PYTHONPATH": str(HERE.parents[1]), "ORT_DISABLE_TELEMETRY": "1"}
+        path = os.pathsep.join([str(HERE.parents[1]), os.environ.get("PYTHONPATH", "")])
+        env = {"MODEL": str(model), "PYTHONPATH": path, "ORT_DISABLE_TELEMETRY": "1"}
         log, started = folder / f"{self.port}.log", time.perf_counter()
         with log.open("w") as output:
             self.process = psutil.Popen(
@@ -100,9 +101,9 @@ class Contender:
             return self.answer(instance)
 
 
-def demur(model):
+def demur(model, name=DEMUR):
     port = free_port()
-    return Contender(DEMUR, [sys.executable, "-m", "demur", "serve", model, "--port", port], port)
+    return Contender(name, [sys.executable, "-m", "demur", "serve", model, "--port", port], port)
 
 
 def on_uvicorn(name, module, env=None):

@@ -1,4 +1,4 @@
-"""python -m benchmarks.serving.overload --data DIR --model FILE
+"""python -m benchmarks.serving.overload --data DIR [--models DIR]
 
 Memory and refusals with ten times as many callers as the default limits admit, and the rate afterwards.
 """
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.markdown import print_table
 from benchmarks.serving import contenders
-from benchmarks.serving.handwritten import read_instances
+from benchmarks.serving.workloads import workload
 
 # The default limits admit 1,024 small requests, or about 20 of a thousand instances.
 PHASES = [("Before", 32, 1), *[("Overload", 10_240, 1)] * 2, *[("Overload", 200, 1000)] * 2, ("After", 32, 1)]
@@ -20,13 +20,13 @@ PHASES = [("Before", 32, 1), *[("Overload", 10_240, 1)] * 2, *[("Overload", 200,
 def main():
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder that holds handwritten.npz")
-    parser.add_argument("--model", type=Path, required=True, help="a model of that data")
+    parser.add_argument("--models", type=Path, default=Path(), help="a folder that keeps the trained model")
     parser.add_argument("--seconds", type=int, default=6)
     options = parser.parse_args()
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 
-    model, [instance, *_] = options.model.resolve(), read_instances(options.data / "handwritten.npz")
+    _, model, [instance, *_] = workload("handwritten", options.data, options.models)
     rows = []
     with (
         tempfile.TemporaryDirectory() as name,

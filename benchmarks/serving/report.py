@@ -7,7 +7,8 @@ from benchmarks.serving.contenders import BARE_UVICORN, DEMUR, TUTORIAL
 
 CONNECTIONS = (1, 32)
 BARE_RUNTIME = "Bare ONNX Runtime (no HTTP)"
-LIMITS = (BARE_RUNTIME, BARE_UVICORN)
+EARLIER = "Demur, the earlier model"
+NO_PEERS = (BARE_RUNTIME, BARE_UVICORN, EARLIER)
 
 
 def rates(results, name, connections):
@@ -20,10 +21,11 @@ def print_tables(results):
         ["Server", *header, "Peak MB", "Ready, s"], [[name, *_cells(results[name])] for name in results]
     )
 
-    peers = [name for name in results if name not in (DEMUR, *LIMITS)]
+    peers = [name for name in results if name not in (DEMUR, *NO_PEERS)]
     best = {count: max(peers, key=lambda name: median(rates(results, name, count))) for count in CONNECTIONS}
     rows = []
-    for count, name in (*best.items(), (32, TUTORIAL)):
+    earlier = [(count, EARLIER) for count in CONNECTIONS if EARLIER in results]
+    for count, name in (*best.items(), (32, TUTORIAL), *earlier):
         pairs = zip(rates(results, DEMUR, count), rates(results, name, count), strict=True)
         ratios = [ours / theirs for ours, theirs in pairs]
         rows.append([name, count, f"{median(ratios):.2f} ×", f"{min(ratios):.2f} to {max(ratios):.2f}"])
@@ -41,23 +43,23 @@ def _cells(result):
 def plot(results, path):
     from matplotlib.figure import Figure
 
-    names = [name for name in results if name not in LIMITS]
-    figure = Figure(figsize=(9, 3.4), layout="constrained")
-    for axes, count in zip(figure.subplots(1, 2, sharey=True), CONNECTIONS, strict=True):
-        rounds = [rates(results, name, count) for name in names]
-        axes.barh(
-            names,
-            list(map(median, rounds)),
-            color=["#1f6feb" if name == DEMUR else "#b8c0cc" for name in names],
-        )
-        for row, values in enumerate(rounds):
-            axes.plot(values, [row] * len(values), "|", color="#24292f", markersize=6)
-            axes.annotate(
-                f"{median(values):,.0f}", (max(values), row), (6, 0), textcoords="offset points", va="center"
-            )
-        axes.set(
-            title=f"{count} connection{'s' * (count > 1)}", xlabel="Requests/s (bar: median; ticks: rounds)"
-        )
-        axes.set(xlim=(0, 1.2 * max(map(max, rounds))), ylim=(len(names) - 0.4, -0.6))
-        axes.spines[["top", "right"]].set_visible(False)
+    figure = Figure(figsize=(9, 3.1 * len(results)), layout="constrained")
+    grid = figure.subplots(len(results), 2, sharey="row", squeeze=False)
+    for row, (request, own) in zip(grid, results.items(), strict=True):
+        names = [name for name in own if name not in NO_PEERS]
+        for axes, count in zip(row, CONNECTIONS, strict=True):
+            _bars(axes, names, [rates(own, name, count) for name in names])
+            axes.set(title=f"{request.capitalize()}, {count} connection{'s' * (count > 1)}")
+    figure.supxlabel("Requests a second (bar: median; ticks: rounds)", fontsize="medium")
     figure.savefig(path, dpi=130)
+
+
+def _bars(axes, names, rounds):
+    colours = ["#1f6feb" if name == DEMUR else "#b8c0cc" for name in names]
+    axes.barh(names, list(map(median, rounds)), color=colours)
+    for row, values in enumerate(rounds):
+        axes.plot(values, [row] * len(values), "|", color="#24292f", markersize=6)
+        label = f"{median(values):,.0f}"
+        axes.annotate(label, (max(values), row), (6, 0), textcoords="offset points", va="center")
+    axes.set(xlim=(0, 1.25 * max(map(max, rounds))), ylim=(len(names) - 0.4, -0.6))
+    axes.spines[["top", "right"]].set_visible(False)

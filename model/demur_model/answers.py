@@ -5,39 +5,18 @@ from functools import lru_cache, partial
 from itertools import chain, compress
 from typing import Any, TypeAlias
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from demur_model import names
 from demur_model.instances import Tensors
 from demur_model.manifest import Manifest
 
 Record: TypeAlias = dict[str, Any]
-"""A plain dictionary in the shape of `Prediction`."""
+"""A `Prediction` as a plain dictionary, which is many times quicker to make and to write as JSON."""
 
-
-class SourceAnswer(msgspec.Struct, gc=False):
-    present: bool
-    label: str | None
-    vacuity: float
-    trust: float
-
-
-class Answer(msgspec.Struct, gc=False, rename={"id": "_id"}):
-    """The fields of `Prediction`, in a form that is many times quicker to make and to write as JSON."""
-
-    id: Any
-    label: str | None
-    abstain: bool
-    reasons: list[str]
-    belief: list[float]
-    plausibility: list[float]
-    interval: list[float]
-    vacuity: float
-    conflict: float
-    probability: list[float]
-    prediction_set: list[str] | None
-    sources: dict[str, SourceAnswer]
+REASONS = {name.removeprefix("abstain_"): name for name in names.OUTPUTS if name.startswith("abstain_")}
+"""Each reason to abstain, and the output that flags it. An older file lacks the later ones."""
 
 
 class AnswerWriter:
@@ -49,44 +28,44 @@ class AnswerWriter:
         reads = [[view.name in source.views for view in manifest.views] for source in manifest.sources]
         self._sources_present = lru_cache(maxsize=256)(partial(_sources_present, reads))
 
-    def write(self, outputs: Tensors, present: Sequence[bytes]) -> list[Answer]:
+    def write(self, outputs: Tensors, present: Sequence[bytes]) -> list[Record]:
         """`present` has one byte a view for each row."""
         labels, source_belief = self._labels, outputs["source_belief"].reshape(-1, len(self._classes))
         # Without any belief, argmax points at the first class, whose belief is then 0.
-        tops = zip(source_belief.argmax(1).tolist(), source_belief[:, 0].tolist(), strict=True)
-        sources = map(
-            SourceAnswer,
-            chain.from_iterable(map(self._sources_present, present)),
-            [labels[top] if top or first_belief else None for top, first_belief in tops],
-            outputs["source_vacuity"].ravel().tolist(),
-            outputs["source_trust"].ravel().tolist(),
+        sources = (
+            {"present": on, "label": labels[top] if top or first else None, "vacuity": own, "trust": trust}
+            for on, top, first, own, trust in zip(
+                chain.from_iterable(map(self._sources_present, present)),
+                source_belief.argmax(1).tolist(),
+                source_belief[:, 0].tolist(),
+                outputs["source_vacuity"].ravel().tolist(),
+                outputs["source_trust"].ravel().tolist(),
+                strict=True,
+            )
         )
         in_set = outputs["prediction_set"].tolist() if self._has_sets else None
-        names = ("label_index", "abstain", "belief", "plausibility", "vacuity", "conflict", "probability")
-        rows = enumerate(zip(*[outputs[name].tolist() for name in names], strict=True))
+        columns = ("label_index", "abstain", "belief", "plausibility", "vacuity", "conflict", "probability")
+        rows = enumerate(zip(*[outputs[name].tolist() for name in columns], strict=True))
         return [
-            Answer(
-                msgspec.UNSET,
-                labels[label],
-                abstain,
-                _reasons(outputs, row) if abstain else [],
-                belief,
-                plausibility,
-                [belief[label], plausibility[label]] if label >= 0 else [0.0, 1.0],
-                vacuity,
-                conflict,
-                probability,
-                list(compress(self._classes, in_set[row])) if in_set else None,
-                dict(zip(self._sources, sources)),  # noqa: B905 - each row takes its own from `sources`
-            )
+            {
+                "label": labels[label],
+                "abstain": abstain,
+                "reasons": _reasons(outputs, row) if abstain else [],
+                "belief": belief,
+                "plausibility": plausibility,
+                "interval": [belief[label], plausibility[label]] if label >= 0 else [0.0, 1.0],
+                "vacuity": vacuity,
+                "conflict": conflict,
+                "probability": probability,
+                "prediction_set": list(compress(self._classes, in_set[row])) if in_set else None,
+                "sources": dict(zip(self._sources, sources)),  # noqa: B905 - each row takes its own
+            }
             for row, (label, abstain, belief, plausibility, vacuity, conflict, probability) in rows
         ]
 
 
 def to_records(manifest: Manifest, outputs: Tensors, present: NDArray[np.bool_]) -> list[Record]:
-    answers = AnswerWriter(manifest).write(outputs, [row.tobytes() for row in present])
-    records: list[Record] = msgspec.to_builtins(answers)
-    return records
+    return AnswerWriter(manifest).write(outputs, [row.tobytes() for row in present])
 
 
 def _sources_present(reads: list[list[bool]], views_present: bytes) -> list[bool]:
@@ -94,4 +73,4 @@ def _sources_present(reads: list[list[bool]], views_present: bytes) -> list[bool
 
 
 def _reasons(outputs: Tensors, row: int) -> list[str]:
-    return [reason for reason in ("vacuity", "risk") if outputs[f"abstain_{reason}"][row]]
+    return [reason for reason, name in REASONS.items() if name in outputs and outputs[name][row]]

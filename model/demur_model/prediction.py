@@ -1,13 +1,17 @@
 """The typed answer, shaped as the HTTP body."""
 
+from collections.abc import Mapping, Sequence
 from html import escape
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
 
 if TYPE_CHECKING:
     import pandas as pd
     import polars as pl
+
+Instances: TypeAlias = "Sequence[Mapping[str, Any]] | pd.DataFrame | pl.DataFrame"
+"""What `predict` takes: views by name for each sample, or a table with the training file's columns."""
 
 _ROWS_SHOWN = 20
 
@@ -25,11 +29,23 @@ class SourceOpinion(_Answer):
     trust: float
 
 
+class NamedColumn(_Answer):
+    view: str
+    column: str
+    usual: list[Any] | None = Field(default=None, description="Its usual range in the training rows.")
+
+
+class Explanation(_Answer):
+    text: str
+    causes: list[str] = Field(description="Largest first.")
+    columns: list[NamedColumn]
+
+
 class Prediction(_Answer):
     id: Any = Field(default=None, alias="_id", exclude_if=lambda value: value is None)
     label: str | None = Field(description="The class of largest belief; null only with no belief at all.")
     abstain: bool
-    reasons: list[str] = Field(description="Why the model abstains: `vacuity`, `risk`, or both.")
+    reasons: list[str] = Field(description="Why the model abstains: `vacuity`, `risk`, and so on.")
     belief: list[float]
     plausibility: list[float]
     interval: tuple[float, float] = Field(description="[Bel, Pl] of `label`.")
@@ -38,6 +54,7 @@ class Prediction(_Answer):
     probability: list[float]
     prediction_set: list[str] | None = Field(description="Null unless the model has a coverage guarantee.")
     sources: dict[str, SourceOpinion]
+    explanation: Explanation | None = Field(default=None, exclude_if=lambda value: value is None)
 
 
 class ModelIdentity(_Answer):
@@ -60,6 +77,7 @@ class Predictions(_Answer):
             "abstain": pl.Boolean,
             "reasons": names,
             "prediction_set": names,
+            "explanation": pl.String,
         }
         return pl.DataFrame(
             pl.Series(name, cells, None if name == "_id" else types.get(name, pl.Float64), strict=False)
@@ -105,8 +123,9 @@ class Predictions(_Answer):
             "vacuity": [row.vacuity for row in rows],
             "conflict": [row.conflict for row in rows],
             "prediction_set": [row.prediction_set for row in rows],
+            "explanation": [row.explanation and row.explanation.text for row in rows],
         }
-        for optional in ("_id", "prediction_set"):
+        for optional in ("_id", "prediction_set", "explanation"):
             if all(cell is None for cell in columns[optional]):
                 del columns[optional]
         for index, name in enumerate(self.classes):

@@ -1,13 +1,16 @@
 """Running batch after batch through the same buffers."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from demur_model import devices
-from demur_model.instances import Row, Tensors
-from demur_model.runtime import Model, output_types
+from demur_model.instances import Tensors
+from demur_model.runtime import Model
+
+Block: TypeAlias = Sequence[bytes]
+"""Rows back to back: their bytes in each graph input, `views_present` last. A `Row` is a block of one."""
 
 
 class RowRunner:
@@ -20,17 +23,17 @@ class RowRunner:
         self._model = model
         self._inputs, self._outputs = (
             {name: np.empty((model.batch_rows, *shape), dtype) for name, shape, dtype in types}
-            for types in (model.packer.inputs, output_types(model.manifest))
+            for types in (model.packer.inputs, model.outputs)
         )
         self._bound: dict[int, tuple[Any, list[memoryview], Tensors]] = {}
 
-    def run(self, rows: Sequence[Row]) -> Tensors:
+    def run(self, blocks: Sequence[Block], rows: int) -> Tensors:
         model = self._model
-        if model.provider != devices.CPU:  # there, an input is copied when it is bound, and not again
-            return model.run(model.packer.stack(rows))
-        binding, buffers, outputs = self._bound.get(len(rows)) or self._bind(len(rows))
-        for buffer, column in zip(buffers, zip(*rows, strict=True), strict=True):
+        binding, buffers, outputs = self._bound.get(rows) or self._bind(rows)
+        for buffer, column in zip(buffers, zip(*blocks, strict=True), strict=True):
             buffer[:] = b"".join(column)
+        if model.provider != devices.CPU:  # there, an input is copied when it is bound, and not again
+            return model.run({name: tensor[:rows] for name, tensor in self._inputs.items()})
         model.session.run_with_iobinding(binding)
         return outputs
 

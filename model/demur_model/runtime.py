@@ -2,20 +2,21 @@
 
 import hashlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self, get_args
 
-import msgspec
 import numpy as np
 
 from demur_model import devices, names
-from demur_model.answers import Answer, AnswerWriter
+from demur_model.answers import REASONS, AnswerWriter, Record
 from demur_model.devices import Device, Session
 from demur_model.errors import DeviceError, InstanceError, ModelFileError, SettingsError
-from demur_model.instances import Packer, Tensors, example_instance
+from demur_model.explanations import Explainer
+from demur_model.frames import rows_of
+from demur_model.instances import Packer, Row, Tensors, example_instance
 from demur_model.manifest import Manifest, parse_manifest
-from demur_model.prediction import Predictions
+from demur_model.prediction import Instances, Predictions
 from demur_model.views import with_tokenizers
 
 _TENSOR_TYPES = {"float32": "float", "float64": "double"}
@@ -50,6 +51,10 @@ class Model:
         )
         self.packer = Packer(self.manifest.views)
         self.writer = AnswerWriter(self.manifest)
+        in_graph = {node.name for node in self.session.get_outputs()}
+        later = set(list(REASONS.values())[2:]) - in_graph  # format 1 has the first two reasons
+        self.outputs = [entry for entry in output_types(self.manifest) if entry[0] not in later]
+        """The name, row shape and element type of each graph output."""
         self._check_graph(origin)
         self.provider = devices.CPU
         self.provider_reason = "it was asked for"
@@ -82,26 +87,36 @@ class Model:
 
     def run(self, inputs: Tensors) -> Tensors:
         """The graph's outputs for its inputs."""
-        return dict(zip(names.OUTPUTS, self.session.run(names.OUTPUTS, inputs), strict=True))
+        wanted = [name for name, _, _ in self.outputs]
+        return dict(zip(wanted, self.session.run(wanted, inputs), strict=True))
 
-    def predict(self, instances: Sequence[Mapping[str, Any]]) -> Predictions:
-        """Answer for each instance: a mapping from view names to lists, NumPy arrays or cells by name.
+    def predict(self, instances: Instances, *, explain: bool = False) -> Predictions:
+        """Answer for each row of a pandas or Polars DataFrame, or for each instance of a list.
 
-        None or NaN is a missing cell, and a view that is None or left out is missing.
+        An instance maps view names to lists, NumPy arrays or cells by name. None or NaN is a missing cell,
+        and a view that is None or left out is missing.
         """
-        if not isinstance(instances, Sequence) or isinstance(instances, str):
-            raise InstanceError("instances must be a list, with one mapping of views for each sample")
-        answers: list[Answer] = []
-        for first in range(0, len(instances), step := self.batch_rows):
-            rows = self.packer.pack(instances[first : first + step], first=first)
-            answers += self.writer.write(self.run(self.packer.stack(rows)), [row[-1] for row in rows])
-        records = msgspec.to_builtins(answers)
-        for record, instance in zip(records, instances, strict=True):
+        flat = rows_of(instances)
+        given, pack = (instances, self.packer.pack) if flat is None else (flat, self.packer.pack_rows)
+        if not isinstance(given, Sequence) or isinstance(given, str):
+            raise InstanceError("instances must be a list of mappings of views, or a DataFrame")
+        records: list[Record] = []
+        for first in range(0, len(given), step := self.batch_rows):
+            rows = pack(given[first : first + step], first=first)
+            records += self.writer.write(self.run(self.packer.stack(rows)), [row[-1] for row in rows])
+            if explain:
+                self.add_explanations(records[first:], rows)
+        for record, instance in zip(records, given, strict=True):
             record["_id"] = _plain(instance.get("_id"))
         identity = {"name": self.name, "version": self.version}
         return Predictions.model_validate(
             {"model": identity, "classes": self.manifest.classes, "predictions": records}
         )
+
+    def add_explanations(self, predictions: Sequence[Record], rows: Sequence[Row]) -> None:
+        explainer = Explainer(self.manifest)
+        for prediction, row in zip(predictions, rows, strict=True):
+            prediction["explanation"] = explainer.explain(prediction, row)
 
     def _check_graph(self, origin: str) -> None:
         inputs = {node.name: (node.type, node.shape[1:]) for node in self.session.get_inputs()}
@@ -113,7 +128,7 @@ class Model:
         unlike = [name for name in described | inputs if inputs.get(name) != described.get(name)]
         unlike += [
             name
-            for name, shape, _ in output_types(self.manifest)
+            for name, shape, _ in self.outputs
             if name not in outputs or _contradicts(outputs[name][1:], shape)
         ]
         if unlike:
@@ -125,7 +140,7 @@ class Model:
         session = devices.open_on_cuda(content, threads)
         trial = self.packer.stack(self.packer.pack([example_instance(self.manifest.views)]))
         try:
-            session.run(names.OUTPUTS, trial)
+            session.run(None, trial)
         except Exception as error:
             raise DeviceError(f"a trial run on the GPU failed ({devices.first_line(error)})") from error
         self.session, self.provider = session, devices.CUDA
@@ -151,7 +166,7 @@ def output_types(manifest: Manifest) -> list[tuple[str, tuple[int, ...], np.dtyp
         **dict.fromkeys(("source_vacuity", "source_trust"), (sources,)),
         "source_belief": (sources, classes),
     }
-    flags = ("prediction_set", "abstain", "abstain_vacuity", "abstain_risk")
+    flags = ("prediction_set", "abstain", *REASONS.values())
     types = {**dict.fromkeys(flags, "bool"), "label_index": "int64"}
     return [(name, shapes.get(name, ()), np.dtype(types.get(name, "float32"))) for name in names.OUTPUTS]
 

@@ -43,9 +43,10 @@ class RequestLog:
         )
         self._second, self._refusals = 0, 0
 
-    def write(self, request_id: str, route: str, status: int, seconds: float) -> None:
+    def write(self, request_id: str, route: str, status: int, seconds: float, model: str = "") -> None:
         if self.is_complete or (status >= 400 and self._has_room()):
             details = fields(request_id=request_id, route=route, status=status, seconds=round(seconds, 6))
+            details["fields"] |= {"model": model} if model else {}
             logger.log(logging.WARNING if status >= 500 else logging.INFO, "Request", extra=details)
 
     def _has_room(self) -> bool:

@@ -43,10 +43,10 @@ class Faults:
         return [list(map(float, line.split())) for line in (self.folder / "runs").read_text().splitlines()]
 
     def apply_to(self, run):
-        def faulty_run(runner, rows):
-            if len(rows[0]) != 3:
-                return run(runner, rows)
-            cells = [struct.unpack("3f", left)[0] for left, _right, _present in rows]
+        def faulty_run(runner, blocks, rows):
+            if len(blocks[0]) != 3:
+                return run(runner, blocks, rows)
+            cells = [row[0] for left, _right, _present in blocks for row in struct.iter_unpack("3f", left)]
             with (self.folder / "runs").open("a") as runs:
                 print(*cells, file=runs)
             time.sleep(QUICK_SECONDS * 1.1)
@@ -57,7 +57,7 @@ class Faults:
                 raise RuntimeError("CUDA failure 719: unspecified launch failure")
             if POISON in cells:
                 raise RuntimeError(f"index {POISON} is out of range")
-            return run(runner, rows)
+            return run(runner, blocks, rows)
 
         return faulty_run
 

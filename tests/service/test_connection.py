@@ -8,7 +8,7 @@ from tests.support.server import PATIENCE
 def request(count, *headers):
     body = json.dumps({"instances": [vote(count)]})
     return "\r\n".join(
-        ["POST /predict HTTP/1.1", f"Content-Length: {len(body)}", *headers, "", body]
+        ["POST /predict HTTP/1.1", "Host: test", f"Content-Length: {len(body)}", *headers, "", body]
     ).encode()
 
 
@@ -28,11 +28,11 @@ def test_a_probe_may_use_head(votes_server):
     assert votes_server.http.head("/readyz").status_code == 200
 
 
-def test_an_offer_to_upgrade_is_named_as_the_cause(votes_server):
+def test_an_offer_to_upgrade_is_ignored(votes_server):
     offer = {"Connection": "Upgrade, close", "Upgrade": "h2c"}
     with connect(votes_server) as connection, connection.makefile("rb") as stream:
         connection.sendall(request(1, *map(": ".join, offer.items())))
-        assert b"set the client to HTTP/1.1" in stream.read()
+        assert b'"vacuity":0.5,' in stream.read()
 
 
 def test_a_connection_is_closed_only_when_idle(faulty_server, faults):

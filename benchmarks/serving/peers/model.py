@@ -9,6 +9,12 @@ import numpy as np
 import onnxruntime
 
 
+def _codes(column):
+    if column["kind"] == "category":
+        return {category: code for code, category in enumerate(column["categories"])}
+    return None
+
+
 class PeerModel:
     def __init__(self):
         path = Path(os.environ["MODEL"])
@@ -19,11 +25,24 @@ class PeerModel:
         self.identity = {"name": path.stem, "version": hashlib.sha256(path.read_bytes()).hexdigest()[:12]}
         self.classes = manifest["classes"]
         self.views = [view["name"] for view in manifest["views"]]
+        self.columns = {
+            view["name"]: [(column["name"], _codes(column)) for column in view["columns"]]
+            for view in manifest["views"]
+        }
         self.sources = [source["name"] for source in manifest["sources"]]
         self.outputs = [output.name for output in self.session.get_outputs()]
 
     def tensors(self, instances):
-        return {view: np.array([instance[view] for instance in instances], np.float32) for view in self.views}
+        tensors = {}
+        for view, columns in self.columns.items():
+            rows = [instance[view] for instance in instances]
+            if isinstance(rows[0], dict):
+                rows = [
+                    [row[name] if codes is None else codes.get(row[name], -1) for name, codes in columns]
+                    for row in rows
+                ]
+            tensors[view] = np.array(rows, np.float32)
+        return tensors
 
     def run(self, tensors):
         present = np.ones((len(tensors[self.views[0]]), len(self.views)), np.bool_)

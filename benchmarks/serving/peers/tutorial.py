@@ -7,7 +7,7 @@ from benchmarks.serving.peers.model import PeerModel
 
 
 class Request(BaseModel):
-    instances: list[dict[str, list[float]]]
+    instances: list[dict[str, list[float] | dict[str, float | str]]]
 
 
 app = FastAPI()

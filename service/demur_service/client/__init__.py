@@ -2,13 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Self
 
 import httpx
 
-from demur_model.prediction import Predictions
+from demur_model.prediction import Instances, Predictions
 from demur_service.client.call import Call, connection_options
+from demur_service.client.encoding import encode_request
 
 _TIMEOUT = 35.0  # beyond the service's default deadline, so that its own answer comes first
 
@@ -26,9 +26,9 @@ class Client:
         self._http = httpx.Client(**connection_options(url, api_key, timeout, retries))
         self._timeout, self._retries = timeout, retries
 
-    def predict(self, instances: Sequence[Mapping[str, Any]]) -> Predictions:
+    def predict(self, instances: Instances, *, explain: bool = False) -> Predictions:
         """Answer for each instance, as `Model.predict` does. Raises `ServiceError` or `InstanceError`."""
-        call = Call(self._http, instances, self._timeout, self._retries)
+        call = Call(self._http, encode_request(instances, explain), self._timeout, self._retries)
         while True:
             outcome: httpx.Response | httpx.RequestError
             try:
@@ -58,9 +58,9 @@ class AsyncClient:
         self._http = httpx.AsyncClient(**connection_options(url, api_key, timeout, retries))
         self._timeout, self._retries = timeout, retries
 
-    async def predict(self, instances: Sequence[Mapping[str, Any]]) -> Predictions:
+    async def predict(self, instances: Instances, *, explain: bool = False) -> Predictions:
         """Answer for each instance, as `Model.predict` does. Raises `ServiceError` or `InstanceError`."""
-        call = Call(self._http, instances, self._timeout, self._retries)
+        call = Call(self._http, encode_request(instances, explain), self._timeout, self._retries)
         while True:
             outcome: httpx.Response | httpx.RequestError
             try:

@@ -2,7 +2,6 @@
 
 import random
 import time
-from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -12,7 +11,6 @@ import httpx
 from demur_model.errors import SettingsError
 from demur_model.prediction import Predictions
 from demur_service.client import errors
-from demur_service.client.encoding import encode_instances
 
 _ERRORS: dict[int, type[errors.ServiceError]] = {
     **dict.fromkeys((400, 413, 422), errors.InvalidRequestError),
@@ -41,13 +39,9 @@ class Call:
     """A prediction changes nothing, so it is safe to send again."""
 
     def __init__(
-        self,
-        http: httpx.Client | httpx.AsyncClient,
-        instances: Sequence[Mapping[str, Any]],
-        timeout: float,
-        retries: int,
+        self, http: httpx.Client | httpx.AsyncClient, body: bytes, timeout: float, retries: int
     ) -> None:
-        self.request = http.build_request("POST", "predict", content=encode_instances(instances))
+        self.request = http.build_request("POST", "predict", content=body)
         self._timeout, self._retries, self._retried = timeout, retries, 0
 
     def predictions(self, outcome: httpx.Response | httpx.RequestError) -> Predictions | None:

@@ -8,13 +8,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from demur_model.errors import InstanceError
+from demur_model.frames import plain_cell, rows_of
+from demur_model.prediction import Instances
 
 
-def encode_instances(instances: Sequence[Mapping[str, Any]]) -> bytes:
-    if not isinstance(instances, Sequence) or isinstance(instances, str | bytes):
-        raise InstanceError("instances must be a list, with one mapping of views for each sample")
+def encode_request(instances: Instances, explain: bool) -> bytes:
+    rows = rows_of(instances)
+    given, noun, part = (instances, "instance", "view") if rows is None else (rows, "row", "column")
+    if not isinstance(given, Sequence) or isinstance(given, str | bytes):
+        raise InstanceError("instances must be a list of mappings of views, or a DataFrame")
     encoded = []
-    for number, instance in enumerate(instances):
+    for number, instance in enumerate(given):
         if not isinstance(instance, Mapping):
             raise InstanceError(f"instance {number}: must be an object with views by name")
         views = {}
@@ -22,9 +26,10 @@ def encode_instances(instances: Sequence[Mapping[str, Any]]) -> bytes:
             try:
                 views[str(name)] = _plain(value)
             except InstanceError as error:
-                raise InstanceError(f"instance {number}, view {name!r}: {error}") from None
+                raise InstanceError(f"{noun} {number}, {part} {name!r}: {error}") from None
         encoded.append(views)
-    return json.dumps({"instances": encoded}, separators=(",", ":")).encode()
+    asked = {"explain": True} if explain else {}  # an older service refuses the field
+    return json.dumps({f"{noun}s": encoded, **asked}, separators=(",", ":")).encode()
 
 
 def _plain(value: Any) -> Any:
@@ -41,6 +46,8 @@ def _plain(value: Any) -> Any:
         return {str(name): _plain(cell) for name, cell in value.items()}
     if isinstance(value, bytes | bytearray):
         return {"b64": base64.b64encode(value).decode()}
+    if (cell := plain_cell(value)) is not value:  # a date, say
+        return _plain(cell)
     if hasattr(type(value), "__array_interface__"):  # NumPy's or Pillow's, without importing either
         if getattr(value, "ndim", 2) < 2:
             return _plain(value.tolist())

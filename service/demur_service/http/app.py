@@ -9,33 +9,28 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.types import Message, Receive, Scope, Send
 
-from demur_service.http import api_docs, routes
-from demur_service.http.exchange import request_id
-from demur_service.http.predict import PredictRoute
+from demur_service.http import api_docs, predict, routes
+from demur_service.http.exchange import CLOSE, Exchange, request_id
 from demur_service.http.service import Service
 from demur_service.http.v2 import infer, routes as v2_routes
-from demur_service.observe.service_counts import INFER, OTHER, PREDICT, ROUTES
+from demur_service.observe.metrics import OTHER, PROBES, ROUTES
+from demur_service.observe.traffic_counts import PREDICT
 from demur_service.pages import playground
 from demur_service.refusals import Refusal
-
-_PROBES = ("/healthz", "/readyz", "/metrics")
 
 
 class App:
     """FastAPI's routing and middleware would take longer than a small model, so predictions go round them."""
 
     def __init__(self, service: Service) -> None:
-        self._service, self._admission = service, service.admission
-        self._predict = PredictRoute(service.settings, service.admission).route
-        self._infer = infer.InferRoute(service.settings, service.admission).route
-        self._api = _api(service)
+        self._service, self._api = service, _api(service)
 
     def __call__(self, scope: Scope, receive: Receive, send: Send) -> Coroutine[None, None, None]:
         path, is_post = scope["path"], scope["method"] == "POST"
         if is_post and path == PREDICT:
-            return self._admission.handle(self._predict, scope, receive, send)
-        if is_post and infer.PATH.fullmatch(path):
-            return self._admission.handle(self._infer, scope, receive, send)
+            return Exchange(self._service, scope, receive, {}).answer(predict.ROUTE, send)
+        if is_post and (address := infer.PATH.fullmatch(path)):
+            return Exchange(self._service, scope, receive, address.groupdict()).answer(infer.ROUTE, send)
         return self._pass_on(scope, receive, send)
 
     async def _pass_on(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -45,10 +40,11 @@ class App:
         async def send_and_count(message: Message) -> None:
             if message["type"] == "http.response.start":
                 message["headers"] = [*message["headers"], (b"x-request-id", identifier)]
-                status = message["status"]
-                self._service.counts.count_request(route, status)
-                if status != 200 or route not in _PROBES:
-                    self._admission.log.write(identifier.decode(), route, status, perf_counter() - started)
+                message["headers"] += [CLOSE] * self._service.is_stopping
+                status, seconds = message["status"], perf_counter() - started
+                self._service.metrics.count_request(route, status, seconds)
+                if status != 200 or route not in PROBES:
+                    self._service.log.write(identifier.decode(), route, status, seconds)
             await send(message)
 
         await self._api(scope, receive, send_and_count)
@@ -90,4 +86,4 @@ def _route_name(path: str) -> str:
     first = "/" + path[1:].partition("/")[0]
     if first == "/playground":
         return "/"
-    return first if first in ROUTES and first not in (PREDICT, INFER) else OTHER
+    return first if first in ROUTES else OTHER

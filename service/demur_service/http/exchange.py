@@ -1,25 +1,34 @@
-"""One request to a route that predicts, as plain ASGI."""
+"""One request to a route that predicts, as plain ASGI: its key, its body, and its answer or refusal."""
 
 import asyncio
 import itertools
 import re
 import secrets
 from collections.abc import Awaitable, Callable
+from functools import partial
 from time import perf_counter
 from typing import NamedTuple, TypeAlias
 
 import msgspec
-from starlette.types import Receive, Scope
+from starlette.types import Receive, Scope, Send
 
+from demur_model.errors import InstanceError
+from demur_service.engine.admission import SMALL_BYTES, Ticket
+from demur_service.engine.observer import Answered
+from demur_service.engine.query import Query
 from demur_service.engine.version import ModelVersion
-from demur_service.refusals import ClientGone, Refusal
+from demur_service.http.service import Service
+from demur_service.logs import log_defect
+from demur_service.refusals import ClientGone, Invalid, Refusal, RunFailed, TooLarge
 
 Body: TypeAlias = bytes | bytearray
-Headers: TypeAlias = list[tuple[bytes, bytes]]
-Reply: TypeAlias = tuple[bytes, Headers]
+Reply: TypeAlias = tuple[bytes, list[tuple[bytes, bytes]]]
 
 JSON = (b"content-type", b"application/json")
+CLOSE = (b"connection", b"close")
 
+_STALLED_SECONDS = 0.25
+"""An upload that is silent for this long gives back the room that it hasn't filled."""
 _SAFE_ID = re.compile(rb"[\w.:=/+-]{1,128}")
 _ID_FORMAT = secrets.token_hex(4).encode() + b"-%x"
 _ids = itertools.count(1)
@@ -30,34 +39,12 @@ def request_id(given: bytes | None) -> bytes:
     return given if given and _SAFE_ID.fullmatch(given) else _ID_FORMAT % next(_ids)
 
 
-class Exchange:
-    def __init__(self, scope: Scope, receive: Receive) -> None:
-        self.scope, self.receive = scope, receive
-        self.headers: dict[bytes, bytes] = dict(scope["headers"])
-        self.started = self.last_heard = perf_counter()
-        self.task = asyncio.current_task()
-        self.held_bytes = self.received = 0
-        self.has_body = False
-        self.listener: asyncio.Task[None] | None = None
-        self.verdict: Refusal | None = None
-
-    def abandon(self, verdict: Refusal) -> None:
-        """Cancel whatever the request is waiting for. The admission then answers with the verdict."""
-        if self.task and self.verdict is None:
-            self.verdict = verdict
-            self.task.cancel()
-
-    async def abandon_when_client_goes(self) -> None:
-        while (await self.receive())["type"] != "http.disconnect":
-            pass
-        self.abandon(ClientGone())
-
-
 class Route(NamedTuple):
-    """A protocol's side of a request. The admission does the rest, the same for each."""
+    """A protocol's side of a request. The exchange does the rest, the same for each."""
 
     name: str
-    answer: Callable[[ModelVersion, Exchange, Body], Awaitable[Reply]]
+    decode: Callable[["Exchange", Body, ModelVersion], Awaitable[Query]]
+    encode: Callable[[Answered], Reply]
     error_field: str
     invalid_status: int
 
@@ -65,3 +52,89 @@ class Route(NamedTuple):
         status = self.invalid_status if refusal.status == 422 else refusal.status
         headers = [JSON, *((name.encode(), value.encode()) for name, value in refusal.headers.items())]
         return status, (msgspec.json.encode({self.error_field: str(refusal)}), headers)
+
+
+class Exchange(Ticket):
+    """`address` has the `name` and the `version` that the path gives."""
+
+    _received, _last_heard = 0, 0.0
+    _listener: asyncio.Task[None] | None = None
+
+    def __init__(self, service: Service, scope: Scope, receive: Receive, address: dict[str, str]) -> None:
+        super().__init__()
+        self.settings, self.admission = service.settings, service.engine.admission
+        self.headers: dict[bytes, bytes] = dict(scope["headers"])
+        self.address, self._service, self._receive = address, service, receive
+
+    async def answer(self, route: Route, send: Send) -> None:
+        service, identifier = self._service, request_id(self.headers.get(b"x-request-id"))
+        self.admission.enter(self)
+        try:
+            try:
+                served = service.engine.find(self.address.get("name"))
+                self.model = served.name
+            finally:  # without a key, a caller mustn't learn which names exist
+                service.keys.check(self.headers.get(b"authorization"))
+            # A place is taken only after the upload, so that a client that stalls holds none.
+            decode = partial(route.decode, self, await self._read())
+            status, (body, headers) = 200, route.encode(await service.engine.predict(served, self, decode))
+        except (Exception, asyncio.CancelledError) as error:
+            status, (body, headers) = route.refuse(self._as_refusal(error, identifier))
+        finally:
+            self.admission.leave(self)
+            if self._listener:
+                self._listener.cancel()
+
+        seconds = perf_counter() - self.started
+        service.metrics.count_request(route.name, status, seconds, self.model)
+        if status != 200 or service.log.is_complete:
+            service.log.write(identifier.decode(), route.name, status, seconds, self.model)
+        headers += ((b"content-length", b"%d" % len(body)), (b"x-request-id", identifier))
+        if service.is_stopping:
+            headers.append(CLOSE)
+        await send({"type": "http.response.start", "status": status, "headers": headers})
+        await send({"type": "http.response.body", "body": body})
+
+    def look_after(self, now: float) -> None:
+        if self.has_place:
+            self._listener = self._listener or asyncio.create_task(self._abandon_when_client_goes())
+        elif self.held_bytes > self._received and now - (self._last_heard or self.started) > _STALLED_SECONDS:
+            self.admission.set_held(self, self._received)
+
+    async def _read(self) -> Body:
+        limit, body = self.settings.max_body_bytes, bytearray()
+        size = int(self.headers.get(b"content-length", 0))
+        while size <= limit:
+            # Room is set aside for all that is declared, or many uploads would each be refused half-way.
+            if size > SMALL_BYTES:
+                self.admission.hold(self, size)
+            message = await self._receive()
+            if message["type"] == "http.disconnect":
+                raise ClientGone
+            chunk: bytes = message.get("body", b"")
+            is_whole = not message.get("more_body") and len(body) + len(chunk) <= limit
+            if is_whole and not body:
+                return chunk
+            body += chunk
+            if is_whole:
+                return body
+            self._received, self._last_heard, size = len(body), perf_counter(), max(size, len(body))
+        raise TooLarge(f"the body is larger than the limit of {limit} bytes")
+
+    async def _abandon_when_client_goes(self) -> None:
+        while (await self._receive())["type"] != "http.disconnect":
+            pass
+        self.abandon(ClientGone())
+
+    def _as_refusal(self, error: BaseException, identifier: bytes) -> Refusal:
+        if isinstance(error, Refusal):
+            return error
+        if isinstance(error, InstanceError):
+            return Invalid(str(error))
+        if isinstance(error, asyncio.CancelledError):
+            if self.task is None or self.verdict is None:
+                raise error
+            self.task.uncancel()
+            return self.verdict
+        log_defect(error, identifier.decode())
+        return RunFailed("the service failed on this request")

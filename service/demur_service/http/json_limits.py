@@ -10,10 +10,8 @@ from contextlib import contextmanager
 import msgspec
 import numpy as np
 
+from demur_service.engine.admission import SMALL_BYTES
 from demur_service.refusals import Invalid, Malformed, TooLarge
-
-SMALL_BYTES = 2**16
-"""Up to this size, parsing anything at all is quick."""
 
 _CHUNK_BYTES = 2**17
 _NOT_MARKS = bytes(byte for byte in range(256) if byte not in b'"[]{},')

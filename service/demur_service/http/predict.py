@@ -1,126 +1,141 @@
-"""`POST /predict`: from a body of instances to a body of predictions."""
+"""`POST /predict`: from a body of instances or rows to a body of predictions."""
 
 import codecs
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, Generic, TypeVar
 
 import msgspec
 from msgspec import Raw
 from msgspec.json import Decoder, encode
 
-from demur_model.answers import Answer
 from demur_model.instances import Packer, Row
+from demur_service.engine.admission import SMALL_BYTES
+from demur_service.engine.observer import Answered
+from demur_service.engine.query import Query
 from demur_service.engine.version import ModelVersion
-from demur_service.http.admission import Admission
 from demur_service.http.exchange import JSON, Body, Exchange, Reply, Route
-from demur_service.http.json_limits import SMALL_BYTES, check_outline, refusing_bad_json
-from demur_service.observe.service_counts import PREDICT
-from demur_service.settings import Settings
+from demur_service.http.json_limits import check_outline, refusing_bad_json
+from demur_service.observe.traffic_counts import PREDICT
+from demur_service.refusals import Invalid
 
-_SHAPE = 'the body must be {"instances": [...]}, with one object of views for each instance'
+_SHAPE = 'the body must be {"instances": [...]}, each an object of views, or {"rows": [...]}, each of columns'
 _PIECE_BYTES = 2**19
-# Room in one instance for an `_id`, and for a view of the wrong length to be named as such.
+# Room in one instance for an `_id`, other columns, and a view of the wrong length to be named as such.
 _SPARE_VALUES = 2**18
 
-_Plain = dict[str, tuple[float | None, ...] | str | int | None]
-"""An instance of arrays. Decoding to this type proves it shallow, and free of booleans and infinities."""
+_Cell = float | int | bool | str | None
+_Plain = dict[str, tuple[float | int | None, ...] | dict[str, _Cell] | _Cell]
+"""The usual instance. Decoding to this proves it shallow, and its arrays free of booleans and infinities."""
+# Other kinds of id go back as they were written, since a round trip could change their numbers.
+_PLAIN_IDS = frozenset({type(None), str, int, bool})
+_Item = TypeVar("_Item")
 
 
-class _Request(msgspec.Struct, forbid_unknown_fields=True, gc=False):
-    instances: list[Raw]
+class _Request(msgspec.Struct, Generic[_Item], forbid_unknown_fields=True, gc=False):
+    instances: list[_Item] | None = None
+    rows: list[_Item] | None = None
+    explain: bool = False
 
 
 class _Identified(msgspec.Struct, gc=False):
     given: Raw = msgspec.field(name="_id")
 
 
-_split_request = Decoder(_Request).decode
+_decode_plain_request = Decoder(_Request[_Plain]).decode
+_split_request = Decoder(_Request[Raw]).decode
 _decode_plain = Decoder(_Plain).decode
-_decode_any = Decoder().decode
-_decode_with_infinities = Decoder(float_hook=float).decode
+_decode_any = Decoder(float_hook=float).decode  # a number beyond float64 is infinite, and its view gets named
 _decode_id = Decoder(_Identified).decode
 
 
-class _Piece(NamedTuple):
-    """Some of a request's instances, still as text."""
+class _PlainQuery(Query):
+    """A short request, decoded whole."""
 
-    packer: Packer
-    first: int
-    texts: list[Raw]
-    ids: list[Any]
+    def __init__(self, request: _Request[Any], packer: Packer) -> None:
+        items = request.instances if request.rows is None else request.rows
+        if items is None or (request.instances is not None and request.rows is not None):
+            raise Invalid(_SHAPE)
+        self.items, self.is_flat, self._packer = items, request.rows is not None, packer
+        self.ids, self.explain = [None] * len(items), request.explain
 
-    def pack(self) -> list[Row]:
+    def pieces(self, most: int) -> Iterator[range]:
+        for first in range(0, len(self.items), most):
+            yield range(first, min(first + most, len(self.items)))
+
+    def pack(self, piece: range) -> list[Row]:
+        return self._pack(self.items[piece.start : piece.stop], piece.start, is_plain=True)
+
+    def instance(self, number: int) -> dict[str, Any]:
+        item = self._item(number)[0]
+        views = self._packer.instance_of(item) if self.is_flat else item
+        return {name: value for name, value in views.items() if name != "_id"}
+
+    def _item(self, number: int) -> tuple[Any, bool]:
+        """The instance or row, and whether it is plain."""
+        return self.items[number], True
+
+    def _pack(self, items: list[Any], first: int, is_plain: bool) -> list[Row]:
+        if self.is_flat:
+            return self._packer.pack_rows(items, first=first)
+        return self._packer.pack(items, first=first, plain_numbers=is_plain)
+
+
+class _TextQuery(_PlainQuery):
+    """Any other request. Each instance stays text until its turn."""
+
+    def pieces(self, most: int) -> Iterator[range]:
+        first, size = 0, 0
+        for stop, text in enumerate(self.items, 1):
+            size += len(text)
+            if stop - first == most or size > _PIECE_BYTES or stop == len(self.items):
+                yield range(first, stop)
+                first, size = stop, 0
+
+    def pack(self, piece: range) -> list[Row]:
         rows = []
-        for number, text in enumerate(self.texts, self.first):
-            instance, is_plain = _decode_instance(text, number)
-            rows += self.packer.pack([instance], first=number, plain_numbers=is_plain)
-            given = instance.get("_id")
-            # Other kinds of id go back as they were written, since a round trip could change their numbers.
-            self.ids.append(given if isinstance(given, str | int | None) else _decode_id(text).given)
+        for number in piece:
+            item, is_plain = self._item(number)
+            rows += self._pack([item], number, is_plain)
+            given = item.get("_id")
+            self.ids[number] = given if type(given) in _PLAIN_IDS else _decode_id(self.items[number]).given
         return rows
 
-
-class PredictRoute:
-    def __init__(self, settings: Settings, admission: Admission) -> None:
-        self._admission = admission
-        self._max_depth, self._max_instances = settings.max_depth, settings.max_instances
-        self._too_many = f"the request has more than the limit of {settings.max_instances} instances"
-        self.route = Route(PREDICT, self._answer, error_field="detail", invalid_status=422)
-
-    async def _answer(self, served: ModelVersion, exchange: Exchange, body: Body) -> Reply:
-        most = min(served.piece_rows, self._max_instances)
-        if len(body) <= SMALL_BYTES and (plain := served.plain_reader.read(body, most)):
-            rows, ids = plain
-            answers, _tensors = await served.batcher.submit(rows)
-            served.counts.count(answers, rows)
-            return served.body(_with_ids(answers, ids)), [JSON]
-        return served.body(await self._answer_in_pieces(served, exchange, body)), [JSON]
-
-    async def _answer_in_pieces(self, served: ModelVersion, exchange: Exchange, body: Body) -> list[Any]:
-        text = memoryview(body)[len(codecs.BOM_UTF8) if body.startswith(codecs.BOM_UTF8) else 0 :]
-        await check_outline(text, self._max_depth, 2, self._max_instances, self._too_many)
-        with refusing_bad_json(text, _SHAPE):
-            texts = _split_request(text).instances
-        self._admission.hold(exchange, len(texts) * served.answer_bytes)
-        most = sum(view.json_values for view in served.model.manifest.views) + _SPARE_VALUES
-        for number, instance in enumerate(texts):
-            if len(instance) > most:
-                too_many = f"instance {number}: holds far more values than the model's views"
-                await check_outline(memoryview(instance), self._max_depth, None, most, too_many)
-        predictions, draft = [], served.counts.draft()
-        for piece in _pieces(served, texts):
-            rows, answers = await served.answer(_Piece.pack, piece)
-            served.counts.count(answers, rows, draft)
-            # Each piece becomes text at once, which takes a fraction of the memory.
-            predictions.append(Raw(encode(_with_ids(answers, piece.ids))[1:-1]))
-        served.counts.commit(draft)
-        return predictions
+    def _item(self, number: int) -> tuple[Any, bool]:
+        with refusing_bad_json(text := self.items[number], f"instance {number}"):
+            try:
+                return _decode_plain(text), True
+            except msgspec.ValidationError:
+                return _decode_any(text), False
 
 
-def _with_ids(answers: list[Answer], ids: list[Any]) -> list[Answer]:
-    for index, given in enumerate(ids):
-        if given is not None:
-            answers[index].id = given
-    return answers
-
-
-def _pieces(served: ModelVersion, texts: list[Raw]) -> Iterator[_Piece]:
-    first, size = 0, 0
-    for stop, text in enumerate(texts, 1):
-        size += len(text)
-        if stop - first == served.piece_rows or size > _PIECE_BYTES or stop == len(texts):
-            yield _Piece(served.model.packer, first, texts[first:stop], [])
-            first, size = stop, 0
-
-
-def _decode_instance(text: Raw, number: int) -> tuple[Any, bool]:
-    """The instance, and whether it is plain."""
-    with refusing_bad_json(text, f"instance {number}"):
+async def _decode(exchange: Exchange, body: Body, version: ModelVersion) -> Query:
+    settings, model = exchange.settings, version.model
+    if len(body) <= SMALL_BYTES:
         try:
-            return _decode_plain(text), True
-        except msgspec.ValidationError:
+            query = _PlainQuery(_decode_plain_request(body), model.packer)
+        except ValueError:  # what is wrong, if anything, is found below
             pass
-        try:
-            return _decode_any(text), False
-        except msgspec.ValidationError:  # a number beyond float64; as infinity, its view gets named
-            return _decode_with_infinities(text), False
+        else:
+            query.ids = [item.get("_id") for item in query.items]
+            if len(query.ids) <= settings.max_instances and _PLAIN_IDS.issuperset(map(type, query.ids)):
+                return query
+
+    text = memoryview(body)[len(codecs.BOM_UTF8) if body.startswith(codecs.BOM_UTF8) else 0 :]
+    too_many = f"the request has more than the limit of {settings.max_instances} instances"
+    await check_outline(text, settings.max_depth, 2, settings.max_instances, too_many)
+    with refusing_bad_json(text, _SHAPE):
+        query = _TextQuery(_split_request(text), model.packer)
+    most = sum(view.json_values for view in model.manifest.views) + _SPARE_VALUES
+    for number, item in enumerate(query.items):
+        if len(item) > most:
+            too_many = f"instance {number}: holds far more values than the model's views"
+            await check_outline(memoryview(item), settings.max_depth, None, most, too_many)
+    return query
+
+
+def _encode(answered: Answered) -> Reply:
+    model, classes = answered.version.identity, answered.version.model.manifest.classes
+    return encode({"model": model, "classes": classes, "predictions": answered.predictions}), [JSON]
+
+
+ROUTE = Route(PREDICT, _decode, _encode, error_field="detail", invalid_status=422)

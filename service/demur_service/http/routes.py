@@ -50,14 +50,14 @@ async def readyz(service: CurrentService) -> JSONResponse:
 @router.get("/model", summary="The model in service", dependencies=[NEEDS_KEY])
 def describe_model(service: CurrentService) -> ModelDescription:
     # Not async: trying the examples can mean decoding images.
-    served = service.served
-    model = served.model
+    version = service.engine.find().version
+    model = version.model
     return ModelDescription(
         **{name: value for name, value in model.manifest if name in ModelDescription.model_fields},
-        **served.identity,
+        **version.identity,
         provider=model.provider,
         provider_reason=model.provider_reason,
-        example=served.example,
+        example=version.example,
         examples=[example for example in service.examples if example.fits(model)],
     )
 

@@ -1,20 +1,17 @@
-"""Counts that every worker process can read.
+"""Metrics that every worker process can read.
 
 prometheus-client's multiprocess mode can't drop a label, so a reload with other classes would leave series
 behind for ever, and it takes a lock for each increment. Here a worker adds to cells that only it writes.
 """
 
+import hashlib
 import mmap
 from bisect import bisect_left
-from collections.abc import MutableSequence, Sequence
+from collections.abc import Callable, Iterator, MutableSequence, Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeAlias, cast
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
-from numpy.typing import NDArray
-
-Cells: TypeAlias = MutableSequence[float]
-Totals: TypeAlias = NDArray[np.float64]
 
 
 class WorkerSlot(NamedTuple):
@@ -24,51 +21,79 @@ class WorkerSlot(NamedTuple):
     number: int
 
 
+class Series(NamedTuple):
+    kind: str
+    name: str
+    meaning: str
+    labels: dict[str, str]
+    suffix: str = ""
+
+
+Reading: TypeAlias = tuple[Series, float]
+
+
 class SharedCounters:
-    """A row of float cells. With a slot, the cells are a mapped file, which outlives its worker."""
+    """Declare each series, which gives its place in `cells`, and then `open`. All get the `labels`."""
 
-    def __init__(self, name: str, size: int, slot: WorkerSlot | None) -> None:
-        self._name, self._size, self._slot = name, size, slot
-        self.cells: Cells = [0.0] * size
-        if slot is not None:
-            with (slot.folder / f"{name}.{slot.number}.counters").open("a+b") as file:
-                file.truncate(size * 8)
-                memory = mmap.mmap(file.fileno(), size * 8)
-            self.cells = cast(Cells, memoryview(memory).cast("d"))
+    cells: MutableSequence[float]
 
-    def by_worker(self) -> Totals:
-        """One row for each worker."""
+    def __init__(self, slot: WorkerSlot | None, **labels: str) -> None:
+        self._slot, self._labels = slot, labels
+        self._series: list[Series] = []
+        self._cumulative: list[slice] = []
+        self.combine: dict[int, Callable[[Any], Any]] = {}
+        """For a cell that isn't the sum over the workers, such as `max`."""
+
+    def counter(self, name: str, meaning: str, /, **labels: str) -> int:
+        return self.declare(Series("counter", name, meaning, labels, "_total"))
+
+    def gauge(self, name: str, meaning: str, /, **labels: str) -> int:
+        return self.declare(Series("gauge", name, meaning, labels))
+
+    def histogram(
+        self, name: str, meaning: str, bounds: Sequence[float], /, **labels: str
+    ) -> Callable[[float], None]:
+        """Returns the function that observes a value."""
+        limits, first = tuple(map(float, bounds)), len(self._series)
+        for limit in (*map(str, limits), "+Inf"):
+            self.declare(Series("histogram", name, meaning, labels | {"le": limit}, "_bucket"))
+        self.declare(Series("histogram", name, meaning, labels, "_count"))
+        total = self.declare(Series("histogram", name, meaning, labels, "_sum"))
+        self._cumulative.append(slice(first, total))
+
+        def observe(value: float) -> None:
+            cells = self.cells
+            cells[first + bisect_left(limits, value)] += 1.0
+            cells[total] += value
+
+        return observe
+
+    def declare(self, series: Series) -> int:
+        self._series.append(series._replace(labels=self._labels | series.labels))
+        return len(self._series) - 1
+
+    def open(self, earlier: "SharedCounters | None" = None) -> None:
+        """Counting goes on from `earlier` if that has the same series. With a slot, the cells are a file."""
+        self._name = hashlib.sha256(repr(self._series).encode()).hexdigest()[:16]
         if self._slot is None:
-            return np.array([self.cells], np.float64)
-        rows = (np.fromfile(path, np.float64) for path in self._slot.folder.glob(f"{self._name}.*.counters"))
+            is_same = earlier is not None and earlier._series == self._series
+            self.cells = earlier.cells if earlier and is_same else [0.0] * len(self._series)
+            return
+        with (self._slot.folder / f"{self._name}.{self._slot.number}.cells").open("a+b") as file:
+            file.truncate(size := len(self._series) * 8)
+            self.cells = cast(MutableSequence[float], memoryview(mmap.mmap(file.fileno(), size)).cast("d"))
+
+    def totals(self) -> list[float]:
+        files = self._slot.folder.glob(f"{self._name}.*.cells") if self._slot else ()
         # A file is empty for a moment after it is made, and a cleaner of temporary files may remove them all.
-        return np.array([row for row in rows if len(row) == self._size] or [np.asarray(self.cells)])
+        rows = [row for row in map(np.fromfile, files) if len(row) == len(self._series)]
+        by_worker = np.array(rows or [np.asarray(self.cells)])
+        totals = by_worker.sum(0)
+        for cell, combine in self.combine.items():
+            totals[cell] = combine(by_worker[:, cell])
+        for cells in self._cumulative:
+            totals[cells] = totals[cells].cumsum()
+        return cast(list[float], totals.tolist())
 
-
-class CellAllocator:
-    """Hands out the cells of a counters."""
-
-    def __init__(self) -> None:
-        self.size = 0
-
-    def take(self, cells: int = 1) -> int:
-        self.size += cells
-        return self.size - cells
-
-
-class Buckets:
-    """A histogram's cells: one for each bound, one for +Inf, and the sum."""
-
-    def __init__(self, allocator: CellAllocator, bounds: Sequence[float]) -> None:
-        self._bounds = tuple(map(float, bounds))
-        self._first = allocator.take(len(bounds) + 1)
-        self._sum = allocator.take()
-
-    def observe(self, cells: Cells | dict[int, float], value: float) -> None:
-        cells[self._first + bisect_left(self._bounds, value)] += 1.0
-        cells[self._sum] += value
-
-    def read(self, totals: Totals) -> tuple[list[tuple[str, float]], float]:
-        """The cumulative count at each bound, and the sum."""
-        counts = totals[self._first : self._sum].cumsum().tolist()
-        return list(zip([*map(str, self._bounds), "+Inf"], counts, strict=True)), totals[self._sum]
+    def read(self) -> Iterator[Reading]:
+        return zip(self._series, self.totals(), strict=True)

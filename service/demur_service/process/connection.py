@@ -1,9 +1,9 @@
-"""uvicorn's HTTP connection, with fewer system calls, and no timer or callback for each request."""
+"""uvicorn's stock HTTP connection, on a transport that makes fewer system calls."""
 
 import asyncio
 from typing import Any, ClassVar, cast
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
+from uvicorn.protocols.http.zttp_impl import ZttpProtocol
 
 
 class _Wire:
@@ -45,24 +45,14 @@ class _Wire:
             wire._flush()
 
 
-class Connection(HttpToolsProtocol):
+class Connection(ZttpProtocol):
     _last_seen: Any = NotImplemented
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(cast(asyncio.Transport, _Wire(transport)))
 
-    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
-        # uvicorn keeps each task in a set, which takes a callback. Its shutdown also waits for connections.
-        self._task = self.loop.create_task(cycle.run_asgi(app))
-
-    def on_response_complete(self) -> None:
-        if self.pipeline:
-            super().on_response_complete()
-        elif not self.transport.is_closing():
-            self.flow.resume_reading()
-
     def close_if_idle(self) -> None:
-        """Close the connection if it has had no request since the call before."""
+        """Close it if it has had no request since the call before. uvicorn waits for a first one for ever."""
         cycle: Any = self.cycle
         if cycle is self._last_seen and (cycle is None or cycle.response_complete):
             self.transport.close()

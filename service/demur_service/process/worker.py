@@ -43,6 +43,7 @@ def run_worker(
         proxy_headers=False,
         server_header=False,
         date_header=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=int(settings.deadline_seconds) + 5,
     )
     _Server(config, service, on_ready).run([listener])
@@ -59,7 +60,7 @@ class _Server(uvicorn.Server):
         # The collector would otherwise walk every imported module, again and again.
         gc.freeze()
         gc.set_threshold(20_000)
-        self._watcher = asyncio.create_task(self._service.watch())
+        self._service.start()
         self._on_ready()
         await super().main_loop()
 
@@ -80,11 +81,7 @@ class _Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # While the load balancer learns that we are unready, each answer closes its connection.
-        drain_seconds = self._service.settings.drain_seconds
-        drained = time.monotonic() + drain_seconds
-        self.server_state.lame_duck = True
-        for connection in list(self.server_state.connections):
-            connection.retire(within=drain_seconds / 2)
+        drained = time.monotonic() + self._service.settings.drain_seconds
         while time.monotonic() < drained and not self._is_interrupted:
             await asyncio.sleep(_ARRIVAL_SECONDS)
         for server in self.servers:
@@ -92,4 +89,4 @@ class _Server(uvicorn.Server):
         # uvicorn closes a connection that it has accepted but whose request it hasn't read yet.
         await asyncio.sleep(_ARRIVAL_SECONDS)
         await super().shutdown(sockets)
-        self._watcher.cancel()
+        await self._service.stop()

@@ -24,8 +24,8 @@ router = APIRouter(include_in_schema=False)
 @router.get("/openapi.json")
 async def openapi(request: Request, service: CurrentService) -> JSONResponse:
     """Without a key that the service needs, the schema tells nothing of the model."""
-    served = service.served if service.keys.accepts(authorization(request)) else None
-    schema = openapi_schema(request.app, served, needs_key=service.keys.required)
+    version = service.engine.find().version if service.keys.accepts(authorization(request)) else None
+    schema = openapi_schema(request.app, version, needs_key=service.keys.required)
     return JSONResponse(schema, headers={"Cache-Control": "no-store"})
 
 

@@ -26,18 +26,19 @@ _KEYED = [
 ]
 
 
-def openapi_schema(app: FastAPI, served: ModelVersion | None, *, needs_key: bool) -> dict[str, Any]:
+def openapi_schema(app: FastAPI, version: ModelVersion | None, *, needs_key: bool) -> dict[str, Any]:
     schema = deepcopy(app.openapi())
     answer = Predictions.model_json_schema(ref_template=_SCHEMAS + "{model}")
     schema["components"]["schemas"] |= answer.pop("$defs") | {
         "Predictions": answer,
-        "Instance": _instance(served),
+        "Instance": _instance(version),
+        "Row": _row(version),
         "Error": {"type": "object", "properties": {"detail": {"type": "string"}}, "required": ["detail"]},
     }
     schema["paths"] = {
-        "/predict": {"post": _predict(served)},
+        "/predict": {"post": _predict(version)},
         **schema["paths"],
-        "/v2/models/{name}/infer": {"post": _infer(served)},
+        "/v2/models/{name}/infer": {"post": _infer(version)},
     }
     if needs_key:
         schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
@@ -46,30 +47,46 @@ def openapi_schema(app: FastAPI, served: ModelVersion | None, *, needs_key: bool
     return schema
 
 
-def _instance(served: ModelVersion | None) -> dict[str, Any]:
+def _instance(version: ModelVersion | None) -> dict[str, Any]:
     properties: dict[str, Any] = {"_id": {"description": "Any value; it comes back on the prediction."}}
-    for view in served.model.manifest.views if served else ():
+    for view in version.model.manifest.views if version else ():
         properties[view.name] = {"anyOf": [view.json_schema(), {"type": "null"}]}
     return {
         "type": "object",
         "description": "Views by name. One that is null or left out is missing.",
         "properties": properties,
-        "additionalProperties": served is None,
+        "additionalProperties": version is None,
     }
 
 
-def _predict(served: ModelVersion | None) -> dict[str, Any]:
+def _row(version: ModelVersion | None) -> dict[str, Any]:
+    example: dict[str, Any] = {}
+    for view in version.model.manifest.views if version else ():
+        example |= view.to_columns(view.example())
+    return {
+        "type": "object",
+        "description": "The training file's columns, and an optional `_id`. Other columns are ignored.",
+        "properties": {name: {"examples": [cell]} for name, cell in example.items()},
+        "required": list(example),
+    }
+
+
+def _predict(version: ModelVersion | None) -> dict[str, Any]:
     request = {
         "type": "object",
-        "properties": {"instances": {"type": "array", "items": {"$ref": _SCHEMAS + "Instance"}}},
-        "required": ["instances"],
+        "properties": {
+            "instances": {"type": "array", "items": {"$ref": _SCHEMAS + "Instance"}},
+            "rows": {"type": "array", "items": {"$ref": _SCHEMAS + "Row"}},
+            "explain": {"type": "boolean", "description": "Add an `explanation` to each prediction."},
+        },
+        "oneOf": [{"required": ["instances"]}, {"required": ["rows"]}],
         "additionalProperties": False,
     }
     return {
         "tags": ["Predict"],
         "summary": "Predict, or abstain",
         "operationId": "predict",
-        "requestBody": _request(request, {"instances": [served.example if served else {}]}),
+        "requestBody": _request(request, {"instances": [version.example if version else {}]}),
         "responses": {
             "200": _response("One prediction for each instance, in order.", "Predictions"),
             **{status: _response(meaning, "Error") for status, meaning in _REFUSALS.items()},
@@ -77,17 +94,17 @@ def _predict(served: ModelVersion | None) -> dict[str, Any]:
     }
 
 
-def _infer(served: ModelVersion | None) -> dict[str, Any]:
+def _infer(version: ModelVersion | None) -> dict[str, Any]:
     name = {"name": "name", "in": "path", "required": True, "schema": {"type": "string"}}
     inputs = []
-    if served:
-        name["example"] = served.model.name
-        packer = served.model.packer
-        tensors = packer.stack(packer.pack([served.example]))
+    if version:
+        name["example"] = version.model.name
+        packer = version.model.packer
+        tensors = packer.stack(packer.pack([version.example]))
         # A table makes a short example, and an image doesn't.
         inputs = [
             {"name": view.name, "shape": [1, *view.row_shape], "datatype": "FP32", "data": row}
-            for view in served.model.manifest.views
+            for view in version.model.manifest.views
             if view.kind == "table"
             for row in [[None if cell != cell else cell for cell in tensors[view.name][0].tolist()]]
         ]

@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 
 from demur_model import names
 from demur_model.errors import InstanceError
-from demur_model.instances import Row, Tensors
+from demur_model.instances import Tensors
+from demur_model.row_runner import Block
 from demur_model.runtime import Model
 from demur_model.views import View
+from demur_service.engine.query import Query
 from demur_service.http.json_limits import check_outline, refusing_bad_json
 from demur_service.http.v2 import tensors
 from demur_service.refusals import Invalid, TooLarge
@@ -49,14 +51,14 @@ class InferRequest(Struct):
     parameters: _Parameters | None = None
     outputs: list[_Output] | None = None
 
-    def wanted_outputs(self) -> dict[str, bool]:
+    def wanted_outputs(self, known: list[str]) -> dict[str, bool]:
         """Each output that is asked for, and whether as bytes."""
         usual = self.parameters is not None and self.parameters.binary_data_output
         wanted = {}
-        for output in self.outputs or map(_Output, names.OUTPUTS):
+        for output in self.outputs or map(_Output, known):
             options = output.parameters or _Parameters()
-            if output.name not in names.OUTPUTS:
-                raise Invalid(f"unknown output {output.name[:80]!r}; they are {', '.join(names.OUTPUTS)}")
+            if output.name not in known:
+                raise Invalid(f"unknown output {output.name[:80]!r}; they are {', '.join(known)}")
             if options.classification or options.shared_memory_region:
                 raise Invalid(f"output {output.name!r}: binary tensor data is the only extension here")
             wanted[output.name] = usual if options.binary_data is None else options.binary_data
@@ -107,25 +109,39 @@ async def read_inputs(request: InferRequest, binary: memoryview, model: Model, m
     return inputs
 
 
-def pieces_of_rows(inputs: Tensors, model: Model) -> Iterator[list[Row]]:
-    """A view that isn't sent is missing, as is one that `views_present` turns off, whatever fills it."""
-    total, views = len(next(iter(inputs.values()))), model.manifest.views
-    for first in range(0, total, model.batch_rows):
-        piece = {name: tensor[first : first + model.batch_rows] for name, tensor in inputs.items()}
-        count = min(model.batch_rows, total - first)
-        present = np.array(piece.get(names.VIEWS_PRESENT, np.ones((count, len(views)), np.bool_)))
-        columns = []
-        for index, (view, blank) in enumerate(zip(views, model.packer.blank, strict=False)):
-            if (tensor := piece.get(view.name)) is None:
-                present[:, index] = False
-                columns.append([blank] * count)
-                continue
-            held = np.flatnonzero(present[:, index])
-            present[held, index] = _check(view, tensor, held, first)
-            columns.append(
-                [row.tobytes() if on else blank for row, on in zip(tensor, present[:, index], strict=True)]
-            )
-        yield list(zip(*columns, map(np.ndarray.tobytes, present), strict=True))
+class TensorQuery(Query):
+    """A view that isn't sent is missing, as is one that `views_present` turns off, whatever fills it.
+
+    The request's `id` is the `_id` of each of its rows.
+    """
+
+    def __init__(self, model: Model, inputs: Tensors, as_bytes: dict[str, bool], given: str | None) -> None:
+        self._model, self._inputs = model, inputs
+        self.as_bytes, self.outputs_wanted = as_bytes, list(as_bytes)
+        self.ids = [given] * len(next(iter(inputs.values())))
+        everywhere = np.ones((len(self.ids), len(model.manifest.views)), np.bool_)
+        self._present = np.array(inputs.get(names.VIEWS_PRESENT, everywhere))
+
+    def pieces(self, most: int) -> Iterator[range]:
+        rows, step = range(len(self.ids)), self._model.batch_rows  # tensors take no more room once packed
+        return (rows[first : first + step] for first in rows[::step])
+
+    def pack(self, piece: range) -> list[Block]:
+        block, present = [], self._present[piece.start : piece.stop]
+        for view, on in zip(self._model.manifest.views, present.T, strict=True):
+            tensor = view.blank(len(piece))
+            if view.name in self._inputs:
+                given, held = self._inputs[view.name][piece.start : piece.stop], np.flatnonzero(on)
+                on[held] = _check(view, given, held, piece.start)
+                tensor[on] = given[on]
+            else:
+                on[:] = False
+            block.append(tensor.tobytes())
+        return [[*block, present.tobytes()]]
+
+    def instance(self, number: int) -> dict[str, Any]:
+        views = zip(self._model.manifest.views, self._present[number], strict=True)
+        return {view.name: view.from_row(self._inputs[view.name][number]) for view, on in views if on}
 
 
 def _check(view: View, tensor: NDArray[Any], held: NDArray[np.intp], first: int) -> NDArray[np.bool_]:

@@ -7,10 +7,8 @@ import numpy as np
 from fastapi import APIRouter, Request
 from fastapi.responses import JSONResponse
 
-from demur_model.runtime import output_types
-from demur_service.engine.version import ModelVersion
 from demur_service.http.dependencies import NEEDS_KEY, CurrentService
-from demur_service.http.v2.infer import check_addressed
+from demur_service.http.v2.infer import check_version
 from demur_service.http.v2.tensors import DATATYPES
 
 router = APIRouter(tags=["Open Inference Protocol"])
@@ -35,31 +33,27 @@ async def server_ready(service: CurrentService) -> JSONResponse:
 @router.get("/v2/models/{name}/ready")
 @router.get("/v2/models/{name}/versions/{version}/ready", include_in_schema=False)
 async def model_ready(name: str, request: Request, service: CurrentService) -> JSONResponse:
-    check_addressed(service.served, name, request.path_params.get("version"))
+    check_version(service.engine.find(name).version, request.path_params.get("version"))
     return _health(name=name, ready=service.is_ready)
 
 
 @router.get("/v2/models/{name}", dependencies=[NEEDS_KEY])
 @router.get("/v2/models/{name}/versions/{version}", dependencies=[NEEDS_KEY], include_in_schema=False)
 async def model_metadata(name: str, request: Request, service: CurrentService) -> dict[str, Any]:
-    check_addressed(service.served, name, request.path_params.get("version"))
-    return _describe(service.served)
+    version = service.engine.find(name).version
+    check_version(version, request.path_params.get("version"))
+    return {
+        "name": name,
+        "versions": [version.model.version],
+        "platform": "onnx_onnxv1",
+        "inputs": [_tensor(*entry) for entry in version.model.packer.inputs],
+        "outputs": [_tensor(*entry) for entry in version.model.outputs],
+    }
 
 
 def _health(**state: Any) -> JSONResponse:
     # In this protocol a 4xx status means false.
     return JSONResponse(state, 200 if all(state.values()) else 400)
-
-
-def _describe(served: ModelVersion) -> dict[str, Any]:
-    model = served.model
-    return {
-        "name": model.name,
-        "versions": [model.version],
-        "platform": "onnx_onnxv1",
-        "inputs": [_tensor(*entry) for entry in model.packer.inputs],
-        "outputs": [_tensor(*entry) for entry in output_types(model.manifest)],
-    }
 
 
 def _tensor(name: str, row_shape: tuple[int, ...], dtype: np.dtype[Any]) -> dict[str, Any]:

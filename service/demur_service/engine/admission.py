@@ -1,0 +1,88 @@
+"""Which requests are let in, and for how long: the limits on their number and memory, and the deadline."""
+
+import asyncio
+from collections import Counter
+from time import perf_counter
+
+from demur_service.refusals import Overloaded, PastDeadline, Refusal
+from demur_service.settings import Settings
+
+SMALL_BYTES = 2**16
+"""Up to this size, a request's memory isn't counted, and parsing anything at all is quick."""
+SWEEP_SECONDS = 0.02
+
+
+class Ticket:
+    """One request, from its first byte to its answer."""
+
+    model = ""
+    held_bytes = 0
+    has_place = False
+    verdict: Refusal | None = None
+
+    def __init__(self) -> None:
+        self.started = perf_counter()
+        self.task = asyncio.current_task()
+
+    def abandon(self, verdict: Refusal) -> None:
+        """Cancel whatever the request is waiting for. Its task is to answer with the verdict."""
+        if self.task and self.verdict is None:
+            self.verdict = verdict
+            self.task.cancel()
+
+    def look_after(self, now: float) -> None:
+        """Called now and then while the request takes a while."""
+
+
+class Admission:
+    """Each model has its own places, so that an overload of one refuses no request to another."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self.in_progress: Counter[str] = Counter()
+        self._held_bytes: Counter[str] = Counter()
+        self._open: set[Ticket] = set()
+        self._sweeping: asyncio.AbstractEventLoop | None = None
+
+    def enter(self, ticket: Ticket) -> None:
+        self._open.add(ticket)
+        if self._sweeping is None or self._sweeping.is_closed():
+            self._sweep()
+
+    def take_place(self, ticket: Ticket, backlog_seconds: float) -> None:
+        if self.in_progress[ticket.model] >= self._settings.max_queue:
+            raise Overloaded("the queue is full; try again shortly")
+        if backlog_seconds > self._settings.deadline_seconds / 2:
+            raise Overloaded("the queue is too long to meet the deadline; try again shortly")
+        self.in_progress[ticket.model] += 1
+        ticket.has_place = True
+
+    def hold(self, ticket: Ticket, size: int) -> None:
+        """Count a large request against the memory for all of them. A model's only one is always let in."""
+        if size > SMALL_BYTES and size > ticket.held_bytes:
+            total = self._held_bytes.total() - ticket.held_bytes + size
+            if self._held_bytes[ticket.model] > ticket.held_bytes and total > self._settings.max_queue_bytes:
+                raise Overloaded("too many large requests are in progress; try again shortly")
+            self.set_held(ticket, size)
+
+    def set_held(self, ticket: Ticket, size: int) -> None:
+        self._held_bytes[ticket.model] += size - ticket.held_bytes
+        ticket.held_bytes = size
+
+    def leave(self, ticket: Ticket) -> None:
+        self._open.remove(ticket)
+        self.in_progress[ticket.model] -= ticket.has_place
+        if ticket.held_bytes:
+            self.set_held(ticket, 0)
+
+    def _sweep(self) -> None:
+        """A timer for each request would slow them all."""
+        now, deadline = perf_counter(), self._settings.deadline_seconds
+        for ticket in self._open:
+            if now - ticket.started > deadline:
+                ticket.abandon(PastDeadline(f"no answer within the deadline of {deadline:g} s"))
+            elif now - ticket.started > SWEEP_SECONDS:
+                ticket.look_after(now)
+        self._sweeping = asyncio.get_running_loop() if self._open else None
+        if self._sweeping:
+            self._sweeping.call_later(SWEEP_SECONDS, self._sweep)

@@ -1,0 +1,46 @@
+"""What the engine tells others."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeAlias
+
+from demur_model.answers import Record
+from demur_model.instances import Tensors
+from demur_model.row_runner import Block
+from demur_service.engine.query import Query
+
+if TYPE_CHECKING:
+    from demur_service.engine.version import ModelVersion
+
+
+@dataclass(slots=True)
+class Answered:
+    """A whole request's predictions. A request that is refused half-way never becomes one."""
+
+    version: "ModelVersion"
+    query: Query
+    predictions: list[Record]
+    present: list[bytes]
+    """For each row, one byte a view."""
+    outputs: list[Tensors]
+    """For each piece, the outputs that the query wants."""
+
+
+Keeper: TypeAlias = Callable[[Answered], Awaitable[None]]
+"""Awaited before the answer leaves. It may add fields to the predictions, or raise a `Refusal`.
+
+It is cancelled if the deadline passes or the caller leaves.
+"""
+
+
+class Observer:
+    """Told of what has happened, and can't change it. Each method must return at once."""
+
+    def answered(self, answered: Answered) -> None:
+        """The keepers are done, and the answer is about to leave."""
+
+    def ran(self, name: str, blocks: Sequence[Block], rows: int, seconds: float, waits: list[float]) -> None:
+        """The model of this name ran a batch, for which its requests had waited so many seconds."""
+
+    def loaded(self, version: "ModelVersion") -> None:
+        """A version is about to serve. This may be called in any thread."""

@@ -1,0 +1,29 @@
+"""What the engine is asked, whatever the protocol."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from demur_model.row_runner import Block
+
+
+class Query(ABC):
+    """A request's rows. They are packed a piece at a time, so that a long request takes little memory."""
+
+    ids: list[Any]
+    """Each row's `_id` or None, known once the row is packed. A `msgspec.Raw` is JSON as it was written."""
+    explain = False
+    """Only for a query that packs one block a row."""
+    outputs_wanted: Sequence[str] = ()
+
+    @abstractmethod
+    def pieces(self, most: int) -> Iterator[range]:
+        """The rows' numbers, in runs of up to `most`."""
+
+    @abstractmethod
+    def pack(self, piece: range) -> Sequence[Block]:
+        """Raises InstanceError for a row that doesn't fit the model."""
+
+    @abstractmethod
+    def instance(self, number: int) -> dict[str, Any]:
+        """A row that was packed, as JSON values by view and without its `_id`."""
