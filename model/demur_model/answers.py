@@ -23,7 +23,7 @@ class AnswerWriter:
     def __init__(self, manifest: Manifest) -> None:
         self._classes = manifest.classes
         self._labels = [*manifest.classes, None]  # index -1 is no label
-        self._has_sets = manifest.guarantee("set_coverage") is not None
+        self._has_sets = manifest.has_sets
         self._sources = [source.name for source in manifest.sources]
         reads = [[view.name in source.views for view in manifest.views] for source in manifest.sources]
         self._sources_present = lru_cache(maxsize=256)(partial(_sources_present, reads))

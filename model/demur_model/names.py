@@ -20,6 +20,8 @@ OUTPUTS = (
     "abstain",
     "abstain_vacuity",
     "abstain_risk",
+    "abstain_miss",
+    "abstain_cost",
     "source_belief",
     "source_vacuity",
     "source_trust",

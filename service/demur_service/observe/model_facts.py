@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from demur_model import devices
-from demur_model.manifest import Manifest
 from demur_model.runtime import Model
 from demur_service.observe.shared_counters import Reading, Series
 
@@ -17,17 +16,10 @@ def model_facts(model: Model, *, gpu_wanted: bool) -> Iterator[Reading]:
     yield gauge("demur_model_info", "The model in service.", **facts, provider=model.provider), 1
     yield gauge("demur_gpu_wanted", "1 if the settings call for a GPU."), gpu_wanted
     yield gauge("demur_gpu_in_use", "1 if the model runs on CUDA."), model.provider == devices.CUDA
-    if (rate := _expected_abstention(manifest)) is not None:
+    if (rate := manifest.expected_abstention) is not None:
         yield gauge("demur_baseline_abstention_ratio", "Abstention on held-out rows."), rate
     if held_out := manifest.held_out:
         for view, trust in held_out.view_trust.items():
             yield gauge("demur_baseline_view_trust", "Mean trust on held-out rows.", view=view), trust
         for view, rate in held_out.view_missing.items():
             yield gauge("demur_baseline_view_missing_ratio", "Held-out rows that lack it.", view=view), rate
-
-
-def _expected_abstention(manifest: Manifest) -> float | None:
-    # A certified model abstains more often than it did in training.
-    if (certified := manifest.guarantee("max_error")) and certified.by_class:
-        return 1 - certified.answered / certified.rows
-    return manifest.held_out.abstention_rate if manifest.held_out else None
