@@ -10,6 +10,7 @@ from demur_model.errors import SettingsError
 from demur_model.files import check_writable
 from demur_training.certify.targets import Targets
 from demur_training.data.selection import Selection
+from demur_training.data.sources import sources_of
 from demur_training.reporter import Reporter
 from demur_training.summary import Training
 
@@ -48,14 +49,16 @@ def train(
 ) -> Training:
     """Train a model and write it to `output`, as `demur train` does.
 
-    `data` is a path, a pandas or Polars DataFrame, or a mapping of names to arrays. `images` and `texts`
-    map a view's name to its column, or to two for a pair of texts. `encoders` maps it to a Hugging Face
-    name, a folder or a `torch.nn.Module`. `config` is a TOML file or a mapping of the recipe's settings;
-    `recipe`, `fusion` and `seed` take precedence over it.
+    `data` is a path, a pandas or Polars DataFrame, a list of those, or a mapping of names to arrays. `images`
+    and `texts` map a view's name to its column, or to two for a pair of texts. `encoders` maps it to a
+    Hugging Face name, a folder or a `torch.nn.Module`. `config` is a TOML file or a mapping of the recipe's
+    settings; `recipe`, `fusion` and `seed` take precedence over it.
+    `max_miss` and `costs` map a class to a number.
     """
     require("train", "Training", "torch", "onnxscript")
     images, texts, encoders = dict(images or {}), dict(texts or {}), dict(encoders or {})
-    if isinstance(data, str | os.PathLike) and Path(data).is_dir():
+    paths = [Path(each) for each in sources_of(data) if isinstance(each, str | os.PathLike)]
+    if any(path.is_dir() for path in paths):
         # A folder has no columns to name, and its one view takes the name that its encoder is given for.
         label, images = label or "label", images or {next(iter(encoders), "image"): "image"}
     if label is None:
@@ -72,7 +75,7 @@ def train(
 
     output = Path(output)
     check_writable(output)
-    if isinstance(data, str | os.PathLike) and output.resolve() == Path(data).resolve():
+    if any(output.resolve() == path.resolve() for path in paths):
         raise SettingsError(f"The model would overwrite its data, {output}; give another output.")
     targets = Targets(
         max_error, confidence, set_coverage, max_miss, class_coverage, costs, review_cost, review_share

@@ -11,10 +11,10 @@ from demur_model.errors import SettingsError
 
 def train(
     data: Annotated[
-        Path,
+        list[Path],
         typer.Argument(
-            metavar="DATA",
-            help="A table, an .npz or .mat file, or a folder of images with a subfolder a class.",
+            metavar="DATA...",
+            help="A table, an .npz or .mat file, or a folder of images with a subfolder a class. Or several.",
         ),
     ],
     output: Annotated[

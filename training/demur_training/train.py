@@ -1,6 +1,6 @@
 """Training, from top to bottom: read, split, learn columns, fit, export, certify."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,7 @@ from demur_training.summary import Training
 
 
 def train(
-    data: Data,
+    data: "Data | Sequence[Data]",
     selection: Selection,
     recipe: Recipe[Any],
     targets: Targets,
@@ -48,7 +48,7 @@ def train(
     content, calibration = export(trained, recipe, describe(dataset), reporter), None
 
     try:
-        if len(held):
+        if targets.has_guarantee:
             rows = dataset.take(held)
             calibration = calibrate(content, rows, targets, reporter=reporter, held_out_by_training=True)
         elif targets:

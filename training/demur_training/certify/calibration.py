@@ -23,6 +23,8 @@ from demur_training.reporter import Reporter
 
 __all__ = ["Calibration", "Targets", "calibrate", "class_grid", "set_policy"]
 
+_SAMPLE_ONLY = " Of an export only the random sample counts: label its audit rows, and export again."
+
 
 def calibrate(
     content: bytes,
@@ -37,8 +39,11 @@ def calibrate(
     `held_out_by_training` vouches for rows that the training digest covers but nothing was fitted on.
     """
     require_targets(targets)
+    if dataset.picked is not None:
+        dataset = dataset.take(np.flatnonzero(~dataset.picked))
     if not len(dataset):
-        raise CertificationError("Nothing can be certified: there are no calibration rows.")
+        sample_only = "" if dataset.picked is None else _SAMPLE_ONLY
+        raise CertificationError(f"Nothing can be certified: there are no calibration rows.{sample_only}")
     model = Model(content, "The model")
     manifest, targets = model.manifest, for_manifest(targets, model.manifest)
     dataset = replace(dataset, originals=originals(dataset))
@@ -69,6 +74,8 @@ def set_policy(content: bytes, run: Run, targets: Targets, *, reporter: Reporter
     """Costs and a review share promise nothing, so a recipe's own held-out rows can set them."""
     manifest = Model(content, "The model").manifest
     targets, classes = for_manifest(targets, manifest), manifest.classes
+    if manifest.held_out is None:
+        raise CertificationError(f"No policy can be set: there are no held-out rows.{_SAMPLE_ONLY}")
     rule = choose(with_costs(as_trained(manifest), targets, classes), run, targets, classes, unit="row")
     return _written(content, manifest, rule, run(rule), classes, targets, (), reporter)
 

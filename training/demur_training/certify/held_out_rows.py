@@ -4,7 +4,7 @@ import numpy as np
 
 from demur_training.certify import misses
 from demur_training.certify.targets import Targets
-from demur_training.data.copies import independent_rows
+from demur_training.data.copies import independent_rows, originals
 from demur_training.data.dataset import Dataset
 from demur_training.data.splits import Split, hold_out
 
@@ -18,8 +18,20 @@ def set_aside(dataset: Dataset, targets: Targets, share: float, seed: int) -> Sp
 
     Every class gives the same share, so that both sides stay like the rows to come.
     """
-    if not targets.has_guarantee:
-        return np.arange(len(dataset)), np.arange(0)
+    every = np.arange(len(dataset))
+    usable = every if dataset.picked is None else np.flatnonzero(~dataset.picked)
+    if not targets.has_guarantee or len(usable) < min(len(dataset), len(dataset.classes) + 1):
+        return every, every[:0]
+    if len(usable) == len(dataset):
+        return _enough(dataset, targets, share, seed)
+    # The picked rows can only be fitted, so more of the others can be spared.
+    share = max(share, min(share * len(dataset) / len(usable), _MOST_SHARE))
+    held = usable[_enough(dataset.take(usable), targets, share, seed)[1]]
+    ties = [each for each in (originals(dataset), dataset.groups) if each is not None]
+    return np.flatnonzero(~np.any([np.isin(each, each[held]) for each in ties], 0)), held
+
+
+def _enough(dataset: Dataset, targets: Targets, share: float, seed: int) -> Split:
     share = min(share, _MOST_ROWS / len(independent_rows(dataset)))
     needed = np.zeros(len(dataset.classes))
     for name, max_miss in (targets.max_miss or {}).items():

@@ -44,11 +44,15 @@ class Dataset:
     """[N]: ranks in time, equal for equal times."""
     originals: Indices | None = None
     """[N]: equal for the copies of a row. None until `copies.originals` has been asked."""
+    picked: NDArray[np.bool_] | None = None
+    """[N]: labelled for being hard or wrong. Such a row may be fitted, and no figure may rest on it."""
     label_column: str = "label"
     group_column: str | None = None
     time_column: str | None = None
     unlabelled: int = 0
     """Rows of the file that were left out for lack of a label."""
+    outside_sample: int = 0
+    """Labelled rows of an export that were left out for not being in its random sample."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -63,6 +67,7 @@ class Dataset:
             groups=None if self.groups is None else self.groups[rows],
             times=None if self.times is None else self.times[rows],
             originals=None if self.originals is None else self.originals[rows],
+            picked=None if self.picked is None else self.picked[rows],
         )
 
     def tensors(self, rows: Indices) -> Tensors:

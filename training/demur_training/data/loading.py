@@ -1,10 +1,10 @@
 """From a file or an object in memory to rows that a model takes."""
 
-import os
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from demur_model.errors import DataError
 from demur_model.manifest import Manifest
@@ -18,24 +18,28 @@ from demur_training.data.columns.new import NewColumns
 from demur_training.data.columns.spellings import as_text
 from demur_training.data.columns.times import read_times
 from demur_training.data.dataset import Dataset
-from demur_training.data.formats import Data as Data, open_table
-from demur_training.data.formats.frames import PolarsTable
-from demur_training.data.labels import Labelled, read_groups, read_labels
+from demur_training.data.exports import RANDOM_SAMPLE, own_columns, read_picked
+from demur_training.data.formats import Data as Data
+from demur_training.data.labels import Labelled, Labels, read_groups, read_labels
 from demur_training.data.media import media_views
-from demur_training.data.media.folder import read_folder
 from demur_training.data.overview import show_overview
 from demur_training.data.selection import ROW_ORDER, Selection, lay_out
+from demur_training.data.sources import open_sources, require_in_each
 from demur_training.data.table import Table
 from demur_training.reporter import Reporter
 
 
 def load_training(
-    data: Data, selection: Selection, *, encoding: str = "utf-8", reporter: Reporter
+    data: "Data | Sequence[Data]", selection: Selection, *, encoding: str = "utf-8", reporter: Reporter
 ) -> Dataset:
     """Read rows to train on, and say what was understood. After a split, learn the columns again."""
-    table = _open(data, selection.label, list(selection.images.values()), selection.names, encoding, reporter)
-    layout = lay_out(selection, table)
-    keys = table.whole(name for name in (layout.label, layout.group, layout.time, *layout.unnamed) if name)
+    table = open_sources(
+        data, selection.label, list(selection.images.values()), selection.names, encoding, reporter
+    )
+    layout = lay_out(replace(selection, drop=(*selection.drop, *own_columns(table))), table)
+    roles = [name for name in (layout.label, layout.group, layout.time) if name]
+    require_in_each(table, [*roles, *selection.media_columns])
+    keys = table.whole([*roles, *layout.unnamed, *filter(table.has, [RANDOM_SAMPLE])])
     if unnamed := [name for name in layout.unnamed if (as_text(keys[name]).str.strip_chars() != "").any()]:
         reporter.note(f"Left out as a saved index, or for having no name: {listed(unnamed)}.")
     labels = read_labels(keys, layout.label, reporter)
@@ -52,6 +56,8 @@ def load_training(
     columns = NewColumns(layout, table, labels.labelled, reporter)
     views = _collect(table, columns, labels.labelled)
     views += media_views.learn_views(selection, table, labels.labelled)
+    used = [name for read in views for name in read.view.column_names]
+    require_in_each(table, used, ", which another file has (--drop leaves a column out)")
     if not any(read.present.any() for read in views):
         raise DataError(f"{table.origin} has no values left to learn from, beside the label.")
     dataset = Dataset(
@@ -62,12 +68,18 @@ def load_training(
         labels=labels.indices,
         groups=groups,
         times=times,
+        picked=read_picked(keys),
         label_column=tidy(selection.label),
         group_column=selection.group and tidy(selection.group),
         time_column=selection.time and tidy(selection.time),
     )
     dataset = learn_columns(dataset, np.arange(len(dataset)))
     show_overview(dataset, table, layout.unused, reporter)
+    if dataset.picked is not None:
+        reporter.note(
+            f"{dataset.picked.sum():,} exported rows aren't in the random sample, and may have been picked "
+            "for being hard. They are fitted, but no figure, guarantee or policy rests on them."
+        )
     for caution in cautions(dataset):
         reporter.warn(caution)
     return dataset
@@ -81,8 +93,10 @@ def load_labelled(
     table = open_for_model(data, manifest, encoding, reporter, [manifest.label, *filter(None, [group])])
     label = table.single(manifest.label, "the model's label")
     group_column = table.single(group, "the group") if group else None
-    keys = table.whole(name for name in (label, group_column) if name)
-    labels = read_labels(keys, label, reporter, manifest.classes)
+    keys = table.whole(name for name in (label, group_column, RANDOM_SAMPLE) if name and table.has(name))
+    labels = every = read_labels(keys, label, reporter, manifest.classes)
+    if (picked := read_picked(keys)) is not None and picked[every.labelled.mask].any():
+        labels = _random_sample(every, picked, table, reporter)
     groups = read_groups(keys.filter(labels.labelled.mask), group_column) if group_column else None
     found = _collect(table, KnownColumns(manifest.views, table, reporter), labels.labelled)
     found += media_views.read_views(manifest.views, table, labels.labelled)
@@ -96,7 +110,8 @@ def load_labelled(
         groups=groups,
         label_column=manifest.label,
         group_column=group,
-        unlabelled=len(keys) - len(labels.indices),
+        unlabelled=len(keys) - len(every.indices),
+        outside_sample=len(every.indices) - len(labels.indices),
     )
 
 
@@ -110,7 +125,7 @@ def open_for_model(
     """A table that has every column of the model's views. It is expected to have `also` too."""
     columns = model_columns(manifest)
     images = [view.column for view in manifest.views if isinstance(view, ImageView)]
-    table = _open(data, manifest.label, images, [*also, *columns], encoding, reporter)
+    table = open_sources(data, manifest.label, images, [*also, *columns], encoding, reporter)
     table.require(columns, ", which the model needs")
     needed = set(columns)
     for view in manifest.views:
@@ -123,17 +138,20 @@ def open_for_model(
     return table
 
 
-def _open(
-    data: Data, label: str, images: Sequence[str], expected: Sequence[str], encoding: str, reporter: Reporter
-) -> Table:
-    if isinstance(data, str | os.PathLike) and len(images) == 1 and (folder := Path(data)).is_dir():
-        table: Table = PolarsTable(read_folder(folder, label, images[0]), str(folder))
-        table.folder = folder
-        return table
-    table = open_table(data, expected, encoding)
-    for note in table.notes:
-        reporter.note(note)
-    return table
+def _random_sample(labels: Labels, picked: NDArray[np.bool_], table: Table, reporter: Reporter) -> Labels:
+    drawn = ~picked[labels.labelled.mask]
+    if not drawn.any():
+        raise DataError(
+            f"None of the {len(drawn):,} labelled rows of {table.origin} is in the random sample, and rows "
+            "that were picked for being hard or wrong can't measure a model. Label the audit rows in the "
+            "review queue, and export again."
+        )
+    reporter.note(
+        f"Using the random sample alone: {drawn.sum():,} of the {len(drawn):,} labelled rows. "
+        "The others may have been picked for being hard or wrong."
+    )
+    labelled = Labelled(labels.labelled.mask & ~picked, labels.labelled.rows[drawn])
+    return replace(labels, indices=labels.indices[drawn], labelled=labelled)
 
 
 def _collect(table: Table, columns: NewColumns | KnownColumns, labelled: Labelled) -> list[ReadView]:

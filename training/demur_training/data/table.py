@@ -35,7 +35,8 @@ class Chunk:
     @classmethod
     def joined(cls, chunks: Sequence[Self]) -> Self:
         frame = pl.concat(chunk.frame for chunk in chunks)
-        return cls(chunks[0].origin, frame, np.concatenate([chunk.rows for chunk in chunks]))
+        origin = " or ".join(dict.fromkeys(chunk.origin for chunk in chunks))
+        return cls(origin, frame, np.concatenate([chunk.rows for chunk in chunks]))
 
     def __len__(self) -> int:
         return len(self.rows)

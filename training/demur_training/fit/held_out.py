@@ -21,7 +21,7 @@ from demur_training.fit.loop import CHUNK
 def held_out_outcomes(
     encoders: Encoders, job: Job, fitted: Fitted, rule: StoredRule | None = None
 ) -> tuple[Outcomes, Indices]:
-    """Under this rule, or the trained one. Also says which rows they are: a row's copies count once."""
+    """Under this rule, or the trained one. Also says which rows they are: none is a copy, or was picked."""
     first = np.unique(originals(job.dataset), return_index=True)[1]
     parts, counted = [], []
     for fold in fitted.folds:
@@ -34,11 +34,15 @@ def held_out_outcomes(
             arrays = {name: output.cpu().numpy() for name, output in outputs.items()}
             parts.append(Outcomes.from_outputs(arrays, job.dataset.labels[held[rows]]))
             counted.append(held[rows])
-    return Outcomes.joined(parts), np.concatenate(counted)
+    rows, picked = np.concatenate(counted), job.dataset.picked
+    fair = np.arange(len(rows)) if picked is None else np.flatnonzero(~picked[rows])
+    return Outcomes.joined(parts).take(fair), rows[fair]
 
 
-def held_out_figures(encoders: Encoders, job: Job, fitted: Fitted) -> HeldOut:
+def held_out_figures(encoders: Encoders, job: Job, fitted: Fitted) -> HeldOut | None:
     outcomes, rows = held_out_outcomes(encoders, job, fitted)
+    if not len(rows):
+        return None
     wrong, abstain, trust = ~outcomes.correct, ~outcomes.answered, outcomes.source_trust
     present = job.dataset.present[rows]
     view_trust = {}
