@@ -34,13 +34,18 @@ class Classifier(nn.Module, ABC):
     largest of those to this power, which calibration may change."""
 
     def __init__(
-        self, layout: FeatureLayout, sources: Sequence[Source], rule: Rule, prior_weight: float
+        self,
+        layout: FeatureLayout,
+        sources: Sequence[Source],
+        rule: Rule,
+        prior_weight: float,
+        most_flags: int | None = None,
     ) -> None:
         super().__init__()
-        self.layout = layout
+        self.scaler = Scaler(layout, most_flags)
+        self.layout = self.scaler.layout
         self.sources = tuple(sources)
         self.prior_weight = prior_weight
-        self.scaler = Scaler(layout)
         self.rule = rule
         reads = [[float(view in source.views) for view in layout.views] for source in sources]
         self.reads = nn.Buffer(torch.tensor(reads))  # [S, V]

@@ -56,7 +56,7 @@ class MpEnn(Classifier):
         super().__init__(layout, sources, rule, prior_weight)
         # A view's heads are slices of its network's last layer.
         outputs = classes * len(sources) // len(layout.views)
-        self.heads = nn.ModuleList(network(width, hidden, outputs, dropout) for width in layout.widths)
+        self.heads = nn.ModuleList(network(width, hidden, outputs, dropout) for width in self.layout.widths)
         self.discount = LearnedDiscount(len(sources), classes)
 
     def judge(self, scaled: Scaled) -> Judgement:

@@ -5,25 +5,33 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from demur_model.nn.classifier import Classifier, Judgement, view_sources
+from demur_model.manifest import Source
+from demur_model.nn.blend import Blend
+from demur_model.nn.classifier import Classifier, Judgement
 from demur_model.nn.doubt import Familiarity, Gate, Quorum
 from demur_model.nn.features import FeatureLayout
 from demur_model.nn.fusion import Dempster
 from demur_model.nn.gaussians import Gaussians
+from demur_model.nn.heads import network
 from demur_model.nn.opinion import Opinion
+from demur_model.nn.reliance import Reliance
 from demur_model.nn.scaling import Scaled
 
 # However strange a row is, its likeliest class keeps a trace of belief, and so stays the label.
 _LEAST_CREDIT = 0.01
+# The smooth networks see only a column's commonest categories. The blend's learners see all.
+_MOST_FLAGS = 12
 
 
 class Readings(NamedTuple):
-    """What the networks and the Gaussians make of some rows, before any of it is weighed."""
+    """What the learners and the Gaussians make of some rows, before any of it is weighed."""
 
     scores: Tensor  # [N, S, K]
     strangeness: Tensor  # [N, V, K]
     present: Tensor  # [N, V]: the encoders' trust
     trust: Tensor  # [N, V]: after the gate
+    heeded: Tensor  # [N, V]: the same, but for unseen categories, beside the most trusted view's
+    cells: Tensor  # [N, D]: the features as they came, and NaN in a view that isn't heeded
 
 
 class Weights(nn.Module):
@@ -52,38 +60,80 @@ def soften(values: Tensor) -> Tensor:
 
 
 class Robust(Classifier):
-    """`heads` has a network for each view, and may end with one for `joint`."""
+    """A smooth network for each source, of `hidden` units. A `blend` joins the last, which sees all views."""
 
     def __init__(
-        self, layout: FeatureLayout, heads: nn.ModuleList, prior: Tensor, rank: int, caution: float
+        self,
+        layout: FeatureLayout,
+        sources: list[Source],
+        hidden: list[int],
+        dropout: float,
+        prior: Tensor,
+        rank: int,
+        caution: float,
     ) -> None:
-        views = len(layout.views)
-        super().__init__(layout, view_sources(layout, joint=len(heads) > views), Dempster(), prior_weight=1)
-        self.heads, self.caution = heads, caution
-        self.gaussians = Gaussians(layout, len(prior), rank)
+        super().__init__(layout, sources, Dempster(), prior_weight=1, most_flags=_MOST_FLAGS)
+        views, widths = len(layout.views), [*self.layout.widths, sum(self.layout.widths)]
+        self.heads = nn.ModuleList(
+            network(width, units, len(prior), dropout) for width, units in zip(widths, hidden, strict=False)
+        )
+        self.caution = caution
+        self.view_of = nn.Buffer(layout.view_of())
+        self.gaussians = Gaussians(self.layout, len(prior), rank)
         self.gate, self.familiarity, self.quorum = Gate(views), Familiarity(views), Quorum()
-        self.weights = Weights(len(heads), prior)
+        self.weights = Weights(len(sources), prior)
+        self.blend: Blend | None = None
+        self.reliance: Reliance | None = None
 
     def judge(self, scaled: Scaled) -> Judgement:
         """Dempster's rule leaves almost no vacuity, so the fused opinion is discounted once more."""
         readings = self.read(scaled)
-        judgement = self.combine(readings)
-        shares = self.weights.logits(judgement.fused).softmax(1)  # [N, K]
-        familiar = self.familiarity(readings.strangeness, readings.trust, shares)  # [N, 1]
-        credit = (familiar * self.quorum(readings.trust, readings.present)).clamp(min=_LEAST_CREDIT)
-        reliability = (1 - judgement.fused.vacuity) * credit
-        return judgement._replace(fused=Opinion(reliability * shares, 1 - reliability), base_rate=shares)
+        sources, _, fused, *_ = self.combine(readings)
+        logits = self.weights.logits(fused)
+        shares = logits.softmax(1)  # [N, K]
+        credit = self.familiarity(readings.strangeness, readings.trust, shares)  # [N, 1]
+        credit = credit * self.quorum(readings.trust, readings.present)
+        if self.reliance is not None:
+            ignored = scaled.features.trust * (1 - self._passed(scaled, readings.strangeness))
+            credit = self.reliance(
+                credit, ignored, self.scaler.one_hot.unseen(readings.cells), logits, shares
+            )
+        reliability = (
+            (1 - fused.vacuity) * readings.trust.amax(1, keepdim=True) * credit.clamp(min=_LEAST_CREDIT)
+        )
+        # As in the answer, the prior counts in what each source is shown to believe.
+        alone = len(self.sources) == 1
+        own = shares[:, None] if alone else (readings.scores + self.weights.log_prior).softmax(2)
+        return Judgement(
+            Opinion(own * (1 - sources.vacuity), sources.vacuity),
+            self.source_trust(readings.trust),
+            Opinion(reliability * shares, 1 - reliability),
+            shares,
+        )
 
     def read(self, scaled: Scaled) -> Readings:
         values = soften(scaled.values)
         strangeness = self.gaussians(values, scaled.observed)
-        trust = scaled.trust * self.gate(strangeness)
-        inputs = list(values.split(self.layout.widths, 1))
+        passed = self._passed(scaled, strangeness)
+        # Discounted evidence is capped, and a large prior would outweigh it. So the most trusted view is
+        # fused at full strength, and its doubt is applied to the result.
+        heeded = scaled.features.trust * passed
+        heeded = heeded / heeded.amax(1, keepdim=True).clamp(min=1e-12)
+        inputs, cells = list(values.split(self.layout.widths, 1)), scaled.features.values
         if len(self.heads) > len(inputs):
-            inputs.append(values * (trust @ self.scaler.membership.T))
-        scores = torch.cat([head(part) for head, part in zip(self.heads, inputs, strict=True)], 1)
-        return Readings(scores.unflatten(1, (len(inputs), -1)), strangeness, scaled.trust, trust)
+            inputs.append(values * (heeded @ self.scaler.membership.T))
+            cells = torch.where((heeded > 0.5).index_select(1, self.view_of), cells, torch.nan)
+        parts = [head(part) for head, part in zip(self.heads, inputs, strict=True)]
+        if self.blend is not None:
+            parts[-1] = self.blend(parts[-1], cells)
+        scores = torch.cat(parts, 1).unflatten(1, (len(parts), -1))
+        return Readings(scores, strangeness, scaled.trust, scaled.trust * passed, heeded, cells)
 
     def combine(self, readings: Readings) -> Judgement:
         evidence = self.weights.evidence(readings.scores) * (self.source_trust(readings.present) > 0)
-        return self.fuse(evidence, self.source_trust(readings.trust))
+        return self.fuse(evidence, self.source_trust(readings.heeded))
+
+    def _passed(self, scaled: Scaled, strangeness: Tensor) -> Tensor:
+        """[N, V]: the gate's trust, and none in a view with a cell that is too large to compute with."""
+        passed: Tensor = self.gate(strangeness) * (scaled.trust > 0)
+        return passed

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from demur_model.nn.features import FeatureLayout, Features
+from demur_model.nn.one_hot import OneHot
 
 # Beside a scaled value this large, float32 rounds the rest of the row away.
 LARGEST = 2.0**24
@@ -15,26 +16,33 @@ _EXTREME_SHARE = 0.005
 
 
 class Scaled(NamedTuple):
-    """Always finite, so that later layers can mask by multiplying."""
+    """`values` is always finite, so that later layers can mask by multiplying."""
 
     values: Tensor  # [N, D]: 0, the training mean, for a missing cell
     observed: Tensor  # [N, D], bool
     trust: Tensor  # [N, V]: 0 for a view that is missing or can't be carried
+    features: Features  # as they came
 
 
 class Scaler(nn.Module):
-    def __init__(self, layout: FeatureLayout) -> None:
+    """`layout` describes what comes out, which has flags in place of each category's code."""
+
+    def __init__(self, codes: FeatureLayout, most_flags: int | None = None) -> None:
         super().__init__()
-        self.layout = layout
+        self.one_hot = OneHot(codes, most_flags)
+        self.layout = layout = self.one_hot.layout
         self.membership = nn.Buffer(layout.membership())
         self.centre = nn.Buffer(torch.zeros(len(layout.indicators)))
         self.gain = nn.Buffer(torch.ones(len(layout.indicators)))
 
     def fit(self, features: Features, by: Literal["range", "deviation"]) -> None:
         """Centre each feature on its mean and divide it by its spread. Flags keep their unit."""
-        view_of = self.membership.argmax(1)
+        self.one_hot.fit(features.values)
+        view_of, source = self.membership.argmax(1), self.one_hot.column
         for columns in torch.arange(len(view_of), device=view_of.device).split(_COLUMNS_AT_ONCE):
-            values = features.values[:, columns].double()
+            values = features.values[:, source[columns]].double()
+            flags = torch.where(values >= 0, (values == self.one_hot.category[columns]).double(), torch.nan)
+            values = torch.where(self.one_hot.passes[columns], values, flags)
             values[features.trust[:, view_of[columns]] == 0] = torch.nan
             if by == "deviation":
                 values = _without_extremes(values)
@@ -50,13 +58,14 @@ class Scaler(nn.Module):
         self.gain[torch.tensor(self.layout.indicators)] = 1
 
     def forward(self, features: Features) -> Scaled:
-        scaled = (features.values - self.centre) * self.gain  # [N, D]
+        values, trust = self.one_hot(features)
+        scaled = (values - self.centre) * self.gain  # [N, D]
         size = scaled.abs()
         observed = size <= LARGEST  # false for NaN
         # One cell that is too large outweighs all of its view's good ones.
         votes = observed.float() - (size > LARGEST).float() * len(self.layout.indicators)
         usable = votes @ self.membership > 0  # [N, V]
-        return Scaled(torch.where(observed, scaled, 0), observed, features.trust * usable)
+        return Scaled(torch.where(observed, scaled, 0), observed, trust * usable, features)
 
 
 def _without_extremes(values: Tensor) -> Tensor:

@@ -26,7 +26,7 @@ class Tmc(Classifier):
         dropout: float,
     ) -> None:
         super().__init__(layout, sources, rule, prior_weight=classes)
-        width = {**dict(zip(layout.views, layout.widths, strict=True)), JOINT: sum(layout.widths)}
+        width = {**dict(zip(layout.views, self.layout.widths, strict=True)), JOINT: sum(self.layout.widths)}
         self.heads = nn.ModuleList(network(width[s.name], hidden, classes, dropout) for s in sources)
 
     def judge(self, scaled: Scaled) -> Judgement:

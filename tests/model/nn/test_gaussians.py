@@ -21,7 +21,7 @@ def test_a_power_of_the_covariance_matches_the_full_matrix():
 def test_distances_are_mahalanobis_distances_plus_a_constant():
     values, labels = correlated(300, 5) / 2, torch.arange(300) % 3
     values += labels[:, None]
-    gaussians = Gaussians(FeatureLayout(("a",), (5,), (False,) * 5), classes=3, rank=8)
+    gaussians = Gaussians(FeatureLayout(("a",), (5,), (False,), (False,) * 5, (0,) * 5), classes=3, rank=8)
     gaussians.fit(values, torch.ones(300, 1, dtype=torch.bool), labels, ridge=0.05)
     means = torch.stack([values[labels == label].mean(0) for label in range(3)])
     residuals = values - means[labels]
@@ -37,7 +37,7 @@ def test_one_glitch_does_not_set_a_columns_scale():
     values = torch.randn(200, 2, generator=torch.Generator().manual_seed(0))
     values[:, 1] = 0
     values[7] = torch.tensor([-9999.0, 1.0])
-    scaler = Scaler(FeatureLayout(("a",), (2,), (False, False)))
+    scaler = Scaler(FeatureLayout(("a",), (2,), (False,), (False, False), (0, 0)))
     scaler.fit(Features(values, torch.ones(200, 1)), by="deviation")
     spreads = [values[8:, 0].std().item(), values[:, 1].std().item()]
     assert scaler.gain.reciprocal().tolist() == pytest.approx(spreads, rel=0.05)

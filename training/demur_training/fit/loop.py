@@ -5,9 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
-from torch.optim.lr_scheduler import LRScheduler
 
-from demur_model.errors import TrainingError
+from demur_training.fit.optimisers import check_finite
 
 # Rows for one pass without gradients.
 CHUNK = 2048
@@ -19,7 +18,6 @@ def run_epoch(
     batch_size: int,
     loss_of: Callable[[Tensor], Tensor],
     optimiser: Optimizer,
-    schedule: LRScheduler | None = None,
 ) -> None:
     """One pass over the rows in a random order. Leaves the module in evaluation mode."""
     module.train()
@@ -30,12 +28,9 @@ def run_epoch(
         loss = loss_of(batch)
         loss.backward()
         optimiser.step()
-        if schedule is not None:
-            schedule.step()
         total += loss.detach()
     module.eval()
-    if not total.isfinite():
-        raise TrainingError("Training diverged: the loss is no longer finite. Try a lower learning_rate.")
+    check_finite(total)
 
 
 def batch_count(rows: int, batch_size: int) -> int:

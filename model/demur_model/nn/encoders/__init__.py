@@ -21,7 +21,9 @@ class Encoders(nn.Module):
         self.layout = FeatureLayout(
             views=tuple(by_view),
             widths=tuple(len(encoder.indicators) for encoder in by_view.values()),
+            embeddings=tuple(encoder.is_embedding for encoder in by_view.values()),
             indicators=tuple(flag for encoder in by_view.values() for flag in encoder.indicators),
+            categories=tuple(count for encoder in by_view.values() for count in encoder.categories),
         )
 
     def forward(self, inputs: Sequence[Tensor], present: Tensor) -> Features:

@@ -14,10 +14,15 @@ class Encoder(nn.Module):
     """Turns a view's graph input into `Encoded` features."""
 
     indicators: tuple[bool, ...]
-    """For each feature, whether it is a 0-or-1 flag and not a measurement."""
+    """For each feature, whether it is a flag or a code, and not a measurement."""
 
     is_embedding: bool = False
     """Whether the features come out of a network, and aren't the user's own columns."""
+
+    @property
+    def categories(self) -> tuple[int, ...]:
+        """For each feature that holds a category's code, how many there are; otherwise 0."""
+        return (0,) * len(self.indicators)
 
 
 class NetworkEncoder(Encoder):

@@ -1,78 +1,91 @@
-"""`robust`: the networks train on all rows, and cross-fitting sets whatever needs held-out ones."""
+"""`robust`: the learners train on all rows, and cross-fitting sets whatever needs held-out ones."""
+
+from itertools import accumulate
 
 import torch
 from torch import Tensor
 
-from demur_model.nn.robust import Robust, soften
+from demur_model.nn.robust import Robust
 from demur_training.data.splits import folds
 from demur_training.fit.job import Fitted, Fold, Job, Recipe
-from demur_training.fit.loop import CHUNK
+from demur_training.fit.recipes.robust.blending import fit_blends, may_gain
 from demur_training.fit.recipes.robust.held_out_readings import HeldOutReadings
-from demur_training.fit.recipes.robust.networks import Examples, build_networks, train_networks
+from demur_training.fit.recipes.robust.needs import fit_reliance
 from demur_training.fit.recipes.robust.settings import RobustSettings
+from demur_training.fit.recipes.robust.smooth import train_smooth
+from demur_training.fit.recipes.robust.table import Table
 from demur_training.fit.recipes.robust.weighing import fit_temperature, fit_weights
 
-# In softened units: about thirty standard deviations.
-_FURTHEST_FROM_CLASS = 8.0
+# Weighing learners and stopping them in time takes this many times the usual held-out rows.
+_ROWS_FOR_A_BLEND = 8
+# Where a blend is needed, columns are far from Gaussian, and a healthy row often lies far from its class.
+_QUANTILES_FOR_A_BLEND = {"gate_quantile": 0.99, "familiarity_quantile": 0.99}
 
 
 class RobustRecipe(Recipe[RobustSettings]):
     settings_type = RobustSettings
 
     def fit(self, job: Job) -> Fitted:
-        splits = self._splits(job)
-        row_sets = [*(kept for kept, _ in splits), torch.arange(len(job.labels), device=job.device)]
-        *tried, final = (self._train(job, rows) for rows in job.reporter.progress(row_sets, "Training"))
-        for classifier in tried:
-            classifier.gate, classifier.weights = final.gate, final.weights
-            classifier.familiarity = final.familiarity
-        self.tune(final, HeldOutReadings(job, tried, splits))
-        held_out = [Fold(classifier, held) for classifier, (_, held) in zip(tried, splits, strict=True)]
-        return Fitted(final, held_out, "cross-fit", {})
+        settings, chosen = self.settings, {}
+        splits = [
+            (job.rows(kept), job.rows(held))
+            for kept, held in folds(job.dataset, settings.folds, settings.seed)
+        ]
+        first, splits = (
+            _enough(job, splits, settings.held_out_rows * times) for times in (1, _ROWS_FOR_A_BLEND)
+        )
+        row_sets = [torch.arange(len(job.labels), device=job.device), *(kept for kept, _ in first)]
+        final, *tried = (
+            train_smooth(job, rows, settings) for rows in job.reporter.progress(row_sets, "Training")
+        )
+        held_out = HeldOutReadings.of(job, tried, splits)
+        logits = self.tune(final, held_out, settings)
 
-    def tune(self, classifier: Robust, held_out: HeldOutReadings) -> None:
-        settings, ungated = self.settings, held_out.read()
-        classifier.gate.fit(ungated.strangeness, ungated.present > 0, settings.gate_quantile)
+        table = Table(job.layout, job.features.values, job.labels, final.weights.log_prior, splits)
+        if len(final.sources[-1].views) == len(job.layout.views) and may_gain(
+            table, logits, held_out.labels, settings
+        ):
+            job.reporter.note("Adding binned networks and boosted trees…")
+            tried += [train_smooth(job, kept, settings) for kept, _ in splits[len(tried) :]]
+            held_out = HeldOutReadings.of(job, tried, splits)
+            blends = fit_blends(table, held_out, settings)
+            for classifier, blend in zip([*tried, final], blends, strict=True):
+                classifier.blend = blend
+            chosen = _QUANTILES_FOR_A_BLEND | settings.model_dump(
+                include=set(_QUANTILES_FOR_A_BLEND), exclude_unset=True
+            )
+            self.tune(final, held_out, settings.model_copy(update=chosen))
+            chosen |= {
+                f"chosen_{name}_weight": round(weight, 3) for name, weight in blends[-1].weights.items()
+            }
+
+        reliance = fit_reliance(final, job.layout, held_out)
+        for classifier in (*tried, final):
+            classifier.reliance = reliance
+        held = [Fold(classifier, rows) for classifier, (_, rows) in zip(tried, splits, strict=False)]
+        return Fitted(final, held, "cross-fit", chosen)
+
+    def tune(self, final: Robust, held_out: HeldOutReadings, settings: RobustSettings) -> Tensor:
+        """Set what the folds share with the final classifier. Returns the held-out rows' logits."""
+        for classifier, *_ in held_out.parts:
+            classifier.gate, classifier.weights, classifier.familiarity = (
+                final.gate,
+                final.weights,
+                final.familiarity,
+            )
+        ungated = held_out.read()
+        final.gate.fit(ungated.strangeness, ungated.present > 0, settings.gate_quantile)
+        fit_weights(final, held_out)
         clean = held_out.read()
-        fit_weights(classifier, clean, held_out.read(troubled=True), held_out.labels)
-        fit_temperature(classifier, clean, held_out.labels)
-        shares = classifier.weights.logits(classifier.combine(clean).fused).softmax(1)
-        classifier.familiarity.fit(clean.strangeness, clean.trust, shares, settings.familiarity_quantile)
-
-    def _splits(self, job: Job) -> list[tuple[Tensor, Tensor]]:
-        """Only as many folds as it takes to hold out enough rows. Groups differ too much to skip any."""
-        splits: list[tuple[Tensor, Tensor]] = []
-        for kept, held in folds(job.dataset, self.settings.folds, self.settings.seed):
-            splits.append((job.rows(kept), job.rows(held)))
-            enough = sum(len(rows) for _, rows in splits) >= self.settings.held_out_rows
-            if enough and job.dataset.groups is None:
-                break
-        return splits
-
-    def _train(self, job: Job, rows: Tensor) -> Robust:
-        settings = self.settings
-        prior = (job.labels.bincount(minlength=job.classes) + 1) / (len(job.labels) + job.classes)
-        heads = build_networks(job.layout, job.classes, settings)
-        classifier = Robust(job.layout, heads, prior, settings.rank, settings.caution).to(job.device)
-        examples = _examples(classifier, job, rows)
-        classifier.gaussians.fit(*examples, settings.distance_ridge)
-        # Held-out rows set the gate again, unless none of them has the view.
-        values, present = (each[:: -(-len(rows) // CHUNK)] for each in (examples.values, examples.present))
-        classifier.gate.fit(classifier.gaussians(values, values.isfinite()), present, quantile=1)
-        train_networks(heads, job.layout, examples, prior.log(), settings)
-        return classifier.eval()
+        fit_temperature(final, clean, held_out.labels)
+        logits = final.weights.logits(final.combine(clean).fused)
+        final.familiarity.fit(
+            clean.strangeness, clean.trust, logits.softmax(1), settings.familiarity_quantile
+        )
+        return logits
 
 
-def _examples(classifier: Robust, job: Job, rows: Tensor) -> Examples:
-    """Fits the scaler. A glitch is pulled in towards its class, or it would decide a whole covariance."""
-    features, labels = job.features.take(rows), job.labels[rows]
-    classifier.scaler.fit(features, by="deviation")
-    values, present = features.values, torch.empty_like(features.trust, dtype=torch.bool)
-    for label in range(job.classes):
-        if len(members := torch.nonzero(labels == label)[:, 0]):
-            scaled = classifier.scaler(features.take(members))
-            softened = soften(scaled.values)
-            usual = torch.where(scaled.observed, softened, torch.nan).nanmedian(0).values.nan_to_num()
-            values[members] = softened.clamp(usual - _FURTHEST_FROM_CLASS, usual + _FURTHEST_FROM_CLASS)
-            present[members] = scaled.trust > 0
-    return Examples(values, present, labels)
+def _enough(job: Job, splits: list[tuple[Tensor, Tensor]], rows: int) -> list[tuple[Tensor, Tensor]]:
+    """Only as many folds as it takes to hold out this many rows. Groups differ too much to skip any."""
+    short = sum(total < rows for total in accumulate(len(held) for _, held in splits))
+    return splits[: short + 1] if job.dataset.groups is None else splits

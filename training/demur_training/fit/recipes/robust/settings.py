@@ -2,17 +2,21 @@
 
 from pydantic import Field, field_validator
 
+from demur_training.fit.loop import batch_count
 from demur_training.fit.settings import Chance, Count, Positive, Settings, Share, Weight, Width
 
 
 class RobustSettings(Settings):
     epochs: Count = 40
     least_steps: Count = 300
+    most_steps: Count = 12_000
     batch_size: Count = 128
     learning_rate: Positive = 0.02
     weight_decay: Weight = 0.3
     hidden: Width = 128
     joint_hidden: Width = 384
+    binned_hidden: Width = 128
+    boosting_rounds: int = Field(600, ge=0, le=10_000)
     dropout: Chance = 0.2
     noise: Weight = 0.35
     whitening_ridge: Positive = 0.15
@@ -23,6 +27,12 @@ class RobustSettings(Settings):
     gate_quantile: Share = 0.95
     familiarity_quantile: Share = 0.9
     caution: Weight = 1.75
+
+    def epochs_for(self, rows: int) -> int:
+        """Small data gets more passes, and large data fewer, but at least two."""
+        batches = batch_count(rows, self.batch_size)
+        fewest, most = (batch_count(steps, batches) for steps in (self.least_steps, self.most_steps))
+        return max(fewest, min(self.epochs, max(2, most)))
 
     @field_validator("fusion")
     @classmethod

@@ -1,12 +1,16 @@
 """Fitting how much each source counts, on rows that its network never saw."""
 
 import math
+from functools import partial
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, one_hot
 
+from demur_model.nn.features import Features
 from demur_model.nn.robust import Readings, Robust
+from demur_training.fit.optimisers import minimise
+from demur_training.fit.recipes.robust.held_out_readings import HeldOutReadings
 
 # Above this, float32's rounding of a trust just under 1 would show in the fused belief.
 _MOST_STRENGTH = 300.0
@@ -16,33 +20,26 @@ _TROUBLE_WEIGHT = 0.25
 _SHARED_PENALTY, _OWN_PENALTY = 0.5, 2.0
 
 
-def fit_weights(classifier: Robust, clean: Readings, troubled: Readings, labels: Tensor) -> None:
-    """`troubled` is the same rows, each with one view missing or wrong."""
-    weights, rows = classifier.weights, len(labels)
-    shared = torch.zeros(3, device=labels.device, requires_grad=True)
-    own = torch.zeros(2, len(classifier.sources), 1, device=labels.device, requires_grad=True)
-    optimiser = torch.optim.LBFGS([shared, own], max_iter=30, line_search_fn="strong_wolfe")
+def fit_weights(classifier: Robust, held_out: HeldOutReadings) -> None:
+    weights, labels = classifier.weights, held_out.labels
+    clean, troubled = held_out.read(), held_out.read(partial(_trouble, classifier.view_of))
 
-    def assign() -> None:
+    def assign(numbers: Tensor) -> Tensor:
+        """Returns their penalty."""
+        shared, own = numbers[:3], numbers[3:].view(2, -1, 1)
         sharpness, strength = own + shared[:2, None, None]
         weights.sharpness = sharpness.clamp(max=2).exp() * _USUAL_SHARPNESS
         weights.strength = (strength.sigmoid() * math.log(_MOST_STRENGTH)).exp()
         weights.fused_sharpness = shared[2:].clamp(max=2).exp()
+        return _SHARED_PENALTY * shared.square().sum() + _OWN_PENALTY * own.square().sum()
 
     def log_loss(readings: Readings) -> Tensor:
         return _log_loss(weights.logits(classifier.combine(readings).fused), labels)
 
-    def objective() -> Tensor:
-        optimiser.zero_grad()
-        assign()
-        penalty = _SHARED_PENALTY * shared.square().sum() + _OWN_PENALTY * own.square().sum()
-        loss = log_loss(clean) + _TROUBLE_WEIGHT * log_loss(troubled) + penalty / rows
-        loss.backward()
-        return loss
+    def objective(numbers: Tensor) -> Tensor:
+        return assign(numbers) / len(labels) + log_loss(clean) + _TROUBLE_WEIGHT * log_loss(troubled)
 
-    optimiser.step(objective)
-    with torch.no_grad():
-        assign()
+    assign(minimise(objective, clean.scores.new_zeros(3 + 2 * len(classifier.sources))))
 
 
 @torch.no_grad()
@@ -58,3 +55,15 @@ def fit_temperature(classifier: Robust, clean: Readings, labels: Tensor) -> None
 def _log_loss(logits: Tensor, labels: Tensor) -> Tensor:
     # Platt's smoothing: N rows without an error don't show that there will never be one.
     return cross_entropy(logits, labels, label_smoothing=1 / (len(labels) + 2))
+
+
+def _trouble(view_of: Tensor, features: Features) -> Features:
+    """In each row one view goes missing or, where the others could outvote it, comes from another row."""
+    (rows, views), device = features.trust.shape, features.trust.device
+    chosen = one_hot(torch.randint(views, (rows,), device=device), views).bool() & (views > 1)
+    swaps = (torch.rand(rows, 1, device=device) < 0.5) & (views > 2)
+    other = features.take(torch.randperm(rows, device=device))
+    return Features(
+        torch.where(chosen[:, view_of], other.values, features.values),
+        torch.where(chosen, other.trust * swaps, features.trust),
+    )

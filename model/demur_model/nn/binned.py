@@ -1,0 +1,107 @@
+"""Networks that cut each number into bins, so that they can learn a step as easily as a slope.
+
+The embedding is the piecewise-linear one of Gorishniy, Rubachev and Babenko (arXiv 2203.05556).
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad, silu
+
+from demur_model.nn.features import FeatureLayout
+from demur_model.views.column import UNSEEN_CATEGORY
+
+_BINS, _EMBEDDING = 16, 4
+_EXTREME_SHARE = 0.001
+_LARGEST_SCALE = 10.0
+
+
+class Bins(nn.Module):
+    """Numbers [N, C] to [C, N, B + 2]: how far each has crossed each bin, its size, and if it is a gap."""
+
+    def __init__(self, sample: Tensor) -> None:
+        super().__init__()
+        knots = torch.stack([_knots(column[column.isfinite()].double()) for column in sample.T])
+        first, last = knots[:, :1], knots[:, -1:]
+        # One more bin spans the column and half as much again each way, so a slope goes on past the knots.
+        starts = torch.cat([knots[:, :-1], first - (last - first) / 2], 1)
+        widths = torch.cat([knots.diff(), 2 * (last - first)], 1)
+        self.start = nn.Buffer(starts.clamp(-3e38, 3e38).float()[:, None])
+        self.width = nn.Buffer(torch.where(widths > 1e-30, widths.clamp(max=3e38), 1).float()[:, None])
+        self.median = nn.Buffer(sample.nanmedian(0).values.nan_to_num()[:, None, None])
+        self.centre = nn.Buffer(torch.zeros(sample.shape[1], 1, _BINS + 2, device=sample.device))
+        self.scale = nn.Buffer(torch.ones_like(self.centre))
+        crossings = self(sample)
+        self.centre.copy_(crossings.mean(1, keepdim=True))
+        # A bin that no row crosses, or a flag that none raises, would keep the weights that it was born with.
+        spread = crossings.std(1, correction=0, keepdim=True)
+        self.scale.copy_((spread > 0) * pad(widths > 1e-30, (0, 1), value=True)[:, None])
+        self.scale[..., _BINS] /= spread[..., _BINS].clamp(min=1 / _LARGEST_SCALE)
+
+    def forward(self, numbers: Tensor) -> Tensor:
+        numbers = numbers.T[..., None]  # [C, N, 1]
+        gaps = numbers.isnan()
+        crossings = ((torch.where(gaps, self.median, numbers) - self.start) / self.width).clamp(0, 1)
+        return (torch.cat([crossings, gaps.float()], 2) - self.centre) * self.scale
+
+
+class BinnedNetworks(nn.Module):
+    """Several networks, run as one: features [N, D] to scores [M, N, K]. Only a table's columns count."""
+
+    def __init__(
+        self, layout: FeatureLayout, sample: Tensor, members: int, hidden: int, classes: int
+    ) -> None:
+        """`sample` [N, D] places the bins, and shows which columns have gaps."""
+        super().__init__()
+        columns, counts = layout.columns(), torch.tensor(layout.categories)
+        self.members = members
+        self.numbers = nn.Buffer(columns[counts[columns] == 0])
+        self.codes = nn.Buffer(columns[counts[columns] > 0])
+        self.bins = Bins(sample[:, self.numbers]) if len(self.numbers) else None
+        # Each column's rows of the table of categories: unseen, its categories, and a gap.
+        counts = counts[self.codes]
+        self.count = nn.Buffer(counts.float()[:, None])
+        self.first = nn.Buffer(((counts + 2).cumsum(0) - counts - 1).float()[:, None])
+        self.gap = nn.Buffer(
+            torch.where(sample[:, self.codes].isnan().any(0).cpu(), counts, UNSEEN_CATEGORY)[:, None]
+        )
+
+        slopes = _uniform(0.03, len(self.numbers), _BINS + 2, members * _EMBEDDING)
+        slopes[:, _BINS].uniform_(-1, 1)
+        self.slopes = nn.Parameter(slopes)
+        self.categories = nn.Parameter(_uniform(0.2, int((counts + 2).sum()), members * _EMBEDDING))
+        shapes = [(len(columns) * _EMBEDDING, hidden), (hidden, hidden), (hidden, classes)]
+        self.weights = nn.ParameterList(_uniform(size**-0.5, members, size, out) for size, out in shapes)
+        self.biases = nn.ParameterList(_uniform(size**-0.5, members, 1, out) for size, out in shapes)
+
+    def forward(self, values: Tensor, dropout: Callable[[Tensor], Tensor] = lambda kept: kept) -> Tensor:
+        parts = []  # [C, N, M·E]
+        if self.bins is not None:
+            parts.append(self.bins(values.index_select(1, self.numbers)) @ self.slopes)
+        if len(self.codes):
+            codes = values.index_select(1, self.codes).T  # [C, N]
+            known = torch.where(codes < self.count, codes.clamp(min=UNSEEN_CATEGORY), UNSEEN_CATEGORY)
+            rows = (torch.where(codes.isnan(), self.gap, known) + self.first).long()
+            parts.append(self.categories.index_select(0, rows.flatten()).unflatten(0, (len(codes), -1)))
+        hidden = torch.cat(parts).unflatten(2, (self.members, -1)).permute(2, 1, 0, 3).flatten(2)
+        *layers, (last_weight, last_bias) = zip(self.weights, self.biases, strict=True)
+        for weight, bias in layers:
+            hidden = dropout(silu(torch.baddbmm(bias, hidden, weight)))
+        return torch.baddbmm(last_bias, hidden, last_weight)
+
+
+def _knots(values: Tensor) -> Tensor:
+    """Quantiles in which no one value fills more than a bin, so that a column of mostly zeros keeps them."""
+    if not len(values):
+        return values.new_zeros(_BINS + 1)
+    distinct, counts = values.unique(return_counts=True)
+    weights, levels = counts.double(), torch.linspace(_EXTREME_SHARE, 1 - _EXTREME_SHARE, _BINS + 1)
+    for _ in range(3):
+        weights = weights.clamp(max=max(1, float(weights.sum()) / _BINS))
+    knots: Tensor = distinct[torch.searchsorted(weights.cumsum(0) / weights.sum(), levels.to(weights))]
+    return knots
+
+
+def _uniform(reach: float, *shape: int) -> Tensor:
+    return torch.empty(shape).uniform_(-reach, reach)
