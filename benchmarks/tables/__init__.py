@@ -1,0 +1,1 @@
+"""The default model on ordinary tables, beside boosted trees and logistic regression."""
