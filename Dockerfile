@@ -32,7 +32,8 @@ EXPOSE 8000
 HEALTHCHECK --interval=10s --timeout=5s --start-period=60s --retries=3 CMD ["python", "-I", "-c", \
     "import http.client as h, os, sys; sys.tracebacklimit = 0; c = h.HTTPConnection('127.0.0.1', int(os.environ['DEMUR_PORT'])); c.request('GET', '/readyz'); sys.exit(c.getresponse().status != 200)"]
 CMD ["serve-folder", "/models"]
-RUN python -m venv --without-pip /opt/demur
+# A new volume takes its owner from the folder that it covers.
+RUN python -m venv --without-pip /opt/demur && install -d -o 10001 -g 10001 -m 700 /store
 
 
 # In both targets the dependencies come before Demur, so a change of code leaves their layer cached.

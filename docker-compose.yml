@@ -24,7 +24,9 @@ services:
     # Longer than a request's deadline, so that every accepted request can finish.
     stop_grace_period: 40s
     environment:
-      # Each comes from the shell or .env, and is left unset if neither has it.
+      # Set it empty to keep nothing.
+      - DEMUR_STORE=${DEMUR_STORE-/store/demur.db}
+      # Each of the others comes from the shell or .env, and is left unset if neither has it.
       - DEMUR_MODEL_FILE
       - DEMUR_NAME
       - DEMUR_DEVICE
@@ -32,6 +34,13 @@ services:
       - DEMUR_THREADS
       - DEMUR_API_KEYS
       - DEMUR_API_KEYS_FILE
+      - DEMUR_REVIEW_KEYS
+      - DEMUR_REVIEW_KEYS_FILE
+      - DEMUR_REVIEW_HOSTS
+      - DEMUR_AUDIT_SHARE
+      - DEMUR_STORE_INPUTS
+      - DEMUR_STORE_REQUIRED
+      - DEMUR_RETAIN_DAYS
       - DEMUR_MAX_BODY_BYTES
       - DEMUR_MAX_INSTANCES
       - DEMUR_MAX_QUEUE
@@ -49,6 +58,7 @@ services:
         read_only: true
         bind:
           create_host_path: false
+      - store:/store
     deploy:
       resources:
         reservations:
@@ -122,6 +132,7 @@ services:
         condition: service_healthy
 
 volumes:
+  store:
   prometheus:
   alertmanager:
   grafana:

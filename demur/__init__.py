@@ -9,18 +9,22 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from demur.assessing import calibrate as calibrate, evaluate as evaluate
     from demur.loading import load as load
+    from demur.storing import export as export, feedback as feedback, forget as forget
     from demur.training import train as train
     from demur_model.errors import (
         CertificationError as CertificationError,
         DataError as DataError,
         DemurError as DemurError,
         DeviceError as DeviceError,
+        FeedbackError as FeedbackError,
         InstanceError as InstanceError,
         MissingExtraError as MissingExtraError,
         ModelFileError as ModelFileError,
         SettingsError as SettingsError,
+        StoreError as StoreError,
         TrainingError as TrainingError,
     )
+    from demur_model.labels import Accepted as Accepted, GivenLabel as GivenLabel, GivenLabels as GivenLabels
     from demur_model.manifest import Guarantee as Guarantee, Manifest as Manifest
     from demur_model.prediction import (
         Prediction as Prediction,
@@ -37,6 +41,7 @@ if TYPE_CHECKING:
         ServiceTimeoutError as ServiceTimeoutError,
         ServiceUnreachableError as ServiceUnreachableError,
     )
+    from demur_service.store.export import Export as Export
     from demur_training.certify.calibration import Calibration as Calibration
     from demur_training.evaluate.evaluation import Evaluation as Evaluation
     from demur_training.summary import Training as Training
@@ -44,18 +49,22 @@ if TYPE_CHECKING:
 _NAMES = {
     "demur.assessing": ["calibrate", "evaluate"],
     "demur.loading": ["load"],
+    "demur.storing": ["export", "feedback", "forget"],
     "demur.training": ["train"],
     "demur_model.errors": [
         "CertificationError",
         "DataError",
         "DemurError",
         "DeviceError",
+        "FeedbackError",
         "InstanceError",
         "MissingExtraError",
         "ModelFileError",
         "SettingsError",
+        "StoreError",
         "TrainingError",
     ],
+    "demur_model.labels": ["Accepted", "GivenLabel", "GivenLabels"],
     "demur_model.manifest": ["Guarantee", "Manifest"],
     "demur_model.prediction": ["Prediction", "Predictions", "SourceOpinion"],
     "demur_model.runtime": ["Model"],
@@ -68,6 +77,7 @@ _NAMES = {
         "ServiceTimeoutError",
         "ServiceUnreachableError",
     ],
+    "demur_service.store.export": ["Export"],
     "demur_training.certify.calibration": ["Calibration"],
     "demur_training.evaluate.evaluation": ["Evaluation"],
     "demur_training.summary": ["Training"],

@@ -52,6 +52,7 @@ def main() -> None:
     for path, items in ((demo.EXAMPLES, choose_examples(result.model, instances)), (demo.TRAFFIC, instances)):
         lines = ",\n".join(json.dumps(item, separators=(",", ":")) for item in items)
         path.write_text(f"[\n{lines}\n]\n")
+    demo.LABELS.write_text(json.dumps(digits.target[held].astype(str).tolist(), separators=(",", ":")) + "\n")
 
 
 if __name__ == "__main__":

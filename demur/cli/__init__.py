@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from demur.cli import calibrate, check_device, demo, evaluate, inspect, predict, serve, traffic, train
+from demur.cli import calibrate, check_device, demo, evaluate, inspect, predict, serve, store, traffic, train
 from demur_model.errors import CertificationError, DemurError
 
 BAD_INPUT = 2
@@ -26,6 +26,9 @@ app.command()(evaluate.evaluate)
 app.command()(predict.predict)
 app.command()(inspect.inspect)
 app.command()(serve.serve)
+app.command()(store.export)
+app.command()(store.feedback)
+app.command()(store.forget)
 app.command()(check_device.check_device)
 app.command()(traffic.traffic)
 

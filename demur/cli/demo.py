@@ -2,6 +2,8 @@
 
 import json
 import shlex
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
 import typer
@@ -15,17 +17,25 @@ def demo(
     ] = None,
     port: Annotated[int | None, typer.Option(metavar="P", help="The port. Default: 8000.")] = None,
 ) -> None:
-    """Serve a small model of handwritten digits, and print two requests to try."""
+    """Serve a small model of handwritten digits with a temporary store, and print two requests to try."""
+    from demur.demo import store
     from demur_service.process.server import serve
     from demur_service.settings import Settings
 
-    serve(Settings.from_options(model=MODEL, examples=EXAMPLES, host=host, port=port), on_ready=_welcome)
+    with TemporaryDirectory(prefix="demur-demo-") as folder:
+        path = Path(folder) / "demo.db"
+        settings = Settings.from_options(
+            model=MODEL, examples=EXAMPLES, host=host, port=port, store=path, audit_share=store.AUDIT_SHARE
+        )
+        store.fill(path, settings.name or MODEL.stem)
+        serve(settings, on_ready=_welcome)
 
 
 def _welcome(url: str) -> None:
     answered, abstained, *_ = json.loads(EXAMPLES.read_bytes())
     print(
-        f"\nThe playground is at {url}/. In another terminal, try these.\n\n"
+        f"\nThe playground is at {url}/, and rows wait for your labels at {url}/review.\n"
+        "In another terminal, try these.\n\n"
         f"{answered['title']} is answered:\n{_curl(url, answered['instance'])}\n\n"
         f"{abstained['title']} makes the model abstain:\n{_curl(url, abstained['instance'])}\n",
         flush=True,

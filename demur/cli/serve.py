@@ -18,6 +18,12 @@ def serve(
         typer.Option(help="auto takes CUDA if the model really runs there. Default: auto."),
     ] = None,
     workers: Annotated[int | None, typer.Option(help="Processes that serve. Default: 1.")] = None,
+    store: Annotated[
+        str | None,
+        typer.Option(
+            metavar="S", help="Keep predictions and labels in this SQLite file or postgresql:// URL."
+        ),
+    ] = None,
 ) -> None:
     """Serve a model over HTTP.
 
@@ -28,5 +34,7 @@ def serve(
     from demur_service.settings import Settings
 
     server.serve(
-        Settings.from_options(model=model, host=host, port=port, name=name, device=device, workers=workers)
+        Settings.from_options(
+            model=model, host=host, port=port, name=name, device=device, workers=workers, store=store
+        )
     )

@@ -10,3 +10,5 @@ _FOLDER = Path(__file__).parent
 MODEL = _FOLDER / "demo.onnx"
 EXAMPLES = _FOLDER / "examples.json"
 TRAFFIC = _FOLDER / "traffic.json"
+LABELS = _FOLDER / "labels.json"
+"""The true digit of each instance in the traffic."""

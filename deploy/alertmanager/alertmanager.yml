@@ -1,6 +1,6 @@
 route:
   receiver: team
-  group_by: [alertname, namespace, job, view]
+  group_by: [alertname, namespace, job, model, view]
   group_wait: 10s
   group_interval: 1m
   repeat_interval: 4h

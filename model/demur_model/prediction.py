@@ -55,6 +55,11 @@ class Prediction(_Answer):
     prediction_set: list[str] | None = Field(description="Null unless the model has a coverage guarantee.")
     sources: dict[str, SourceOpinion]
     explanation: Explanation | None = Field(default=None, exclude_if=lambda value: value is None)
+    prediction_id: str | None = Field(
+        default=None,
+        exclude_if=lambda value: value is None,
+        description="Only from a server with a store; null if it could not be stored.",
+    )
 
 
 class ModelIdentity(_Answer):
@@ -73,6 +78,7 @@ class Predictions(_Answer):
 
         names = pl.List(pl.String)
         types: dict[str, Any] = {
+            "prediction_id": pl.String,
             "label": pl.String,
             "abstain": pl.Boolean,
             "reasons": names,
@@ -115,6 +121,7 @@ class Predictions(_Answer):
         rows = self.predictions
         columns: dict[str, list[Any]] = {
             "_id": [row.id for row in rows],
+            "prediction_id": [row.prediction_id for row in rows],
             "label": [row.label for row in rows],
             "abstain": [row.abstain for row in rows],
             "reasons": [row.reasons for row in rows],
@@ -125,7 +132,7 @@ class Predictions(_Answer):
             "prediction_set": [row.prediction_set for row in rows],
             "explanation": [row.explanation and row.explanation.text for row in rows],
         }
-        for optional in ("_id", "prediction_set", "explanation"):
+        for optional in ("_id", "prediction_id", "prediction_set", "explanation"):
             if all(cell is None for cell in columns[optional]):
                 del columns[optional]
         for index, name in enumerate(self.classes):

@@ -1,6 +1,7 @@
 """Why a request gets no prediction. Each cause carries its status, and no message repeats a value."""
 
-from typing import ClassVar
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 
 class Refusal(Exception):
@@ -17,12 +18,20 @@ class Unauthorized(Refusal):
     headers: ClassVar = {"www-authenticate": "Bearer"}
 
 
+class Forbidden(Refusal):
+    status = 403
+
+
 class NotFound(Refusal):
     status = 404
 
 
 class TooLarge(Refusal):
     status = 413
+
+
+class UnsupportedType(Refusal):
+    status = 415
 
 
 class Invalid(Refusal):
@@ -46,3 +55,10 @@ class Overloaded(Refusal):
 
 class PastDeadline(Refusal):
     status = 504
+
+
+def describe(problem: Mapping[str, Any]) -> str:
+    """One of pydantic's errors, without the value."""
+    place = ".".join(str(part)[:80] for part in problem["loc"] if part not in ("query", "path"))
+    cause = problem["msg"].removeprefix("Value error, ")
+    return f"{place or 'the body'}: {cause[0].lower()}{cause[1:]}"

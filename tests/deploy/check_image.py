@@ -12,6 +12,7 @@ import pytest
 
 from demur import demo
 from tests.deploy.dockerfile import Image
+from tests.support.postgres import Postgres
 from tests.support.server import free_port, wait_for
 
 pytestmark = pytest.mark.timeout(1800)
@@ -87,6 +88,15 @@ def test_it_runs_workers_and_the_traffic_command_behind_a_key(image):
         assert client.get("/model").status_code == 401
         command = ("demur", "traffic", "--duration=1", f"--url={client.base_url}")
         assert " 0 failed" in output(image, *command, DEMUR_API_KEYS="secret")
+
+
+def test_it_keeps_a_store_and_has_the_driver_for_postgresql(image):
+    with Postgres() as postgres:
+        for store in (str(image.root / "store" / "demur.db"), postgres.new_database()):
+            with container(image, DEMUR_STORE=store) as client:
+                assert client.post("/predict", json={"instances": [{}]}).json()["predictions"][0][
+                    "prediction_id"
+                ]
 
 
 def test_it_holds_the_right_runtime_and_no_torch(image, target):

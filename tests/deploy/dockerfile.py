@@ -16,7 +16,7 @@ from pathlib import Path
 from tests.support.programs import ROOT
 
 SYSTEM_PYTHON = "/usr/bin/python3"
-IMAGE_PATHS = re.compile(r"(?<![\w.])/(?=(?:opt/demur|build|models)\b)")
+IMAGE_PATHS = re.compile(r"(?<![\w.])/(?=(?:opt/demur|build|models|store)\b)")
 # What pip needs to find this machine's package index.
 INDEX_VARIABLES = re.compile(r"PIP_\w+|SSL_CERT_\w+|(?:HTTPS?|NO)_PROXY|HOME", re.IGNORECASE)
 

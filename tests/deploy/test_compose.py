@@ -78,7 +78,10 @@ def test_opening_demur_to_the_network_opens_nothing_else():
 
 def test_settings_pass_through_to_demur():
     environment = services(DEMUR_WORKERS="3", DEMUR_PORT="8080")["demur"]["environment"]
-    assert {name: value for name, value in environment.items() if value} == {"DEMUR_WORKERS": "3"}
+    assert {name: value for name, value in environment.items() if value} == {
+        "DEMUR_WORKERS": "3",
+        "DEMUR_STORE": "/store/demur.db",
+    }
     known = {f"DEMUR_{name.upper()}" for name in Settings.model_fields}
     assert set(environment) - known == {"DEMUR_MODEL_FILE"}
 
@@ -88,6 +91,12 @@ def test_history_is_kept_in_volumes():
     assert flags(found["prometheus"])["--storage.tsdb.path"] in mounts(found["prometheus"], "volume")
     assert flags(found["alertmanager"])["--storage.path"] in mounts(found["alertmanager"], "volume")
     assert "/var/lib/grafana" in mounts(found["grafana"], "volume")
+
+
+def test_the_store_is_on_a_volume_unless_it_is_turned_off():
+    demur = services()["demur"]
+    assert str(Path(demur["environment"]["DEMUR_STORE"]).parent) in mounts(demur, "volume")
+    assert services(DEMUR_STORE="")["demur"]["environment"]["DEMUR_STORE"] == ""
 
 
 def test_the_services_find_their_files_and_each_other():

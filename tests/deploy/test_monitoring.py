@@ -37,9 +37,11 @@ def blamed(stack):
 
 
 @pytest.fixture(scope="module")
-def server():
+def server(tmp_path_factory):
     require_program("promtool")
-    with Server(demo.MODEL, "--workers=2") as server:
+    with Server(
+        demo.MODEL, "--workers=2", "--store", tmp_path_factory.mktemp("store") / "demur.db"
+    ) as server:
         yield server
 
 
@@ -77,6 +79,8 @@ def test_every_dashboard_query_returns_what_its_legend_shows(stack, title):
     for query, target in zip(queries(title), PANELS[title]["targets"], strict=True):
         series = wait_for(lambda query=query: stack.query(query), seconds=30)
         legend = set(re.findall(r"{{(\w+)}}", target.get("legendFormat", "")))
+        if "demur_audit" in query:
+            legend -= {"class"}  # only some kinds of guarantee have one
         assert all(legend <= labels.keys() for labels, _ in series)
 
 
@@ -102,6 +106,7 @@ def test_the_rows_come_in_order_and_no_panels_overlap():
     panels = DASHBOARD["panels"]
     assert [panel["title"] for panel in panels if panel["type"] == "row"] == [
         "Is the model answering as usual?",
+        "Review and the live check",
         "Vacuity and classes",
         "Latency and load",
         "Versions",

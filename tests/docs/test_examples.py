@@ -20,8 +20,10 @@ EXAMPLE = re.compile(r"^```(sh|python) test\n(.*?)^```", re.MULTILINE | re.DOTAL
 
 
 @pytest.fixture(scope="module")
-def server():
-    with Server(CERTIFIED, "--name", "pump") as running:
+def server(tmp_path_factory):
+    with Server(
+        CERTIFIED, "--name", "pump", "--store", tmp_path_factory.mktemp("store") / "pump.db"
+    ) as running:
         yield running
 
 

@@ -8,10 +8,11 @@ import pytest
 import demur
 
 PUBLIC = """
-    AsyncClient AuthenticationError Calibration CertificationError Client DataError DemurError DeviceError
-    Evaluation Guarantee InstanceError InvalidRequestError Manifest MissingExtraError Model ModelFileError
-    OverloadedError Prediction Predictions ServiceError ServiceTimeoutError ServiceUnreachableError
-    SettingsError SourceOpinion Training TrainingError calibrate evaluate load train
+    Accepted AsyncClient AuthenticationError Calibration CertificationError Client DataError DemurError
+    DeviceError Evaluation Export FeedbackError GivenLabel GivenLabels Guarantee InstanceError
+    InvalidRequestError Manifest MissingExtraError Model ModelFileError OverloadedError Prediction
+    Predictions ServiceError ServiceTimeoutError ServiceUnreachableError SettingsError SourceOpinion
+    StoreError Training TrainingError calibrate evaluate export feedback forget load train
 """
 
 

@@ -56,6 +56,19 @@ spec:
                   name: demur-api-keys
                   key: keys
                   optional: true
+            - name: DEMUR_REVIEW_KEYS
+              valueFrom:
+                secretKeyRef:
+                  name: demur-review-keys
+                  key: keys
+                  optional: true
+            # A postgresql:// URL. Without the Secret, nothing is kept.
+            - name: DEMUR_STORE
+              valueFrom:
+                secretKeyRef:
+                  name: demur-store
+                  key: url
+                  optional: true
           startupProbe:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 2

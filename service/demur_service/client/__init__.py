@@ -6,9 +6,9 @@ from typing import Self
 
 import httpx
 
+from demur_model.labels import Accepted, GivenLabels
 from demur_model.prediction import Instances, Predictions
-from demur_service.client.call import Call, connection_options
-from demur_service.client.encoding import encode_request
+from demur_service.client.call import Call, Calls, Result, connection_options
 
 _TIMEOUT = 35.0  # beyond the service's default deadline, so that its own answer comes first
 
@@ -17,26 +17,43 @@ class Client:
     """A connection to a Demur service, which threads may share.
 
     `timeout` is the longest wait in seconds for one attempt to connect, send or hear back. A request is sent
-    up to `retries` more times if the service is overloaded or can't be reached.
+    up to `retries` more times if the service is overloaded or can't be reached. `feedback` and `labels` send
+    `review_key`, if there is one, in place of `api_key`.
     """
 
     def __init__(
-        self, url: str, *, api_key: str | None = None, timeout: float = _TIMEOUT, retries: int = 3
+        self,
+        url: str,
+        *,
+        api_key: str | None = None,
+        review_key: str | None = None,
+        timeout: float = _TIMEOUT,
+        retries: int = 3,
     ) -> None:
         self._http = httpx.Client(**connection_options(url, api_key, timeout, retries))
-        self._timeout, self._retries = timeout, retries
+        self._calls = Calls(self._http, review_key, timeout, retries)
 
     def predict(self, instances: Instances, *, explain: bool = False) -> Predictions:
         """Answer for each instance, as `Model.predict` does. Raises `ServiceError` or `InstanceError`."""
-        call = Call(self._http, encode_request(instances, explain), self._timeout, self._retries)
+        return self._make(self._calls.predict(instances, explain))
+
+    def feedback(self, labels: Instances) -> Accepted:
+        """Each has `label`, and `prediction_id` or `_id`. All are kept, or none."""
+        return self._make(self._calls.feedback(labels))
+
+    def labels(self, *, after: str | None = None, model: str | None = None) -> GivenLabels:
+        """Up to 1,000 of the labels that were given since an earlier result's `next`."""
+        return self._make(self._calls.labels(after, model))
+
+    def _make(self, call: Call[Result]) -> Result:
         while True:
             outcome: httpx.Response | httpx.RequestError
             try:
                 outcome = self._http.send(call.request)
             except httpx.RequestError as error:
                 outcome = error
-            if (predictions := call.predictions(outcome)) is not None:
-                return predictions
+            if (result := call.result(outcome)) is not None:
+                return result
             time.sleep(call.pause_or_raise(outcome))
 
     def close(self) -> None:
@@ -53,22 +70,38 @@ class AsyncClient:
     """`Client` for asyncio, with the same arguments."""
 
     def __init__(
-        self, url: str, *, api_key: str | None = None, timeout: float = _TIMEOUT, retries: int = 3
+        self,
+        url: str,
+        *,
+        api_key: str | None = None,
+        review_key: str | None = None,
+        timeout: float = _TIMEOUT,
+        retries: int = 3,
     ) -> None:
         self._http = httpx.AsyncClient(**connection_options(url, api_key, timeout, retries))
-        self._timeout, self._retries = timeout, retries
+        self._calls = Calls(self._http, review_key, timeout, retries)
 
     async def predict(self, instances: Instances, *, explain: bool = False) -> Predictions:
         """Answer for each instance, as `Model.predict` does. Raises `ServiceError` or `InstanceError`."""
-        call = Call(self._http, encode_request(instances, explain), self._timeout, self._retries)
+        return await self._make(self._calls.predict(instances, explain))
+
+    async def feedback(self, labels: Instances) -> Accepted:
+        """Each has `label`, and `prediction_id` or `_id`. All are kept, or none."""
+        return await self._make(self._calls.feedback(labels))
+
+    async def labels(self, *, after: str | None = None, model: str | None = None) -> GivenLabels:
+        """Up to 1,000 of the labels that were given since an earlier result's `next`."""
+        return await self._make(self._calls.labels(after, model))
+
+    async def _make(self, call: Call[Result]) -> Result:
         while True:
             outcome: httpx.Response | httpx.RequestError
             try:
                 outcome = await self._http.send(call.request)
             except httpx.RequestError as error:
                 outcome = error
-            if (predictions := call.predictions(outcome)) is not None:
-                return predictions
+            if (result := call.result(outcome)) is not None:
+                return result
             await asyncio.sleep(call.pause_or_raise(outcome))
 
     async def aclose(self) -> None:

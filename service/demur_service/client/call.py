@@ -4,13 +4,16 @@ import random
 import time
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import httpx
+from pydantic import BaseModel
 
 from demur_model.errors import SettingsError
-from demur_model.prediction import Predictions
+from demur_model.labels import Accepted, GivenLabels
+from demur_model.prediction import Instances, Predictions
 from demur_service.client import errors
+from demur_service.client.encoding import encode_labels, encode_request
 
 _ERRORS: dict[int, type[errors.ServiceError]] = {
     **dict.fromkeys((400, 413, 422), errors.InvalidRequestError),
@@ -21,33 +24,53 @@ _ERRORS: dict[int, type[errors.ServiceError]] = {
 }
 _FIRST_PAUSE = 0.2
 
+Result = TypeVar("Result", bound=BaseModel)
+
 
 def connection_options(url: str, api_key: str | None, timeout: float, retries: int) -> dict[str, Any]:
     if not _is_web_address(url):
         raise SettingsError("The URL must be like http://localhost:8000.")
     if not timeout > 0 or retries < 0:
         raise SettingsError("The timeout must be above 0, and retries at least 0.")
-    headers = {"Content-Type": "application/json"}
-    if api_key and (key := api_key.strip()):
-        if not (key.isascii() and key.isprintable()):  # httpx's own error would quote the key
-            raise SettingsError("An API key must be printable ASCII.")
-        headers["Authorization"] = f"Bearer {key}"
-    return {"base_url": url, "headers": headers, "timeout": timeout}
+    return {
+        "base_url": url,
+        "headers": {"Content-Type": "application/json", **_bearing(api_key)},
+        "timeout": timeout,
+    }
 
 
-class Call:
-    """A prediction changes nothing, so it is safe to send again."""
+class Calls:
+    """What a client can ask. Each is safe to send again, though a store may then hold a prediction twice."""
 
     def __init__(
-        self, http: httpx.Client | httpx.AsyncClient, body: bytes, timeout: float, retries: int
+        self, http: httpx.Client | httpx.AsyncClient, review_key: str | None, timeout: float, retries: int
     ) -> None:
-        self.request = http.build_request("POST", "predict", content=body)
+        self._build, self._reviewing = http.build_request, _bearing(review_key)
+        self._patience = timeout, retries
+
+    def predict(self, instances: Instances, explain: bool) -> "Call[Predictions]":
+        request = self._build("POST", "predict", content=encode_request(instances, explain))
+        return Call(request, Predictions, *self._patience)
+
+    def feedback(self, labels: Instances) -> "Call[Accepted]":
+        request = self._build("POST", "feedback", content=encode_labels(labels), headers=self._reviewing)
+        return Call(request, Accepted, *self._patience)
+
+    def labels(self, after: str | None, model: str | None) -> "Call[GivenLabels]":
+        query = {name: value for name, value in (("after", after), ("model", model)) if value}
+        request = self._build("GET", "feedback", params=query, headers=self._reviewing)
+        return Call(request, GivenLabels, *self._patience)
+
+
+class Call(Generic[Result]):
+    def __init__(self, request: httpx.Request, shape: type[Result], timeout: float, retries: int) -> None:
+        self.request, self._shape = request, shape
         self._timeout, self._retries, self._retried = timeout, retries, 0
 
-    def predictions(self, outcome: httpx.Response | httpx.RequestError) -> Predictions | None:
+    def result(self, outcome: httpx.Response | httpx.RequestError) -> Result | None:
         if isinstance(outcome, httpx.Response) and outcome.status_code == 200:
             with suppress(ValueError):
-                return Predictions.model_validate_json(outcome.content)
+                return self._shape.model_validate_json(outcome.content)
         return None
 
     def pause_or_raise(self, outcome: httpx.Response | httpx.RequestError) -> float:
@@ -75,6 +98,14 @@ class Call:
             cause = "the answer isn't a Demur service's"
         kind = _ERRORS.get(status, errors.ServiceError)
         return kind(f"{cause} (status {status} from {place})", status, outcome.headers.get("x-request-id"))
+
+
+def _bearing(given: str | None) -> dict[str, str]:
+    if not (key := (given or "").strip()):
+        return {}
+    if not (key.isascii() and key.isprintable()):  # httpx's own error would quote the key
+        raise SettingsError("An API key must be printable ASCII.")
+    return {"Authorization": f"Bearer {key}"}
 
 
 def _retry_after(response: httpx.Response) -> float:

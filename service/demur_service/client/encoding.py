@@ -32,6 +32,11 @@ def encode_request(instances: Instances, explain: bool) -> bytes:
     return json.dumps({f"{noun}s": encoded, **asked}, separators=(",", ":")).encode()
 
 
+def encode_labels(labels: Instances) -> bytes:
+    rows = rows_of(labels)
+    return json.dumps({"labels": _plain(labels if rows is None else rows)}, separators=(",", ":")).encode()
+
+
 def _plain(value: Any) -> Any:
     if isinstance(value, float):
         if math.isfinite(value):

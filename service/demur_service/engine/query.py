@@ -27,3 +27,7 @@ class Query(ABC):
     @abstractmethod
     def instance(self, number: int) -> dict[str, Any]:
         """A row that was packed, as JSON values by view and without its `_id`."""
+
+    def cells(self, number: int, columns: Sequence[str | None]) -> dict[str, Any]:
+        """What a flat row holds in these columns, which need not be the model's."""
+        return {}

@@ -5,6 +5,7 @@ from importlib import metadata
 from time import perf_counter
 
 from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.types import Message, Receive, Scope, Send
@@ -13,10 +14,10 @@ from demur_service.http import api_docs, predict, routes
 from demur_service.http.exchange import CLOSE, Exchange, request_id
 from demur_service.http.service import Service
 from demur_service.http.v2 import infer, routes as v2_routes
-from demur_service.observe.metrics import OTHER, PROBES, ROUTES
+from demur_service.observe.metrics import OTHER, PROBES, ROUTES, STORE_ROUTES
 from demur_service.observe.traffic_counts import PREDICT
 from demur_service.pages import playground
-from demur_service.refusals import Refusal
+from demur_service.refusals import Refusal, describe
 
 
 class App:
@@ -57,11 +58,19 @@ def _api(service: Service) -> FastAPI:
         version=metadata.version("demur"),
         openapi_url=None,
         redirect_slashes=False,
-        exception_handlers={Refusal: _on_refusal, HTTPException: _on_routing_error},
+        exception_handlers={
+            Refusal: _on_refusal,
+            HTTPException: _on_routing_error,
+            RequestValidationError: _on_bad_query,
+        },
     )
     api.state.service = service
     for router in (routes.router, v2_routes.router, api_docs.router, playground.router):
         api.include_router(router)
+    if service.store:
+        from demur_service.http import store_routes
+
+        api.include_router(store_routes.router)
     return api
 
 
@@ -69,10 +78,16 @@ async def _on_refusal(request: Request, refusal: Refusal) -> JSONResponse:
     return _error(request, refusal.status, str(refusal), refusal.headers)
 
 
+async def _on_bad_query(request: Request, error: RequestValidationError) -> JSONResponse:
+    return _error(request, 422, describe(error.errors()[0]), None)
+
+
 async def _on_routing_error(request: Request, error: HTTPException) -> JSONResponse:
     path = request.scope["path"]
     if path == PREDICT or infer.PATH.fullmatch(path):
         return _error(request, 405, "this route takes POST", {"allow": "POST"})
+    if _route_name(path) in STORE_ROUTES and not request.app.state.service.store:
+        return _error(request, 404, "this route needs a store; start the server with --store", None)
     return _error(request, error.status_code, error.detail, error.headers)
 
 

@@ -1,24 +1,28 @@
-"""API keys, from the settings and from a file that may change."""
+"""API keys or review keys, from the settings and from a file that may change."""
 
 import hashlib
 import hmac
+from collections.abc import Iterable
 from pathlib import Path
+
+from pydantic import SecretStr
 
 from demur_model.errors import SettingsError
 from demur_service.engine.watched_file import WatchedFile
 from demur_service.logs import logger
 from demur_service.refusals import Unauthorized
-from demur_service.settings import Settings
 
 
 class Keys:
-    def __init__(self, settings: Settings) -> None:
-        self._fixed = [_digest(key.get_secret_value().encode()) for key in settings.api_keys]
-        self._file = WatchedFile(settings.api_keys_file) if settings.api_keys_file else None
+    def __init__(self, fixed: Iterable[SecretStr], file: Path | None) -> None:
+        self._fixed = [_digest(key.get_secret_value().encode()) for key in fixed]
+        self._file = WatchedFile(file) if file else None
         self._digests = self._fixed + (_read(self._file.path) if self._file else [])
         self.required = bool(self._fixed or self._file)
         if self._file and not self._digests:
-            logger.warning("%s holds no key, so every prediction is refused until it does.", self._file.path)
+            logger.warning(
+                "%s holds no key, so the routes that it guards are closed until it does.", self._file.path
+            )
 
     def accepts(self, authorization: bytes | None) -> bool:
         if not self.required:

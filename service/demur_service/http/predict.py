@@ -1,7 +1,7 @@
 """`POST /predict`: from a body of instances or rows to a body of predictions."""
 
 import codecs
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -69,6 +69,10 @@ class _PlainQuery(Query):
         item = self._item(number)[0]
         views = self._packer.instance_of(item) if self.is_flat else item
         return {name: value for name, value in views.items() if name != "_id"}
+
+    def cells(self, number: int, columns: Sequence[str | None]) -> dict[str, Any]:
+        row = self._item(number)[0] if self.is_flat else {}
+        return {name: row[name] for name in columns if name and name in row}
 
     def _item(self, number: int) -> tuple[Any, bool]:
         """The instance or row, and whether it is plain."""

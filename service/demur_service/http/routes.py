@@ -64,4 +64,6 @@ def describe_model(service: CurrentService) -> ModelDescription:
 
 @router.get("/metrics", summary="Metrics for Prometheus", response_class=Response)
 async def metrics(service: CurrentService) -> Response:
+    if service.store:
+        await service.store.freshen()
     return Response(generate_latest(service), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -20,7 +20,8 @@ from demur_service.observe.traffic_counts import INFER, PREDICT, REQUESTS, Traff
 
 OTHER = "other"
 PROBES = ("/healthz", "/readyz", "/metrics")
-ROUTES = (*PROBES, "/model", "/openapi.json", "/docs", "/v2", "/", OTHER)
+STORE_ROUTES = ("/predictions", "/versions", "/reviews", "/feedback", "/audit", "/review")
+ROUTES = (*PROBES, *STORE_ROUTES, "/model", "/openapi.json", "/docs", "/v2", "/", OTHER)
 """The routes that don't predict."""
 
 

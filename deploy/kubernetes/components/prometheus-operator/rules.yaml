@@ -160,3 +160,33 @@ spec:
           annotations:
             summary: "{{ $labels.instance }} is unreachable; other replicas still serve."
             runbook_url: docs/monitoring.md#demurreplicadown
+    - name: demur-store
+      rules:
+        - alert: DemurGuaranteeBroken
+          expr: max by (namespace, job, model, version, kind, class) (demur_audit_status{status="broken"}) == 1
+          for: 1m
+          labels:
+            severity: critical
+          annotations:
+            summary: >-
+              The labels show that {{ $labels.model }} {{ $labels.version }} breaks its guarantee:
+              {{ $labels.kind }}{{ with $labels.class }} of {{ . }}{{ end }}.
+            runbook_url: docs/monitoring.md#demurguaranteebroken
+        - alert: DemurStoreFailing
+          expr: |
+            min by (namespace, job) (demur_store_up) == 0
+            or sum by (namespace, job) (increase(demur_store_predictions_total{stored="false"}[5m])) > 0
+          for: 1m
+          labels:
+            severity: critical
+          annotations:
+            summary: The store is down, locked or full, so predictions aren't kept.
+            runbook_url: docs/monitoring.md#demurstorefailing
+        - alert: DemurReviewQueueStale
+          expr: max by (namespace, job, model) (demur_review_queue_age_seconds) > 7 * 86400
+          for: 1h
+          labels:
+            severity: warning
+          annotations:
+            summary: A row of {{ $labels.model }} has waited {{ $value | humanizeDuration }} for review.
+            runbook_url: docs/monitoring.md#demurreviewqueuestale

@@ -75,7 +75,11 @@ def _encode(answered: Answered) -> Reply:
         else:
             entry["data"] = tensor.ravel().tolist()
         described.append(entry)
-    answer = {"model_name": model.name, "model_version": model.version, "outputs": described}
+    answer: dict[str, Any] = {"model_name": model.name, "model_version": model.version, "outputs": described}
+    if answered.predictions[0].get("prediction_id"):  # the protocol's parameters can't be lists
+        answer["parameters"] = {
+            "prediction_ids": ",".join(each["prediction_id"] for each in answered.predictions)
+        }
     text = encode(answer if query.ids[0] is None else {"id": query.ids[0], **answer})
     if not binary:
         return text, [JSON]

@@ -1,0 +1,1 @@
+"""The store: its live check, its speed, its faults, and the review loop on real data."""

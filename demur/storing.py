@@ -1,0 +1,108 @@
+"""`export`, `feedback` and `forget`, straight on a store. No server needs to run, and one may."""
+
+import os
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+
+from demur_model.errors import DataError, FeedbackError, SettingsError
+from demur_model.labels import Accepted
+from demur_model.quoting import listed, quoted
+from demur_model.views.words import ALSO_WORDS, GAPS, NONE
+from demur_service.store import erasure, export as exporting, labels
+from demur_service.store.database import Database
+from demur_service.store.export import Export
+from demur_service.store.identifiers import read_time
+from demur_service.store.matching import Feedback, UnknownId
+from demur_service.store.records import Filter
+from demur_service.store.versions import known_classes
+from demur_training.data.columns.spellings import as_text
+from demur_training.data.formats import Data, open_table
+from demur_training.reporter import Reporter
+
+
+def export(
+    store: str | os.PathLike[str],
+    *,
+    output: str | os.PathLike[str],
+    model: str | None = None,
+    since: datetime | str | None = None,
+    until: datetime | str | None = None,
+    labelled: bool = False,
+) -> Export:
+    """Write stored rows to a .parquet, .csv or .jsonl file, which `train` and the others read as it is."""
+    wanted = Filter(
+        model, labelled=labelled or None, since=_time(since, "--since"), until=_time(until, "--until")
+    )
+    with Database(store) as database:
+        return exporting.export(database, wanted, Path(output))
+
+
+def feedback(
+    data: Data,
+    *,
+    store: str | os.PathLike[str],
+    id: str,
+    label: str,
+    model: str | None = None,
+    by: str | None = None,
+    skip_unknown: bool = False,
+    encoding: str = "utf-8",
+    quiet: bool = False,
+) -> Accepted:
+    """Label stored predictions from a table, whose column `id` holds a `prediction_id` or an `_id`.
+
+    Every row is checked before any is written.
+    """
+    reporter, table = Reporter(quiet=quiet), open_table(data, [id, label], encoding)
+    columns = [table.single(id, "--id"), table.single(label, "--label")]
+    chunk = table.whole(columns)
+    ids, texts = (as_text(chunk[name]).fill_null("").str.strip_chars().to_list() for name in columns)
+    with Database(store) as database:
+        with database.reading() as connection:
+            words = {*ALSO_WORDS, *NONE, *known_classes(connection, model)}
+        rows = [row for row, text in enumerate(texts) if text in words or text.lower() not in GAPS]
+        if not rows:
+            raise DataError(f"The label column {quoted(columns[1])} of {table.origin} is empty in every row.")
+        given = [Feedback(ids[row], ids[row], "label", texts[row], by, model) for row in rows]
+        try:
+            result = labels.give_many(
+                database, given, lambda at: f"{table.origin}, row {chunk.rows[rows[at]]}", skip_unknown
+            )
+        except FeedbackError as error:
+            advice = " --skip-unknown passes over unknown ids." * isinstance(error, UnknownId)
+            raise FeedbackError(f"{error}. No label was stored.{advice}") from None
+    for count, lack in ((len(texts) - len(rows), "no label"), (len(rows) - result.accepted, "an unknown id")):
+        if count:
+            reporter.note(f"Left out {count:,} {'row' if count == 1 else 'rows'} with {lack}.")
+    if result.new_classes:
+        reporter.warn(
+            f"The model has no class {listed(result.new_classes)}. Its answers there count as wrong."
+        )
+    return result
+
+
+def forget(
+    store: str | os.PathLike[str],
+    *,
+    id: str | int | Sequence[str | int],
+    rewrite: bool = True,
+    quiet: bool = False,
+) -> int:
+    """Erase every prediction that has one of these as its `prediction_id` or `_id`, and say how many.
+
+    `rewrite` also clears the copies that a database leaves in its free space, and locks it meanwhile.
+    """
+    names = [str(name) for name in ([id] if isinstance(id, str | int) else id)]
+    with Database(store) as database:
+        erased, unknown = erasure.forget(database, names, rewrite=rewrite)
+    if unknown:
+        Reporter(quiet=quiet).warn(f"No stored prediction has the id {listed(unknown)}.")
+    return erased
+
+
+def _time(given: datetime | str | None, option: str) -> datetime | None:
+    try:
+        return read_time(given) if isinstance(given, str) else given
+    except ValueError as error:
+        raise SettingsError(f"{option} {error}.") from None

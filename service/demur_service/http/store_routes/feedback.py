@@ -1,0 +1,75 @@
+"""Labels in, and labels out."""
+
+from typing import Annotated, Any, Self
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import Field, model_validator
+from sqlalchemy import Connection
+
+from demur_model.labels import Accepted, GivenLabels
+from demur_service.http.store_routes.access import CurrentStore
+from demur_service.http.store_routes.bodies import Body, Text, described, read_body, reply
+from demur_service.http.store_routes.reviews import Token, lease_for
+from demur_service.store import labels
+from demur_service.store.matching import Feedback, Kind
+from demur_service.store.records import as_entry, identity_of
+
+router = APIRouter()
+
+_MOST_LABELS = 10_000
+
+
+class Label(Body):
+    prediction_id: str | None = None
+    given_id: Any = Field(None, alias="_id", description="It stands for every prediction that has it.")
+    model: str | None = Field(None, description="Needed where several models answered for one `_id`.")
+    label: Any = Field(None, description="The true class. It may be one that the model lacks.")
+    cant_tell: bool = Field(False, description="Take the row off the queue without a label.")
+    undo: bool = Field(False, description="Take back what the same `by` last said.")
+    by: str | None = None
+
+    @model_validator(mode="after")
+    def _says_one_thing_of_one_row(self) -> Self:
+        if self.prediction_id is None and self.given_id is None:
+            raise ValueError("needs a prediction_id or an _id")
+        if (self.label is not None) + self.cant_tell + self.undo != 1:
+            raise ValueError("needs a label, or else one of cant_tell and undo")
+        if isinstance(self.label, list | dict) or self.label != self.label:
+            raise ValueError("the label must be a class's name")
+        return self
+
+    def as_feedback(self) -> Feedback:
+        kind: Kind = "cant_tell" if self.cant_tell else "undo" if self.undo else "label"
+        given_id = self.given_id if self.prediction_id is None else None
+        label = None if self.label is None else str(self.label)
+        return Feedback(self.prediction_id, given_id, kind, label, self.by, self.model)
+
+
+class Labels(Body):
+    labels: list[Label] = Field(max_length=_MOST_LABELS, fail_fast=True)
+    lease: Token | None = Field(None, description="It holds the rows that an `undo` puts back.")
+
+
+@router.post("/feedback", summary="Give labels: all are kept, or none", openapi_extra=described(Labels))
+async def give(store: CurrentStore, request: Request) -> Accepted:
+    given = await read_body(request, Labels)
+    feedback = [label.as_feedback() for label in given.labels]
+    lease = lease_for(store, given.lease) if given.lease else None
+    accepted = await store.change(lambda connection: labels.give(connection, feedback, lease))
+    store.upkeep.wake()
+    return accepted
+
+
+@router.get("/feedback", summary="The labels given since a cursor", response_model=GivenLabels)
+async def fetch(
+    store: CurrentStore,
+    after: Annotated[int, Query(ge=0, lt=2**63, description="An earlier answer's `next`.")] = 0,
+    model: Text | None = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 1000,
+) -> Response:
+    def page(connection: Connection) -> Response:
+        rows = labels.given_since(connection, after, model, limit)
+        entries = [identity_of(row) | as_entry(row) for row in rows]
+        return reply({"labels": entries, "next": str(rows[-1].number if rows else after)})
+
+    return await store.read(page)

@@ -1,0 +1,134 @@
+"""Opening a store, and transactions on it. What differs between SQLite and PostgreSQL is in `backends`."""
+
+import os
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from itertools import chain
+from typing import Any, Self, TypeVar
+
+from sqlalchemy import Connection, Table, column, inspect, select, table, update
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
+
+from demur_model.errors import StoreError
+from demur_service.store.backends import backend_for
+from demur_service.store.schema import SCHEMA_VERSION, VERSION_TABLE, turns
+
+_ROWS_A_STATEMENT = 64
+_IDS_A_QUERY = 500
+_Item = TypeVar("_Item")
+
+
+class StoreUnavailable(StoreError):
+    """The store is down, locked or full, which may pass."""
+
+    def __init__(self, name: str, cause: str, *, was_disconnected: bool = False) -> None:
+        super().__init__(f"The store {name} can't be used: {cause}.")
+        self.cause, self.was_disconnected = cause, was_disconnected
+
+
+class Database:
+    """Nothing connects until it is used. With `create`, a store that doesn't exist yet is made."""
+
+    def __init__(self, location: str | os.PathLike[str], *, create: bool = False) -> None:
+        self.backend = backend_for(os.fspath(location), create)
+        self.name = self.backend.name
+        self._create = create
+        self._is_current = False
+        self._upgrading = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.backend.close()
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        with self._connected(self.backend.engine) as connection:
+            yield connection
+
+    @contextmanager
+    def recording(self) -> Iterator[Connection]:
+        """A transaction for new predictions. It waits for no turn, and on SQLite not for the disk."""
+        with self._connected(self.backend.recording_engine) as connection, connection.begin():
+            yield connection
+
+    @contextmanager
+    def changing(self) -> Iterator[Connection]:
+        """A transaction that runs beside no other of its kind, in any process."""
+        with self._connected(self.backend.engine) as connection, connection.begin():
+            connection.execute(update(turns).values(turn=turns.c.turn + 1))
+            yield connection
+
+    @contextmanager
+    def _connected(self, engine: Any) -> Iterator[Connection]:
+        try:
+            if not self._is_current:
+                self._bring_up_to_date()
+            with engine.connect() as connection:
+                yield connection
+        except SQLAlchemyError as error:
+            self._is_current = False  # what comes back may be an empty database, or an upgraded one
+            # Only the first line: the others may quote a row.
+            cause = str(getattr(error, "orig", error)).partition("\n")[0].rstrip(". ")
+            if self.backend.is_not_a_database(error):
+                raise StoreError(f"{self.name} is damaged or isn't a Demur store: {cause}.") from None
+            was_disconnected = isinstance(error, DBAPIError) and error.connection_invalidated
+            raise StoreUnavailable(self.name, cause, was_disconnected=was_disconnected) from None
+
+    def _bring_up_to_date(self) -> None:
+        with self.backend.engine.connect() as connection:
+            if self._schema_version(connection) < SCHEMA_VERSION:
+                from demur_service.store.migrations import upgrade
+
+                with self._upgrading:  # Alembic keeps its state in globals
+                    self.backend.lock_schema(connection)
+                    if self._schema_version(connection) < SCHEMA_VERSION:
+                        upgrade(connection)
+                    connection.commit()
+        self._is_current = True
+
+    def _schema_version(self, connection: Connection) -> int:
+        if not inspect(connection).has_table(VERSION_TABLE):
+            if not self._create:
+                raise StoreError(f"{self.name} holds no Demur store. `demur serve --store` makes one.")
+            return 0
+        found = str(connection.scalar(select(column("version_num")).select_from(table(VERSION_TABLE))))
+        if not found.isdecimal() or int(found) > SCHEMA_VERSION:
+            raise StoreError(
+                f"The store {self.name} has the newer schema {found} and this Demur reads up to "
+                f"{SCHEMA_VERSION}, so upgrade Demur to use it."
+            )
+        return int(found)
+
+
+def insert_rows(
+    connection: Connection,
+    into: Table,
+    rows: Sequence[Sequence[Any]],
+    ending: str = "",
+    skipped_columns: int = 0,
+) -> None:
+    """Each row has values in the order of the table's columns, and may leave out the last ones.
+
+    `executemany` would give up the GIL at each row, and wait for a busy event loop to hand it back.
+    """
+    mark = "?" if connection.dialect.paramstyle == "qmark" else "%s"
+    for some in in_chunks(rows, _ROWS_A_STATEMENT):
+        statement = _insert_statement(into, skipped_columns, len(some[0]), len(some), mark) + ending
+        connection.exec_driver_sql(statement, tuple(chain.from_iterable(some)))
+
+
+def in_chunks(items: Sequence[_Item], size: int = _IDS_A_QUERY) -> Iterable[Sequence[_Item]]:
+    return (items[first : first + size] for first in range(0, len(items), size))
+
+
+@lru_cache(maxsize=512)
+def _insert_statement(into: Table, first: int, width: int, rows: int, mark: str) -> str:
+    values = ",".join([f"({','.join(mark for _ in range(width))})"] * rows)
+    return f"INSERT INTO {into.name} ({','.join(into.columns.keys()[first : first + width])}) VALUES {values}"

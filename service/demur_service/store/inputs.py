@@ -1,0 +1,55 @@
+"""A stored instance: JSON with views by name, whichever form the request had."""
+
+from typing import Any
+
+from msgspec import Raw
+from msgspec.json import Decoder, encode
+
+from demur_model.explanations import Explainer
+from demur_model.instances import Packer
+from demur_model.manifest import Manifest
+from demur_service.engine.query import Query
+
+OTHER_COLUMNS = "_columns"
+"""The key of a flat row's group and time, which `train` and `calibrate` will ask for."""
+
+fields_of = Decoder(dict[str, Raw]).decode
+"""An object's values stay as they were written, so that a number keeps its digits."""
+values_of = Decoder(float_hook=float).decode  # an `_id` may be a number beyond float64
+
+
+def to_stored(query: Query, manifest: Manifest, number: int) -> bytes:
+    """Other columns that the model has no use for are never stored."""
+    instance = query.instance(number)
+    if manifest.group or manifest.time:
+        instance[OTHER_COLUMNS] = query.cells(number, [manifest.group, manifest.time])
+    return encode(instance)
+
+
+def views_in(stored: bytes) -> dict[str, Raw]:
+    return {name: value for name, value in fields_of(stored).items() if name != OTHER_COLUMNS}
+
+
+class StoredExplainer:
+    """Images and texts stay packed away: an explanation names only cells, and no tokenizer is stored."""
+
+    def __init__(self, manifest: Manifest) -> None:
+        self._views, self._explainer, self._packer = (
+            manifest.views,
+            Explainer(manifest),
+            Packer(manifest.views),
+        )
+
+    def explain(self, answer: bytes, stored: bytes | None) -> dict[str, Any]:
+        row = None
+        if stored:
+            instance = values_of(stored)
+            cells = {view.name: instance.get(view.name) for view in self._views if not view.costly}
+            *row, present = self._packer.pack([cells])[0]
+            row.append(
+                bytes(
+                    has or (view.costly and bool(instance.get(view.name)))
+                    for view, has in zip(self._views, present, strict=True)
+                )
+            )
+        return self._explainer.explain(values_of(answer), row)

@@ -1,0 +1,195 @@
+"""Group commit: while one group is written, in a thread, the next gathers on the event loop."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from queue import SimpleQueue
+
+from demur_model.answers import Record
+from demur_model.errors import StoreError
+from demur_model.runtime import Model
+from demur_service.engine.observer import Answered
+from demur_service.logs import log_defect, logger
+from demur_service.refusals import Overloaded
+from demur_service.settings import Settings
+from demur_service.store.database import Database, StoreUnavailable
+from demur_service.store.identifiers import PredictionIds, now
+from demur_service.store.inputs import to_stored
+from demur_service.store.versions import VersionKey, register
+from demur_service.store.writing import Group, Served, Shadowed
+
+_RETRY_SECONDS = 0.2
+_MOST_SHADOW_ROWS = 4096
+
+_Ids = list[str] | None
+
+
+@dataclass
+class _Round:
+    """The requests that share a commit."""
+
+    served: list[Served] = field(default_factory=list)
+    waiters: list["asyncio.Future[_Ids]"] = field(default_factory=list)
+    shadowed: list[Shadowed] = field(default_factory=list)
+    shadow_rows: int = 0
+    is_late: bool = False
+
+    def release(self, ids: Sequence[_Ids] | None = None) -> None:
+        for waiter, own in zip(self.waiters, ids or [None] * len(self.waiters), strict=True):
+            if not waiter.done():
+                waiter.set_result(own)
+
+
+class Recorder:
+    """It holds only requests that still wait for their answer, so admission bounds its memory."""
+
+    def __init__(self, database: Database, settings: Settings, count: Callable[[bool, int], None]) -> None:
+        self._database, self._settings, self._count = database, settings, count
+        self.is_down = False
+        """While it is, nothing waits for the store."""
+        self._ids = PredictionIds()
+        self._registered: set[VersionKey] = set()
+        self._gathering = _Round()
+        self._is_writing = self._has_failed = False
+        self._rounds: SimpleQueue[tuple[_Round, asyncio.AbstractEventLoop, asyncio.TimerHandle] | None]
+        self._rounds = SimpleQueue()
+        self._stopped = threading.Event()
+        # A daemon, so that a database that hangs can't keep the process from ending.
+        threading.Thread(target=self._run, name="demur-record", daemon=True).start()
+
+    async def record(self, answered: Answered) -> None:
+        """Give each prediction its id once it is committed, or None. The engine awaits this."""
+        ids, predictions, model = None, answered.predictions, answered.version.model
+        if predictions and not self.is_down:
+            waiter = asyncio.get_running_loop().create_future()
+            key, instance = (
+                VersionKey(model.name, model.version),
+                partial(to_stored, answered.query, model.manifest),
+            )
+            self._gathering.served.append(Served(key, model.manifest, predictions, instance, now()))
+            self._gathering.waiters.append(waiter)
+            self._wake()
+            ids = await waiter
+        self._count(ids is not None, len(predictions))
+        if predictions and ids is None and self._settings.store_required:
+            raise Overloaded("the prediction can't be stored just now; try again shortly")
+        for number, prediction in enumerate(predictions):
+            prediction["prediction_id"] = ids and ids[number]
+
+    def record_shadow(
+        self, candidate: Model, served: Sequence[Record], predictions: Sequence[Record]
+    ) -> None:
+        """Keep a candidate's predictions beside those that were served, unless the store is behind."""
+        by_id = {
+            name: own
+            for each, own in zip(served, predictions, strict=True)
+            if (name := each["prediction_id"])
+        }
+        if by_id and not self.is_down and self._gathering.shadow_rows < _MOST_SHADOW_ROWS:
+            key = VersionKey(candidate.name, candidate.version)
+            self._gathering.shadowed.append(Shadowed(key, candidate.manifest, by_id))
+            self._gathering.shadow_rows += len(by_id)
+            self._wake()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self._rounds.put(None)
+
+    def _wake(self) -> None:
+        if not self._is_writing:
+            self._is_writing = True
+            asyncio.get_running_loop().call_soon(self._hand_over)
+
+    def _hand_over(self) -> None:
+        loop = asyncio.get_running_loop()
+        gathered, self._gathering = self._gathering, _Round()
+        timer = loop.call_later(self._settings.store_wait_seconds, self._give_up, gathered)
+        self._rounds.put((gathered, loop, timer))
+
+    def _give_up(self, late: _Round) -> None:
+        late.is_late = self.is_down = True
+        self._report(f"The store {self._database.name} took over {self._settings.store_wait_seconds:g} s.")
+        late.release()
+        self._turn_away()
+
+    def _turn_away(self) -> None:
+        gathered, self._gathering = self._gathering, _Round()
+        gathered.release()
+
+    def _finish(self, written: _Round, timer: asyncio.TimerHandle, ids: list[_Ids] | None) -> None:
+        timer.cancel()
+        if ids is None:
+            self._turn_away()
+        else:
+            self.is_down = False
+        written.release(ids)
+        self._is_writing = bool(self._gathering.waiters or self._gathering.shadowed)
+        if self._is_writing:
+            self._hand_over()
+
+    def _run(self) -> None:
+        while (job := self._rounds.get()) is not None:
+            gathered, loop, timer = job
+            ids = None
+            try:
+                ids = self._write(gathered)
+            except StoreError as error:
+                self.is_down = True
+                self._report(str(error))
+            except Exception as error:  # the next round must still be written
+                log_defect(error, "-")
+            with suppress(RuntimeError):  # the loop has closed
+                loop.call_soon_threadsafe(self._finish, gathered, timer, ids)
+            del job, gathered
+            if ids is None:
+                self._wait_until_writable()
+
+    def _write(self, gathered: _Round) -> list[_Ids]:
+        group = Group(self._ids, self._settings.audit_share, self._settings.store_inputs)
+        ids = [_add(group, served) for served in gathered.served]
+        for shadowed in gathered.shadowed:
+            group.add_shadow(shadowed)
+        try:
+            self._commit(group, gathered)
+        except StoreUnavailable as error:
+            if not error.was_disconnected:
+                raise
+            self._commit(group, gathered)  # the database restarted while this connection was idle
+        return [None] * len(ids) if gathered.is_late else ids
+
+    def _commit(self, group: Group, gathered: _Round) -> None:
+        known, self._registered = self._registered, set()
+        with self._database.recording() as connection:
+            register(connection, [(key, value) for key, value in group.manifests.items() if key not in known])
+            group.write(connection)
+            if gathered.is_late:  # its callers were told that it wasn't stored
+                connection.rollback()
+                return
+        self._registered = known.union(group.manifests)
+        if self._has_failed:
+            self._has_failed = False
+            logger.info("The store %s takes predictions again.", self._database.name)
+
+    def _wait_until_writable(self) -> None:
+        while not self._stopped.wait(_RETRY_SECONDS):
+            with suppress(StoreError):
+                with self._database.changing():
+                    pass
+                self.is_down = False
+                return
+
+    def _report(self, cause: str) -> None:
+        if not self._has_failed:
+            self._has_failed = True
+            logger.error("%s Predictions aren't stored until it is back.", cause)
+
+
+def _add(group: Group, served: Served) -> _Ids:
+    try:
+        return group.add(served)
+    except Exception as error:  # one request must not cost its neighbours their ids
+        log_defect(error, "-")
+        return None

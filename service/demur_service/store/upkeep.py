@@ -1,0 +1,99 @@
+"""What a server does for its store in the background: retention, and the figures for `/metrics`."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable
+
+from demur_model.errors import StoreError
+from demur_model.runtime import Model
+from demur_service.logs import log_defect, logger
+from demur_service.store import queue
+from demur_service.store.database import Database
+from demur_service.store.erasure import expire
+from demur_service.store.identifiers import DAY, SECOND, now
+from demur_service.store.live_check import Check, LiveCheck
+from demur_service.store.versions import VersionKey, register, revisions
+
+_ROUND_SECONDS = 1.0
+_RETENTION_SECONDS = 60.0
+_SILENT_SECONDS = 15.0
+
+
+class Upkeep:
+    """`in_service` gives the versions that answer now, or that run in a shadow."""
+
+    def __init__(
+        self, database: Database, retain_days: float, in_service: Callable[[], Iterable[Model]]
+    ) -> None:
+        self._database, self._in_service = database, in_service
+        self._retained = round(retain_days * DAY)
+        self.live_check = LiveCheck()
+        self.waiting: dict[str, queue.Waiting] = {}
+        self._heard: float | None = None
+        self._next_retention = 0.0
+        self._woken = threading.Event()
+        self._is_stopped = False
+
+    @property
+    def is_answered(self) -> bool:
+        """Whether the store could be read a moment ago."""
+        return self._heard is not None and time.monotonic() - self._heard < _SILENT_SECONDS
+
+    def serving(self) -> dict[VersionKey, Model]:
+        return {VersionKey(model.name, model.version): model for model in self._in_service()}
+
+    def checks(self) -> list[Check]:
+        """Of the versions in service, as they were last worked out."""
+        found = (self.live_check.findings.get(key) for key in self.serving())
+        return [check for findings in found if findings for check in findings.checks]
+
+    def start(self) -> None:
+        threading.Thread(target=self._run, name="demur-upkeep", daemon=True).start()
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    def stop(self) -> None:
+        self._is_stopped = True
+        self.wake()
+
+    def introduce(self) -> None:
+        """A version has a live check before it has a prediction."""
+        with self._database.reading() as connection:
+            known = revisions(connection)
+        if new := [(key, model.manifest) for key, model in self.serving().items() if key not in known]:
+            with self._database.changing() as connection:
+                register(connection, new)
+
+    def count_queue(self) -> None:
+        with self._database.reading() as connection:
+            self.waiting = queue.waiting(connection)
+        self._heard = time.monotonic()
+
+    def _run(self) -> None:
+        has_failed = False
+        while not self._is_stopped:
+            self._woken.clear()
+            try:
+                pause, has_failed = self._round(), False
+            except StoreError as error:
+                if not has_failed:
+                    logger.error("%s", error)
+                pause, has_failed, self._heard = _ROUND_SECONDS, True, None
+            except Exception as error:  # retention must go on
+                log_defect(error, "-")
+                pause = _RETENTION_SECONDS
+            self._woken.wait(pause)
+
+    def _round(self) -> float:
+        """Returns the seconds until the next."""
+        self.introduce()
+        self.count_queue()
+        with self._database.reading() as connection:
+            self.live_check.refresh(connection, set(self.serving()))
+            self._database.backend.tidy(connection)
+        if (started := time.monotonic()) >= self._next_retention:
+            if expire(self._database, max(0, now() - self._retained)):
+                return time.monotonic() - started  # predictions get the lock for as long
+            self._next_retention = started + min(_RETENTION_SECONDS, self._retained / SECOND / 10)
+        return _ROUND_SECONDS

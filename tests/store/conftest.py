@@ -1,0 +1,32 @@
+import pytest
+
+from tests.store.filling import Filled
+from tests.support.postgres import Postgres
+
+BACKENDS = ["sqlite", "postgresql"]
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as running:
+        yield running
+
+
+@pytest.fixture(scope="module", params=BACKENDS)
+def new_location(request, tmp_path_factory):
+    """Makes the location of an empty store. Whatever uses it runs on both kinds."""
+    if request.param == "sqlite":
+        return lambda: str(tmp_path_factory.mktemp("store") / "demur.db")
+    return request.getfixturevalue("postgres").new_database
+
+
+@pytest.fixture
+def store(new_location):
+    with Filled(new_location()) as filled:
+        yield filled
+
+
+@pytest.fixture
+def sqlite_store(tmp_path):
+    with Filled(str(tmp_path / "demur.db")) as filled:
+        yield filled

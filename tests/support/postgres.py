@@ -1,0 +1,58 @@
+"""A real PostgreSQL server on loopback."""
+
+import itertools
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import psycopg
+
+from tests.support.programs import require_program
+from tests.support.server import free_port
+
+PASSWORD = "s3cret-word"
+
+
+class Postgres:
+    """`with Postgres() as postgres: url = postgres.new_database()`"""
+
+    def __init__(self):
+        self._programs = Path(require_program("pg_ctl")).resolve().parent
+        self._user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
+        self.folder, self.port = Path(tempfile.mkdtemp(prefix="demur-postgres-")), free_port()
+        self._numbers = itertools.count()
+        if self._user:
+            shutil.chown(self.folder, self._user)
+        self._run("initdb", "--username=demur", "--auth=trust", "--no-sync", "--encoding=UTF8", "--locale=C")
+        self.start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self._run("pg_ctl", "stop", "--mode=immediate", check=False)
+        shutil.rmtree(self.folder)
+
+    def start(self):
+        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder}"
+        self._run("pg_ctl", "start", "--wait", "--log", self.folder / "log", "--options", options)
+
+    def stop(self, mode="fast"):
+        """`immediate` is a crash, from which the next start must recover."""
+        self._run("pg_ctl", "stop", "--wait", f"--mode={mode}")
+
+    def new_database(self):
+        name = f"store_{next(self._numbers)}"
+        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self._url(name)
+
+    def _url(self, name):
+        return f"postgresql://demur:{PASSWORD}@127.0.0.1:{self.port}/{name}"
+
+    def _run(self, program, *arguments, check=True):
+        command = [self._programs / program, *arguments, "--pgdata", self.folder / "data"]
+        done = subprocess.run(command, user=self._user, cwd=self.folder, capture_output=True, text=True)
+        assert not (check and done.returncode), done.stdout + done.stderr
