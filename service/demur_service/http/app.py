@@ -10,13 +10,12 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.types import Message, Receive, Scope, Send
 
-from demur_service.http import api_docs, predict, routes
+from demur_service.http import api_docs, page_routes, predict, routes
 from demur_service.http.exchange import CLOSE, Exchange, request_id
 from demur_service.http.service import Service
 from demur_service.http.v2 import infer, routes as v2_routes
 from demur_service.observe.metrics import OTHER, PROBES, ROUTES, STORE_ROUTES
 from demur_service.observe.traffic_counts import PREDICT
-from demur_service.pages import playground
 from demur_service.refusals import Refusal, describe
 
 
@@ -65,8 +64,9 @@ def _api(service: Service) -> FastAPI:
         },
     )
     api.state.service = service
-    for router in (routes.router, v2_routes.router, api_docs.router, playground.router):
+    for router in (routes.router, v2_routes.router, api_docs.router):
         api.include_router(router)
+    page_routes.add_to(api, has_store=service.store is not None)
     if service.store:
         from demur_service.http import store_routes
 
@@ -99,6 +99,6 @@ def _error(request: Request, status: int, cause: str, headers: Mapping[str, str]
 def _route_name(path: str) -> str:
     """One of a few fixed names, so that a caller can't make series or put text in the log."""
     first = "/" + path[1:].partition("/")[0]
-    if first == "/playground":
+    if first in ("/playground", "/shared"):
         return "/"
     return first if first in ROUTES else OTHER

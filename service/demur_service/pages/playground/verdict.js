@@ -1,4 +1,4 @@
-import { byId, quoted } from "./dom.js";
+import { byId, quoted } from "../shared/dom.js";
 
 export const DISTRUSTED_BELOW = 0.5;
 const NAMES_LISTED = 3;

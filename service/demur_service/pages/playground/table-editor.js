@@ -1,5 +1,5 @@
-import { Problem } from "./api.js";
-import { element, quoted } from "./dom.js";
+import { Problem } from "../shared/api.js";
+import { element, quoted } from "../shared/dom.js";
 import { Random } from "./random.js";
 
 const OPEN_UP_TO = 8;

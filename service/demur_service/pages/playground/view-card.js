@@ -1,4 +1,4 @@
-import { element } from "./dom.js";
+import { element } from "../shared/dom.js";
 import { ImageEditor } from "./image-editor.js";
 import { TableEditor } from "./table-editor.js";
 import { TextEditor } from "./text-editor.js";

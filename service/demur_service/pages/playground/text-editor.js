@@ -1,4 +1,4 @@
-import { element } from "./dom.js";
+import { element } from "../shared/dom.js";
 import { Random } from "./random.js";
 
 const LETTERS = "abcdefghijklmnopqrstuvwxyz";

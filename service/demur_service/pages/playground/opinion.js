@@ -1,4 +1,4 @@
-import { byId, element } from "./dom.js";
+import { byId, element } from "../shared/dom.js";
 import { DISTRUSTED_BELOW } from "./verdict.js";
 
 const CLASSES_SHOWN = 12;

@@ -1,4 +1,4 @@
-import { element } from "./dom.js";
+import { element } from "../shared/dom.js";
 import { Random } from "./random.js";
 
 /** Edits an image view. Without noise the file's own bytes are sent, so the browser changes nothing. */

@@ -1,5 +1,5 @@
-import { Problem, Service } from "./api.js";
-import { byId, element } from "./dom.js";
+import { Problem, Service } from "../shared/api.js";
+import { byId, element } from "../shared/dom.js";
 import { showOpinion } from "./opinion.js";
 import { announce, showVerdict } from "./verdict.js";
 import { ViewCard } from "./view-card.js";
