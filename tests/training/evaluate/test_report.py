@@ -76,6 +76,16 @@ def test_the_page_has_every_part(show, certify):
     assert tab.locator("#faults [colspan]").all_inner_texts() == ["Missing", "Noisy", "Broken", "Frozen"]
 
 
+def test_the_page_checks_every_kind_of_guarantee_and_policy(show, certify):
+    targets = {"max_miss": {"b": 0.1}, "class_coverage": 0.9, "costs": {"b": 20}, "review_cost": 0.25}
+    tab = show(certify(honest_votes(900, 0), **targets).content, honest_votes(900, 1))
+    miss, sets, policy = tab.locator("#guarantees .card").all_inner_texts()
+    assert "rows of 'b' were missed" in miss
+    assert "each class's rows" in sets
+    assert "for reviewing every row" in policy
+    assert "because a review was cheaper" in tab.inner_text("#risk-coverage")
+
+
 def test_the_page_gives_the_same_verdict_with_a_date_and_a_fingerprint(show):
     rows = replace(detections((900, 0, 0), (1, 0, 114)), unlabelled=7)
     tab, result = show(voting_model(rows.classes), rows), evaluated(rows)

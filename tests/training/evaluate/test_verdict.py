@@ -13,7 +13,7 @@ from demur_training.evaluate.view_study import ViewStudy
 from demur_training.reporter import Reporter
 from tests.support.commands import run_demur
 from tests.support.voting_model import dataset_of, joined, sure_votes, voting_model
-from tests.training.evaluate.rows import detections, evaluated, overwhelming
+from tests.training.evaluate.rows import DETECTOR, detections, evaluated, overwhelming
 
 CALIBRATION = overwhelming(600, least=1e5)
 
@@ -111,6 +111,19 @@ def test_a_frozen_view_is_found_where_noise_does_no_harm():
     assert (loud.broken.wrong_answers, loud.frozen.wrong_answers) == pytest.approx((0, 2 / 3))
     assert soft.frozen.wrong_answers == 0
     assert "A frozen reading of 'loud' turns into wrong answers" in said(result)
+
+
+def test_a_frozen_view_that_hides_a_rare_class_is_a_concern_though_few_answers_go_wrong():
+    labels = (np.arange(1000) < 25).astype(int)
+    strength = np.linspace(1e4, 2e4, 1000)[:, None]
+    views = {"drive": 10 * strength * np.eye(2)[labels], "heat": strength * [1, 0]}
+    result = evaluated(dataset_of(views, labels, DETECTOR))
+    assert "A frozen reading of 'drive' makes it miss up to 100.0% of one class, from 0.0%" in said(result)
+
+
+def test_copies_of_a_few_rows_are_still_too_few(certify):
+    rows = joined(*[overwhelming(12)] * 50)
+    assert evaluated(rows, certify(CALIBRATION, max_error=0.1).content).verdict == "too_few_rows"
 
 
 @pytest.mark.parametrize(

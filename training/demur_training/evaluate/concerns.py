@@ -16,6 +16,8 @@ POOR_CALIBRATION = 0.05
 ROWS_TO_JUDGE_CALIBRATION = 500
 # A faulty view is a concern when it adds wrong answers on this share of all rows.
 HARM = 0.03
+# A rare class can be lost with less harm than that, so it is also one on this share of a class.
+HARM_TO_A_CLASS = 0.4
 FEW_ANSWERS = 0.5
 MANY_UNLABELLED = 0.1
 
@@ -23,6 +25,8 @@ MANY_UNLABELLED = 0.1
 def concerns(measured: Measurement, faults: Sequence[ViewFaults]) -> Iterator[str]:
     yield from measured.cautions
     yield from _guarantees(measured)
+    if measured.policy:
+        yield from measured.policy.concerns(measured.rows)
     yield from _baseline(measured)
     yield from _classes(measured)
     yield from _views(faults)
@@ -42,8 +46,12 @@ def _guarantees(measured: Measurement) -> Iterator[str]:
     kinds = {check.kind for check in measured.guarantees}
     if not kinds & {"max_error", "max_miss"}:
         yield "Its error rate is not certified, so the figures here are measurements and not promises."
+    sets = [check for check in measured.guarantees if check.kind == "class_coverage"]
+    if thin := [str(check.class_name) for check in sets if check.lacks_rows]:
+        needed = counted(sets[0].rows_needed, "row")
+        yield f"The coverage of a class takes {needed} to test, and these have fewer: {listed(thin)}."
     for check in measured.guarantees:
-        if not check.is_borne_out:
+        if not check.is_borne_out and (check.rows or check.kind != "class_coverage"):
             yield f"{promise(check)} {check.finding}"
         if (
             check.kind == "max_error"
@@ -128,4 +136,13 @@ def _harm(fault: str, trials: dict[str, list[Trial]], intact: Trial) -> Iterator
         yield (
             f"{fault} {listed(harmful)} turns into wrong answers rather than abstentions: "
             f"up to {percent(max(worst.values()))} of all rows, from {percent(usual)}."
+        )
+    missed = {name: max(trial.worst_miss for trial in tried) for name, tried in trials.items()}
+    if blinding := [
+        name for name in missed if name not in harmful and missed[name] > intact.worst_miss + HARM_TO_A_CLASS
+    ]:
+        most = max(missed[name] for name in blinding)
+        yield (
+            f"{fault} {listed(blinding)} makes it miss up to {percent(most)} "
+            f"of one class, from {percent(intact.worst_miss)}."
         )

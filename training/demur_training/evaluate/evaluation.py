@@ -1,7 +1,8 @@
 """How a model file does on labelled rows, and whether to sign it off."""
 
 import json
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from demur_model.quoting import legible
@@ -11,6 +12,7 @@ from demur_training.certify.outcomes import Outcomes
 from demur_training.data.dataset import Dataset
 from demur_training.display import Block, Result
 from demur_training.evaluate import figures, verdict
+from demur_training.evaluate.guarantee_checks import class_coverage_grid
 from demur_training.evaluate.measurement import Measurement, measure
 from demur_training.evaluate.verdict import Verdict
 from demur_training.evaluate.view_study import ViewFaults, ViewStudy
@@ -34,11 +36,21 @@ class Evaluation(Result, Verdict, Measurement):
             f"{legible(self.model)} ({self.version}) on {wording.counted(self.rows, 'row')}{mark}",
             figures.overall_grid(self),
             figures.class_grid(self.by_class),
-            *(f"Guarantee: {wording.promise(checked)}\n{checked.finding}" for checked in self.guarantees),
+            *self._promises(),
             f"Verdict: {self.headline}\n{self.summary}",
             figures.fate_grid(verdict.classes_to_show(self.by_class)),
             *(["\n".join(f"- {concern}" for concern in self.concerns)] if self.concerns else []),
         ]
+
+    def _promises(self) -> Iterator[Block]:
+        for checked in self.guarantees:
+            if checked.kind != "class_coverage":
+                yield f"Guarantee: {wording.promise(checked)}\n{checked.finding}"
+        if sets := [checked for checked in self.guarantees if checked.kind == "class_coverage"]:
+            yield f"Guarantee: {wording.promise(replace(sets[0], class_name=None))}"
+            yield class_coverage_grid(sets)
+        if self.policy:
+            yield f"Policy: {self.policy.rule}\n{self.policy.finding}"
 
     def _records(self) -> list[dict[str, Any]]:
         return [{"name": row.name} | asdict(row) for row in self.by_class]

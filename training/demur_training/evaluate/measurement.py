@@ -3,16 +3,18 @@
 from dataclasses import dataclass
 
 from demur_model.errors import DataError
+from demur_model.manifest import Manifest
 from demur_model.runtime import Model
 from demur_training import wording
-from demur_training.certify.independence import one_row_a_group
 from demur_training.certify.outcomes import Outcomes
+from demur_training.data.copies import independent_rows
 from demur_training.data.dataset import Dataset
 from demur_training.data.digest import Fingerprint
 from demur_training.evaluate import figures, metrics
 from demur_training.evaluate.figures import Baseline, ClassFigures, Figures
 from demur_training.evaluate.freshness import SeenRows, calibration_overlap
-from demur_training.evaluate.guarantee_checks import GuaranteeCheck, check
+from demur_training.evaluate.guarantee_checks import GuaranteeCheck, check_all
+from demur_training.evaluate.policy_check import PolicyCheck
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,9 +36,12 @@ class Measurement(Figures):
     unlabelled_rows: int
     """Left out, and not among `rows`."""
     groups: int | None
+    independent_rows: int
+    """One of each group, and no copies."""
     data_digest: str
     """Equal for the same labelled rows, in any order and file format."""
     baseline: Baseline
+    policy: PolicyCheck | None
 
     @property
     def cautions(self) -> list[str]:
@@ -61,18 +66,17 @@ def measure(model: Model, dataset: Dataset) -> tuple[Measurement, Outcomes]:
     )
     fingerprint = Fingerprint.of(dataset)
     seen = SeenRows.of(manifest, fingerprint)
-    independent = outcomes.take(one_row_a_group(dataset))
+    independent = outcomes.take(independent_rows(dataset))
     by_class = figures.by_class(outcomes, dataset.classes, calibration.errors())
     measurement = Measurement(
         **figures.figures_of(outcomes),
         model=model.name,
         version=model.version,
         abstentions={
-            "vacuity": int(outcomes.abstain_vacuity.sum()),
-            "risk": int(outcomes.abstain_risk.sum()),
+            reason: int(getattr(outcomes, f"abstain_{reason}").sum()) for reason in _reasons(manifest)
         },
-        mean_set_size=float(outcomes.set_size.mean()) if manifest.guarantee("set_coverage") else None,
-        guarantees=tuple(check(guarantee, independent) for guarantee in manifest.guarantees),
+        mean_set_size=float(outcomes.set_size.mean()) if manifest.has_sets else None,
+        guarantees=check_all(manifest, independent),
         is_training_data=seen.training > 0,
         training_share=seen.training,
         is_calibration_data=seen.calibration > 0,
@@ -80,8 +84,18 @@ def measure(model: Model, dataset: Dataset) -> tuple[Measurement, Outcomes]:
         unknown_labels=tuple(row.name for row in by_class[len(manifest.classes) :] if row.rows),
         by_class=by_class,
         unlabelled_rows=dataset.unlabelled,
-        groups=None if dataset.groups is None else len(independent),
+        groups=None if dataset.groups is None else len(set(dataset.groups.tolist())),
+        independent_rows=len(independent),
         data_digest=fingerprint.digest,
         baseline=Baseline.of(by_class),
+        policy=PolicyCheck.of(manifest.policy, by_class) if manifest.policy else None,
     )
     return measurement, outcomes
+
+
+def _reasons(manifest: Manifest) -> list[str]:
+    possible = {
+        "miss": manifest.guarantee("max_miss"),
+        "cost": manifest.policy and manifest.policy.review_cost,
+    }
+    return ["vacuity", "risk", *(reason for reason, cause in possible.items() if cause)]

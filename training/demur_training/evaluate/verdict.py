@@ -18,6 +18,7 @@ from demur_training.wording import counted, percent
 # Whatever a model promises, fewer rows can't even show that under one answer in ten is wrong.
 FEWEST_ROWS = rows_to_support(0.1)
 MOST_CLASSES_SHOWN = 12
+NEARLY_ALL = 0.95
 
 Level = Literal["sign_off", "weigh", "too_few_rows", "do_not_sign_off"]
 
@@ -82,10 +83,11 @@ def _mostly_missed(measured: Measurement) -> list[ClassFigures]:
 
 def _shortages(measured: Measurement) -> Iterator[str]:
     for check in measured.guarantees:
-        if check.rows < check.rows_needed:
+        # A few thin classes among many are a point to weigh.
+        if check.lacks_rows and check.kind != "class_coverage":
             yield check.shortage
-    unit, count = ("row", measured.rows) if measured.groups is None else ("group", measured.groups)
-    if count < FEWEST_ROWS:
+    if (count := measured.independent_rows) < FEWEST_ROWS:
+        unit = "distinct row" if measured.groups is None else "group"
         yield f"a verdict takes at least {counted(FEWEST_ROWS, unit)}, and has {count:,} here"
 
 
@@ -98,8 +100,8 @@ def _summary(measured: Measurement) -> Iterator[str]:
             f"The model answered {answered:,} of {counted(rows, 'row')} ({percent(answered / rows)}), "
             f"and got {wrong:,} of those wrong ({percent(wrong / answered)})."
         )
-    # The interval assumes independent rows, which rows of one group are not.
-    if answered and measured.groups is None:
+    # The interval assumes independent rows, which copies and the rows of one group are not.
+    if answered and measured.independent_rows >= NEARLY_ALL * rows:
         low, high = metrics.share_interval(wrong, answered)
         yield f"The true rate is {percent(low)} to {percent(high)}, with 95% confidence."
     if answered < rows:
@@ -108,6 +110,8 @@ def _summary(measured: Measurement) -> Iterator[str]:
         f"Always naming the commonest class, {quoted(measured.baseline.label)}, "
         f"would get {percent(measured.baseline.error)} wrong."
     )
+    if measured.groups is None and (copies := rows - measured.independent_rows):
+        yield f"No test of a guarantee counts the {counted(copies, 'copied row')}."
     if measured.unlabelled_rows:
         yield f"The figures leave out {counted(measured.unlabelled_rows, 'row')} with no label."
     if (classes := sum(row.rows > 0 for row in measured.by_class)) > MOST_CLASSES_SHOWN:

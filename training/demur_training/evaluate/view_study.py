@@ -23,6 +23,7 @@ MOST_ROWS, FEWEST_ROWS = 2000, 200
 # Each view takes several runs of the whole model, so many views share this many rows between them.
 ROWS_FOR_ALL_VIEWS = 16_000
 FROZEN_READINGS = 5
+ROWS_TO_JUDGE_A_CLASS = 20
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class Trial:
     error_among_answered: float | None
     wrong_answers: float
     """As a share of all rows."""
+    worst_miss: float
+    """The largest share of one class's rows that got a wrong answer, among classes with enough rows."""
     trust: float | None
     """The view's mean trust on the rows that have it, if it has a source of its own."""
 
@@ -90,7 +93,7 @@ class ViewStudy:
             intact=intact,
             noisy=self._trial(index, partial(_spoiling, view, MILD, self._random)),
             broken=self._trial(index, partial(_spoiling, view, BROKEN, self._random)),
-            frozen=max(frozen, key=lambda trial: trial.wrong_answers, default=intact),
+            frozen=max(frozen, key=lambda trial: trial.wrong_answers + trial.worst_miss, default=intact),
         )
 
     def _worth(self, index: int) -> ViewWorth:
@@ -108,12 +111,17 @@ class ViewStudy:
         name = self._sample.views[index].name
         own = [source.views == (name,) and source.name != JOINT for source in self._model.manifest.sources]
         trusts = outcomes.source_trust[np.outer(self._sample.present[:, index], own)]
+        wrong, class_rows = outcomes.answered & ~outcomes.correct, np.bincount(outcomes.truth)
+        judged = class_rows >= ROWS_TO_JUDGE_A_CLASS
         return Trial(
             rows=len(outcomes),
             accuracy=metrics.accuracy(outcomes.correct),
             share_answered=float(outcomes.answered.mean()),
             error_among_answered=metrics.error_among_answered(outcomes.correct, outcomes.answered),
-            wrong_answers=float((outcomes.answered & ~outcomes.correct).mean()),
+            wrong_answers=float(wrong.mean()),
+            worst_miss=float(
+                (np.bincount(outcomes.truth, wrong)[judged] / class_rows[judged]).max(initial=0)
+            ),
             trust=float(trusts.mean()) if trusts.size else None,
         )
 

@@ -15,6 +15,7 @@ from demur_training.certify.outcomes import Outcomes
 from demur_training.data.dataset import Dataset
 from demur_training.evaluate import figures, metrics, verdict
 from demur_training.evaluate.evaluation import Evaluation
+from demur_training.evaluate.guarantee_checks import class_coverage_grid
 from demur_training.evaluate.report import charts
 from demur_training.evaluate.report.confusion import Confusion
 from demur_training.evaluate.view_study import ViewStudy
@@ -39,7 +40,7 @@ def render(
         made=datetime.now(UTC),
         fates=figures.fate_grid(verdict.classes_to_show(evaluation.by_class)),
         guarantees=list(zip(manifest.guarantees, evaluation.guarantees, strict=True)),
-        required_views=risk.required_views if risk else (),
+        required_views={name for given in manifest.guarantees for name in given.required_views},
         risk_chart=charts.risk_coverage(outcomes, risk.bound if risk else None),
         reliability_chart=charts.reliability(outcomes),
         vacuity_chart=charts.vacuity(outcomes),
@@ -74,6 +75,7 @@ def _template() -> jinja2.Template:
     environment.globals |= {
         "wording": wording,
         "class_grid": class_grid,
+        "class_coverage_grid": class_coverage_grid,
         "figures": figures,
     }
     return environment.get_template("page.html")
