@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from demur.assessing import calibrate as calibrate, evaluate as evaluate
+    from demur.comparing import compare as compare
     from demur.loading import load as load
     from demur.storing import export as export, feedback as feedback, forget as forget
     from demur.training import train as train
@@ -43,11 +44,13 @@ if TYPE_CHECKING:
     )
     from demur_service.store.export import Export as Export
     from demur_training.certify.calibration import Calibration as Calibration
+    from demur_training.evaluate.comparison import Comparison as Comparison
     from demur_training.evaluate.evaluation import Evaluation as Evaluation
     from demur_training.summary import Training as Training
 
 _NAMES = {
     "demur.assessing": ["calibrate", "evaluate"],
+    "demur.comparing": ["compare"],
     "demur.loading": ["load"],
     "demur.storing": ["export", "feedback", "forget"],
     "demur.training": ["train"],
@@ -79,6 +82,7 @@ _NAMES = {
     ],
     "demur_service.store.export": ["Export"],
     "demur_training.certify.calibration": ["Calibration"],
+    "demur_training.evaluate.comparison": ["Comparison"],
     "demur_training.evaluate.evaluation": ["Evaluation"],
     "demur_training.summary": ["Training"],
 }

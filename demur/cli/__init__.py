@@ -6,7 +6,19 @@ from typing import Annotated
 
 import typer
 
-from demur.cli import calibrate, check_device, demo, evaluate, inspect, predict, serve, store, traffic, train
+from demur.cli import (
+    calibrate,
+    check_device,
+    compare,
+    demo,
+    evaluate,
+    inspect,
+    predict,
+    serve,
+    store,
+    traffic,
+    train,
+)
 from demur_model.errors import CertificationError, DemurError
 
 BAD_INPUT = 2
@@ -23,6 +35,7 @@ app.command()(demo.demo)
 app.command()(train.train)
 app.command()(calibrate.calibrate)
 app.command()(evaluate.evaluate)
+app.command()(compare.compare)
 app.command()(predict.predict)
 app.command()(inspect.inspect)
 app.command()(serve.serve)

@@ -6,9 +6,7 @@ from typing import Self
 
 from demur_model.manifest import Guarantee, Manifest
 from demur_model.quoting import listed, quoted
-from demur_model.views import ImageView, TableView, TextView, View
-
-_COVERAGES = ("set_coverage", "class_coverage")
+from demur_model.views import TableView, TextView, View
 
 
 @dataclass(frozen=True)
@@ -83,12 +81,8 @@ def _answer_changes(old: Manifest, new: Manifest) -> Iterator[str]:
         yield f"Callers would get classes that they have not seen before: {listed(added)}."
     if not gone and not added and old.classes != new.classes:
         yield "The classes are in another order, so `belief` and `probability` would be misread by position."
-    if _has_sets(old) and not _has_sets(new):
+    if old.has_sets and not new.has_sets:
         yield "`prediction_set` would be null."
-
-
-def _has_sets(manifest: Manifest) -> bool:
-    return any(guarantee.kind in _COVERAGES for guarantee in manifest.guarantees)
 
 
 def _column_kinds(views: Sequence[View]) -> dict[str, str]:
@@ -97,7 +91,7 @@ def _column_kinds(views: Sequence[View]) -> dict[str, str]:
         if isinstance(view, TableView):
             kinds |= {column.name: column.kind for column in view.columns}
         else:
-            kinds |= dict.fromkeys([view.column] if isinstance(view, ImageView) else view.columns, view.kind)
+            kinds |= dict.fromkeys(view.column_names, view.kind)
     return kinds
 
 
@@ -113,11 +107,14 @@ def _not_implied(guarantees: Sequence[Guarantee], by: Sequence[Guarantee]) -> tu
 def _implies(given: Guarantee, wanted: Guarantee) -> bool:
     if (given.confidence or 0) < (wanted.confidence or 0):
         return False
-    if wanted.kind in _COVERAGES:
-        # Sets that cover each class cover all rows.
-        return given.kind in (wanted.kind, "class_coverage") and given.bound >= wanted.bound
-    return given.kind == wanted.kind and given.bound <= wanted.bound
+    if (given.kind, wanted.kind) == ("class_coverage", "set_coverage"):
+        return given.bound >= wanted.bound  # sets that cover each class cover all rows
+    is_as_tight = (
+        given.bound >= wanted.bound if wanted.kind.endswith("coverage") else given.bound <= wanted.bound
+    )
+    return is_as_tight and (given.kind, given.class_name) == (wanted.kind, wanted.class_name)
 
 
 def _short_name(guarantee: Guarantee) -> str:
-    return f"{guarantee.kind} {guarantee.bound:g}"
+    of_class = "" if guarantee.class_name is None else f" for {quoted(guarantee.class_name)}"
+    return f"{guarantee.kind} {guarantee.bound:g}{of_class}"

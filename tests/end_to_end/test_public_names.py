@@ -8,11 +8,11 @@ import pytest
 import demur
 
 PUBLIC = """
-    Accepted AsyncClient AuthenticationError Calibration CertificationError Client DataError DemurError
-    DeviceError Evaluation Export FeedbackError GivenLabel GivenLabels Guarantee InstanceError
+    Accepted AsyncClient AuthenticationError Calibration CertificationError Client Comparison DataError
+    DemurError DeviceError Evaluation Export FeedbackError GivenLabel GivenLabels Guarantee InstanceError
     InvalidRequestError Manifest MissingExtraError Model ModelFileError OverloadedError Prediction
     Predictions ServiceError ServiceTimeoutError ServiceUnreachableError SettingsError SourceOpinion
-    StoreError Training TrainingError calibrate evaluate export feedback forget load train
+    StoreError Training TrainingError calibrate compare evaluate export feedback forget load train
 """
 
 

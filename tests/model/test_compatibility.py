@@ -47,7 +47,6 @@ def test_a_retrained_model_changes_nothing():
         ([table("all", "speed", "torque", "air")], "the views are gone: 'drive', 'heat'"),
         ([table("drive", "speed"), HEAT], "'drive' no longer takes the columns 'torque'"),
         ([table("drive", "speed", "torque", "air"), HEAT], "'drive' also needs the columns 'air'"),
-        ([DRIVE, table("heat", Column(name="air", kind="category"))], "from number to category: 'air'"),
         ([DRIVE, PHOTO.model_copy(update={"name": "heat"})], "'heat' changes from table to image"),
     ],
 )
@@ -61,6 +60,7 @@ def test_each_cause_of_a_refusal_is_named(views, words):
     ("old", "new", "words"),
     [
         ([DRIVE], [table("drive", "torque", "speed")], "another order"),
+        ([HEAT], [table("heat", Column(name="air", kind="category"))], "from number to category: 'air'"),
         ([DRIVE], [DRIVE, HEAT], "Rows would need columns that they did not before: 'air'"),
         ([PHOTO], [PHOTO.model_copy(update={"width": 16})], "another shape"),
         (
@@ -104,3 +104,20 @@ def test_changes_of_classes_are_named(classes, words):
 def test_a_guarantee_is_kept_only_by_one_at_least_as_strong(old, new, lost, gained):
     changes = Changes.between(*(manifest(guarantees=[guarantee(*given)]) for given in (old, new)))
     assert (bool(changes.lost), bool(changes.gained), bool(changes.obstacles)) == (lost, gained, lost)
+
+
+def test_a_guarantee_for_one_class_is_not_kept_by_that_of_another():
+    old, new = (
+        manifest(guarantees=[guarantee("max_miss", 0.1, 0.95, class_name=name)]) for name in ("fault", "ok")
+    )
+    assert Changes.between(old, new).obstacles == (
+        "The guarantee max_miss 0.1 for 'fault' is dropped or weakened.",
+    )
+
+
+def test_coverage_of_each_class_keeps_the_coverage_of_all_rows_but_not_the_reverse():
+    overall = manifest(guarantees=[guarantee("set_coverage", 0.9)])
+    each = manifest(
+        guarantees=[guarantee("class_coverage", 0.9, class_name=name) for name in ("fault", "ok")]
+    )
+    assert (len(Changes.between(overall, each).obstacles), len(Changes.between(each, overall).lost)) == (0, 2)
