@@ -7,16 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demur_model.errors import DataError
+from demur_model.views.words import NONE, Vocabulary, names_of, natural_order
 from demur_training.data import limits
 from demur_training.data.column_names import listed, quoted
-from demur_training.data.columns.spellings import (
-    NONE,
-    Vocabulary,
-    distinct,
-    lookalikes,
-    names_of,
-    natural_order,
-)
+from demur_training.data.columns.spellings import distinct, lookalikes
 from demur_training.data.table import Chunk, Table
 from demur_training.reporter import Reporter
 

@@ -56,7 +56,7 @@ def _series(values: pl.Series | NDArray[Any]) -> pl.Series:
 
 def _names(names: Sequence[str], indices: NDArray[Any]) -> pl.Series:
     """Null for the index -1."""
-    return pl.Series([*names, None]).gather(indices % (len(names) + 1))
+    return pl.Series([*names, None], dtype=pl.String)[(indices % (len(names) + 1)).astype(np.intp)]
 
 
 def _names_where(names: Sequence[str], flags: NDArray[np.bool_]) -> pl.Series:
@@ -64,4 +64,4 @@ def _names_where(names: Sequence[str], flags: NDArray[np.bool_]) -> pl.Series:
     packed = np.ascontiguousarray(np.packbits(flags, axis=1))
     _, first, which = np.unique(packed.view(f"S{packed.shape[1]}")[:, 0], True, True)
     lists = [list(compress(names, row)) for row in flags[first].tolist()]
-    return pl.Series(lists, dtype=pl.List(pl.String)).gather(which)
+    return pl.Series(lists, dtype=pl.List(pl.String))[which]

@@ -35,7 +35,8 @@ def predict_batches(
     model: Model, table: Table, keep: Sequence[str], explain: bool, reporter: Reporter
 ) -> Iterator[Batch]:
     """Each batch joins several runs of the model, to be worth a call of Polars."""
-    manifest, step = model.manifest, model.batch_rows
+    manifest = model.manifest
+    step = model.batch_rows * (1 if any(view.costly for view in manifest.views) else 4)
     width = len(manifest.classes) * (4 + len(manifest.sources))
     size = step * max(1, min(_RUNS_A_BATCH, _CELLS_A_BATCH // (width * step)))
     columns = KnownColumns(manifest.views, table, reporter)

@@ -8,20 +8,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from demur_model.views import Column, TableView
+from demur_model.views.words import GAPS, NONE, names_of, natural_order, truth_of
 from demur_training.data import limits
 from demur_training.data.column_names import listed, quoted
 from demur_training.data.columns.kinds import Kind, kind_of
 from demur_training.data.columns.known import ReadView, gather_view
 from demur_training.data.columns.numbers import NumberReader, fault_error
-from demur_training.data.columns.spellings import (
-    GAPS,
-    NONE,
-    distinct,
-    lookalikes,
-    names_of,
-    natural_order,
-    truth_of,
-)
+from demur_training.data.columns.spellings import distinct, lookalikes
 from demur_training.data.labels import Labelled
 from demur_training.data.selection import ColumnRoles
 from demur_training.data.table import Chunk, Table

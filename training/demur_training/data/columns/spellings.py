@@ -9,14 +9,6 @@ import polars as pl
 from numpy.typing import NDArray
 
 from demur_model.errors import DataError
-from demur_model.views.words import (
-    GAPS as GAPS,
-    NONE as NONE,
-    Vocabulary as Vocabulary,
-    names_of as names_of,
-    natural_order as natural_order,
-    truth_of as truth_of,
-)
 from demur_training.data.column_names import quoted
 
 
@@ -37,10 +29,12 @@ def as_text(cells: pl.Series) -> pl.Series:
 
 def distinct(cells: pl.Series) -> tuple[list[str], NDArray[np.int64]]:
     """A column's different texts, stripped, and which of them each row holds."""
-    text = as_text(cells).fill_null("").str.strip_chars().str.normalize("NFC")
+    text = as_text(cells).fill_null("")
     values = text.unique(maintain_order=True)
-    codes = text.replace_strict(values, pl.Series(np.arange(len(values)))) if len(text) else pl.Series([])
-    return values.to_list(), codes.to_numpy().astype(np.int64)
+    number: dict[str, int] = {}
+    tidied = values.str.strip_chars().str.normalize("NFC").to_list()
+    merged = np.array([number.setdefault(value, len(number)) for value in tidied], np.int64)
+    return list(number), text.replace_strict(values, pl.Series(merged)).to_numpy().astype(np.int64)
 
 
 def lookalikes(names: Iterable[str]) -> list[list[str]]:

@@ -88,7 +88,7 @@ class ParquetTable(Table):
         places = [self.position[name] for name in names]
         types = self._schema.dtypes()
         is_bulky = any(types[place] == pl.Binary or types[place].is_nested() for place in places)
-        step = _ROWS_OF_BYTES if is_bulky else 2 * chunk_rows(len(names))
+        step = _ROWS_OF_BYTES if is_bulky else 8 * chunk_rows(4 * len(names))
         scan = self._scan.select(pl.nth(places))
         for start in range(0, self._rows, step):
             with self._reading():
