@@ -8,6 +8,7 @@ import pytest
 
 import demur
 from demur_model.explanations import Explainer
+from demur_model.manifest import Guarantee, Policy
 from tests.support.programs import ROOT
 from tests.support.pumps import pump_instances, pump_table
 
@@ -104,3 +105,36 @@ def test_a_dead_camera_is_named():
     found = explain(instance | {"photo": np.zeros((8, 8, 3), np.uint8)}, "media")
     assert "strange" in found["causes"]
     assert "the view “photo”" in found["text"]
+
+
+def under_a_rule(reason, instance=OK, guarantees=(), policy=None):
+    """A row that is 96% `ok` and 4% `worn`, which this rule declines."""
+    model = load("robust")
+    manifest = model.manifest.model_copy(update={"guarantees": guarantees, "policy": policy})
+    [prediction] = model.predict([instance]).model_dump()["predictions"]
+    prediction |= {"abstain": True, "reasons": [reason], "probability": [0, 0.96, 0.04]}
+    return Explainer(manifest).explain(prediction, model.packer.pack([instance])[0])
+
+
+def test_a_bound_on_misses_and_a_cost_give_their_figures():
+    bound = Guarantee(
+        kind="max_miss", class_name="worn", bound=0.1, confidence=0.9, rows=50, threshold=0.0125
+    )
+    found = under_a_rule("miss", guarantees=[bound])
+    assert found["causes"] == ["miss"]
+    assert "“worn” has a probability of 0.04, and to miss at most 10% of that class" in found["text"]
+    found = under_a_rule("cost", policy=Policy(costs={"worn": 20}, review_cost=0.25))
+    assert found["text"].endswith("answering “ok” would cost 0.8 on average, and a review 0.25.")
+
+
+def test_a_gap_or_a_distrusted_view_that_a_guarantee_does_not_cover_is_named():
+    covers = {"required_columns": ["temp"], "trusted_views": ["vibration"]}
+    bound = [Guarantee(kind="max_error", bound=0.1, confidence=0.9, rows=50, threshold=0.1, **covers)]
+    found = under_a_rule("risk", OK | {"process": OK["process"] | {"temp": None, "line": None}}, bound)
+    assert (found["causes"], [column["column"] for column in found["columns"]]) == (
+        ["risk", "missing"],
+        ["temp"],
+    )
+    found = under_a_rule("risk", OK | {"vibration": WILD}, bound)
+    assert found["causes"] == ["risk", "strange"]
+    assert "far above its usual" in found["text"]

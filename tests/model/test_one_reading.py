@@ -16,6 +16,7 @@ from demur_model.frames import rows_of
 from demur_model.instances import Packer, to_tensors
 from demur_model.runtime import Model
 from demur_model.views import Column, TableView
+from demur_model.views.dates import PARTS
 from demur_training.data.columns.known import KnownColumns
 from demur_training.data.formats import open_table
 from demur_training.reporter import Reporter
@@ -31,8 +32,8 @@ COLUMNS = {
     "codes": Column(name="x", kind="category", categories=["0.1", "2", "02134", "07", "007"]),
     "words": Column(name="x", kind="category", categories=["+", "none", "Zürich", "true", "1"]),
     "yes or no": Column(name="x", kind="category", categories=["no", "yes"]),
-    "date": Column(name="x", kind="date"),
-    "day first": Column(name="x", kind="date", day_first=True),
+    "date": Column(name="x", kind="date", date_parts=list(PARTS)),
+    "day first": Column(name="x", kind="date", date_parts=list(PARTS), day_first=True),
 }
 TEXTS = (
     "| |NA|n/a|None|none|nil|-|+|NaN|+nan|inf|-Infinity|1e39|1_0|٣|2134|02134|2|2.0|2,0|7|07| 0.10 |1|0|TRUE|"

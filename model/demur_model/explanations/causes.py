@@ -101,9 +101,31 @@ def rank_causes(manifest: Manifest, prediction: Record, signs: Signs) -> list[st
 
 
 def _caution(manifest: Manifest) -> float | None:
-    caution = manifest.settings.get("caution")
+    caution = manifest.settings.get("caution") if manifest.format_version == 1 else manifest.caution
     return caution if isinstance(caution, int | float) else None
 
 
 def _loss(factor: float) -> float:
     return -math.log(min(1.0, max(factor, _SMALLEST_FACTOR)))
+
+
+def lacks_belief(manifest: Manifest, prediction: Record) -> bool:
+    guarantee = manifest.guarantee("max_error")
+    return guarantee is not None and prediction["interval"][0] < (guarantee.threshold or 0)
+
+
+def uncovered(manifest: Manifest, signs: Signs) -> tuple[list[str], Signs]:
+    """The causes and signs that put a row outside the guarantees."""
+    views, columns, trusted = (
+        {name for guarantee in manifest.guarantees for name in getattr(guarantee, field)}
+        for field in ("required_views", "required_columns", "trusted_views")
+    )
+    missing = [view for view in signs.missing if view in views]
+    distrusted = [view for view in signs.distrusted if view in trusted]
+    gaps = [gap for gap in signs.gaps if gap.column in columns]
+    if not (missing or distrusted or gaps):  # several lesser gaps, which weigh too much together
+        gaps = signs.gaps
+    unusual = [oddity for oddity in signs.oddities if oddity.view in distrusted and not oddity.is_gap]
+    trust = {view: trust if view in distrusted else 1.0 for view, trust in signs.trust.items()}
+    causes = ["strange"] * bool(distrusted) + ["missing"] * bool(missing or gaps)
+    return causes, Signs(trust, missing, signs.votes, unusual + gaps)

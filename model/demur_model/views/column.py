@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict
 
 from demur_model.errors import InstanceError
 from demur_model.frames import plain_cell
-from demur_model.views.dates import DATE_CODES, date_code, date_with, read_date
+from demur_model.views.dates import DATE_CODES, Part, date_code, date_with, read_date
 from demur_model.views.numbers import read_number
 from demur_model.views.words import ALSO_WORDS, BOOLEANS, GAPS, Vocabulary, names_of, truth_of
 
@@ -37,6 +37,8 @@ class Column(BaseModel):
     """The share of training rows that lack it."""
     sentinel: float | None = None
     """A number, such as -999, that stands for a gap. It stays in the tensor, and the graph masks it."""
+    date_parts: tuple[Part, ...] = ()
+    """What a date's code holds. The other parts count as 0."""
     day_first: bool | None = None
     """How the training rows wrote dates such as 03/04/2024, if they showed it."""
 
@@ -123,7 +125,7 @@ class Column(BaseModel):
             return truth_of(text)
         if self.kind == "date":
             moment = read_date(text, self.day_first)
-            return None if moment is None else date_code(moment)
+            return None if moment is None else date_code(moment, self.date_parts)
         if (number := read_number(text)) is not None:
             return number
         if self.mean is None:  # empty in training, so its kind is unknown and a word tells nothing

@@ -1,8 +1,13 @@
 """How a date is written, and the one number that keeps its month, weekday and hour."""
 
 import re
+from collections.abc import Iterable
 from datetime import datetime, timedelta, timezone
+from typing import Literal
 
+Part = Literal["month", "weekday", "hour"]
+PARTS: dict[Part, int] = {"month": 168, "weekday": 24, "hour": 1}
+"""What one step of each adds to the code. January, Monday and midnight are 0."""
 DATE_CODES = 12 * 7 * 24
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MOMENT = re.compile(
@@ -14,9 +19,10 @@ _MOMENT = re.compile(
 )
 
 
-def date_code(moment: datetime) -> int:
+def date_code(moment: datetime, parts: Iterable[Part]) -> int:
     """By the clock as it is written, whatever its zone."""
-    return (moment.month - 1) * 168 + moment.weekday() * 24 + moment.hour
+    steps = {"month": moment.month - 1, "weekday": moment.weekday(), "hour": moment.hour}
+    return sum(PARTS[part] * steps[part] for part in parts)
 
 
 def date_with(code: int) -> datetime:
@@ -36,24 +42,24 @@ def read_date(text: str, day_first: bool | None) -> datetime | None:
     except ValueError:
         pass
     try:
-        return _moment(parts, day_first) if (parts := _MOMENT.fullmatch(text.lower())) else None
+        return _moment(found, day_first) if (found := _MOMENT.fullmatch(text.lower())) else None
     except (ValueError, TypeError, OverflowError):
         return None
 
 
-def _moment(parts: re.Match[str], day_first: bool) -> datetime:
-    year, month, day = parts.group("year", "name", "day") if parts["name"] else parts.group("c", "b", "a")
+def _moment(found: re.Match[str], day_first: bool) -> datetime:
+    year, month, day = found.group("year", "name", "day") if found["name"] else found.group("c", "b", "a")
     if len(day) == 4:
         year, day = day, year or "1"
     elif month.isdigit() and not day_first:
         month, day = day, month
-    hour = int(parts["hour"] or 0)
-    offset = timedelta(hours=int(parts["zone"] or 0), minutes=int(parts["zone_minute"] or 0))
+    hour = int(found["hour"] or 0)
+    offset = timedelta(hours=int(found["zone"] or 0), minutes=int(found["zone_minute"] or 0))
     return datetime(
         int(year) + (0 if len(year) > 2 else 2000 if int(year) < 69 else 1900),
         int(month) if month.isdigit() else _MONTHS.index(month[:3]) + 1,
         int(day),
-        hour % 12 + 12 * (parts["half"] == "pm") if parts["half"] else hour,
-        int(parts["minute"] or 0),
-        tzinfo=timezone(-offset if parts["sign"] == "-" else offset) if parts["sign"] else None,
-    ) + timedelta(seconds=float((parts["second"] or "0").replace(",", ".")))
+        hour % 12 + 12 * (found["half"] == "pm") if found["half"] else hour,
+        int(found["minute"] or 0),
+        tzinfo=timezone(-offset if found["sign"] == "-" else offset) if found["sign"] else None,
+    ) + timedelta(seconds=float((found["second"] or "0").replace(",", ".")))

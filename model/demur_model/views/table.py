@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from demur_model.errors import InstanceError
+from demur_model.quoting import legible
 from demur_model.views.base import FAR, BaseView, Oddity, redrawn
 from demur_model.views.column import FLOAT32_MAX, UNSEEN_CATEGORY, Column
 
@@ -136,18 +137,18 @@ class TableView(BaseView):
         gaps = self.gaps(cells)
         for index in np.flatnonzero(gaps | (cells < self._usual[0]) | (cells > self._usual[1])).tolist():
             column, cell = self.columns[index], float(cells[index])
-            name = column.name
+            name, shown = column.name, legible(column.name)
             if gaps[index]:
                 if (column.gap_share or 0) < _USUAL_GAP_SHARE:
-                    found.append(Oddity(self.name, name, f"{name} is missing", column.usual_range))
+                    found.append(Oddity(self.name, name, f"{shown} is missing", column.usual_range))
             elif (usual := column.usual_range) is None:
-                found.append(Oddity(self.name, name, f"{name} has a value that training never saw", None, 1))
+                found.append(Oddity(self.name, name, f"{shown} has a value that training never saw", None, 1))
             else:
                 low, high = usual
                 distance = max(low - cell, cell - high) / (high - low or column.spread or 1e-30)
                 side = f"{'far ' * (distance >= FAR)}{'above' if cell > high else 'below'}"
                 span = _figure(low) + f" to {_figure(high)}" * (low != high)
-                text = f"{name} is {_figure(cell)}, {side} its usual {span}"
+                text = f"{shown} is {_figure(cell)}, {side} its usual {span}"
                 found.append(Oddity(self.name, name, text, usual, distance))
         return found
 

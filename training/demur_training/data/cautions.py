@@ -24,6 +24,7 @@ def cautions(dataset: Dataset) -> Iterator[str]:
     if single := [name for name, count in zip(dataset.classes, counts, strict=True) if count == 1]:
         subject = "class has" if len(single) == 1 else "classes have"
         yield f"{len(single)} {subject} a single row, too few to learn or to test: {listed(single)}."
+    yield from _sentinels(dataset)
     yield from _shared_columns(dataset)
     yield from _other_targets(dataset)
     if len(dataset) < _FEWEST_ROWS:
@@ -63,6 +64,17 @@ def _these(names: list[str], verb: str) -> str:
     return f"The column {quoted(names[0])} {verb}s" if len(names) == 1 else f"Each of {listed(names)} {verb}s"
 
 
+def _sentinels(dataset: Dataset) -> Iterator[str]:
+    holding: dict[float, list[str]] = {}
+    for column in (
+        column for view in dataset.views if isinstance(view, TableView) for column in view.columns
+    ):
+        if column.sentinel is not None:
+            holding.setdefault(column.sentinel, []).append(column.name)
+    for code, names in holding.items():
+        yield f"{_these(names, 'hold')} {code:.10g}, far from all other values. It counts as a gap."
+
+
 def _shared_columns(dataset: Dataset) -> Iterator[str]:
     seen: set[str] = set()
     for view in dataset.views:
@@ -81,7 +93,7 @@ def _other_targets(dataset: Dataset) -> Iterator[str]:
 
 
 def _sign(column: Column, cells: NDArray[Any], rows: NDArray[Any], labels: NDArray[Any]) -> str | None:
-    filled = ~np.isnan(cells)
+    filled = ~np.isnan(cells) & (cells != np.float32(column.sentinel or np.nan))
     if filled.sum() < max(_FEWEST_ROWS, len(cells) / 2):
         return None
     cells, rows, labels = cells[filled].astype(np.float64), rows[filled], labels[filled]

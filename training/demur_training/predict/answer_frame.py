@@ -27,7 +27,7 @@ def answer_frame(manifest: Manifest, outputs: Tensors, present: NDArray[np.bool_
         "reasons": _names_where(list(reasons), np.column_stack(list(reasons.values()))),
         "interval": np.where(label[:, None] < 0, np.array([0, 1], np.float32), np.column_stack(ends)),
         "prediction_set": _names_where(classes, outputs["prediction_set"])
-        if manifest.guarantee("set_coverage")
+        if manifest.has_sets
         else pl.Series(dtype=pl.List(pl.String)).clear(len(label)),
         "sources": _sources(manifest, outputs, present),
     }

@@ -1,11 +1,11 @@
 """Writing predictions as JSON Lines, CSV or Parquet."""
 
-import base64
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 from itertools import chain
 from typing import IO, Any
 
-import orjson
+import msgspec
 import polars as pl
 from polars.io.plugins import register_io_source
 
@@ -15,6 +15,8 @@ from demur_training.predict.batches import Batch
 # A spreadsheet runs a cell that starts with one of these, unless the cell is a number.
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _NUMBER = r"^\s*[+-]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][+-]?[0-9]+)?\s*$"
+
+_encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
 class Output:
@@ -38,8 +40,8 @@ class Output:
         for batch in batches:
             text = batch.answers.cast(pl.Schema(doubles)).write_ndjson().encode()
             if batch.kept:
-                rows = zip(*(column.to_list() for column in batch.kept), strict=True)
-                kept = (orjson.dumps(dict(zip(self.kept_names, row, strict=True)), _spelled) for row in rows)
+                rows = zip(*map(_json_cells, batch.kept), strict=True)
+                kept = (_encode(dict(zip(self.kept_names, row, strict=True))) for row in rows)
                 pairs = zip(kept, text.splitlines(keepends=True), strict=True)
                 text = b"".join(b"%b,%b" % (start[:-1], line[1:]) for start, line in pairs)
             file.write(text)
@@ -73,7 +75,7 @@ class Output:
             except Exception as error:  # Polars would wrap it in one of its own
                 failures.append(error)
 
-        classes = {"demur.classes": orjson.dumps(self._manifest.classes).decode()}
+        classes = {"demur.classes": _encode(self._manifest.classes).decode()}
         rows = register_io_source(source, schema=first.schema)
         rows.sink_parquet(file, row_group_size=max(1, first.height), metadata=classes)
         if failures:
@@ -93,7 +95,7 @@ class Output:
             "vacuity": pl.col("vacuity"),
             "conflict": pl.col("conflict"),
         }
-        if self._manifest.guarantee("set_coverage"):
+        if self._manifest.has_sets:
             columns["prediction_set"] = pl.col("prediction_set").list.join("|")
         for field in ("probability", "belief"):
             for index, name in enumerate(self._manifest.classes):
@@ -113,8 +115,11 @@ def _widened(dtype: Any) -> Any:
     return pl.Float64 if dtype == pl.Float32 else dtype
 
 
-def _spelled(value: object) -> str:
-    return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)
+def _json_cells(column: pl.Series) -> list[Any]:
+    if column.dtype not in (pl.Duration, pl.Datetime):
+        return column.to_list()
+    spell = str if column.dtype == pl.Duration else datetime.isoformat
+    return [None if cell is None else spell(cell) for cell in column.to_list()]
 
 
 def _plain(column: pl.Series) -> pl.Series:
@@ -123,14 +128,9 @@ def _plain(column: pl.Series) -> pl.Series:
         return column.cast(pl.String)
     if not column.dtype.is_nested() and column.dtype not in (pl.Binary, pl.Duration, pl.Object):
         return column
-    spell = (
-        _spelled
-        if column.dtype in (pl.Binary, pl.Duration)
-        else lambda cell: orjson.dumps(cell, _spelled).decode()
-    )
-    return pl.Series(
-        column.name, [None if cell is None else spell(cell) for cell in column.to_list()], pl.String
-    )
+    texts = [None if cell is None else _encode(cell).decode() for cell in _json_cells(column)]
+    spelled = pl.Series(column.name, texts, pl.String)
+    return spelled.str.strip_chars('"') if column.dtype in (pl.Binary, pl.Duration) else spelled
 
 
 def _as_text_in_a_spreadsheet(column: pl.Series) -> pl.Series:

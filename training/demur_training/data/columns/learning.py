@@ -6,8 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demur_model.views import Column, TableView
-from demur_model.views.column import UNSEEN_CATEGORY
+from demur_model.views.column import UNSEEN_CATEGORY, rounded_range
+from demur_training.data.columns.sentinels import find_sentinel
 from demur_training.data.dataset import Dataset, Indices
+
+_USUAL_QUANTILES = (0.005, 0.995)
 
 
 def learn_columns(dataset: Dataset, rows: Indices) -> Dataset:
@@ -47,5 +50,9 @@ def _learn(column: Column, cells: NDArray[np.float32], rows: Indices) -> Column:
         cells[cells >= 0] = codes[cells[cells >= 0].astype(np.intp)]
         learned = {"categories": tuple(column.categories[code] for code in seen)}
     elif column.kind == "number" and len(values):
-        learned = {"mean": values.mean(), "spread": values.std()}
-    return Column.model_validate(column.model_dump(exclude={"mean", "spread"}) | learned)
+        if (sentinel := find_sentinel(values)) is not None:
+            values = values[values != np.float32(sentinel)]
+        usual = rounded_range(*np.quantile(values, _USUAL_QUANTILES, method="nearest").tolist())
+        learned = {"mean": values.mean(), "spread": values.std(), "usual": usual, "sentinel": sentinel}
+    learned["gap_share"] = 1 - len(values) / len(rows)
+    return Column.model_validate(column.model_dump(exclude={"mean", "spread", "usual", "sentinel"}) | learned)

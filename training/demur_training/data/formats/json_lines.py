@@ -7,8 +7,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
-import orjson
 import polars as pl
 
 from demur_model.errors import DataError
@@ -50,7 +50,7 @@ class JsonLinesTable(Table):
                     continue
                 try:
                     # Python's own parser also takes the bare NaN that Python writes.
-                    row = (json.loads if "NaN" in line or "Infinity" in line else orjson.loads)(line)
+                    row = (json.loads if "NaN" in line or "Infinity" in line else msgspec.json.decode)(line)
                 except (ValueError, RecursionError):
                     row = None
                 if type(row) is not dict:

@@ -1,0 +1,139 @@
+"""Each cause and each reason in words."""
+
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import Any
+
+from demur_model.answers import Record
+from demur_model.explanations.causes import Signs, lacks_belief
+from demur_model.manifest import Manifest, Policy
+from demur_model.quoting import legible
+from demur_model.views.base import Oddity
+
+NAMES_LISTED = 3
+
+
+def answered(prediction: Record, signs: Signs, named: list[Oddity]) -> str:
+    text = f"Answered {_quoted(prediction['label'])} with a belief of {prediction['interval'][0]:.2f}"
+    if signs.missing:
+        text += f", without {_views(signs.missing)}"
+    if signs.distrusted:
+        why = _joined([oddity.text for oddity in named], ", and ") if named else "unlike the training rows"
+        text += f", all but ignoring {_views(signs.distrusted)}{':' if named else ' as'} {why}"
+    return f"{text}."
+
+
+def unusual(signs: Signs) -> list[Oddity]:
+    """Beside a value that is far out, one that is only a little unusual would distract."""
+    values = [oddity for oddity in signs.oddities if not oddity.is_gap]
+    values = [oddity for oddity in values if oddity.is_far] or values
+    worst = {oddity.view: oddity for oddity in reversed(values)}
+    return sorted(values, key=lambda oddity: oddity is not worst[oddity.view])[:NAMES_LISTED]
+
+
+def _strange(manifest: Manifest, prediction: Record, signs: Signs) -> str:
+    named = unusual(signs)
+    clauses = [oddity.text for oddity in named]
+    if others := [view for view in signs.distrusted if all(oddity.view != view for oddity in named)]:
+        clauses.append(f"{_views(others)} {_are(others)} unlike the training rows")
+    elif not any(oddity.is_far for oddity in named):
+        clauses.insert(0, "the row as a whole is unlike the training rows")
+    return _joined(clauses, ", and ")
+
+
+def _missing(manifest: Manifest, prediction: Record, signs: Signs) -> str:
+    if not signs.trust:
+        return "every view is missing"
+    names = [_views(signs.missing)] * bool(signs.missing) + [legible(gap.column) for gap in signs.gaps]
+    return f"{_listed(names)} {_are([*signs.missing, *signs.gaps])} missing"
+
+
+def _disagreement(manifest: Manifest, prediction: Record, signs: Signs) -> str:
+    sides = sorted(signs.votes.items(), key=lambda side: (side[0] != prediction["label"], -len(side[1])))
+    said = [
+        f"{_listed(map(_quoted, sources))} {'says' if len(sources) == 1 else 'say'} {_quoted(label)}"
+        for label, sources in sides[:NAMES_LISTED]
+    ]
+    return f"the sources disagree, as {_joined(said, ', but ')}"
+
+
+def _ambiguous(manifest: Manifest, prediction: Record, signs: Signs) -> str:
+    ranked = sorted(zip(prediction["probability"], manifest.classes, strict=True), key=lambda pair: -pair[0])
+    first, second = (f"{_quoted(name)} ({_percent(share, 2)})" for share, name in ranked[:2])
+    return f"the evidence doesn't settle whether it is {first} or {second}"
+
+
+def _risk(manifest: Manifest, prediction: Record, signs: Signs) -> str:
+    guarantee = manifest.guarantee("max_error")
+    if guarantee is None or not lacks_belief(manifest, prediction):
+        return "the guarantee covers only rows like those that it was calibrated on"
+    belief, needed = _apart(prediction["interval"][0], guarantee.threshold or 0)
+    return (
+        f"the guarantee of at most {_percent(guarantee.bound)} errors needs a belief of {needed}, "
+        f"and {_quoted(prediction['label'])} has {belief}"
+    )
+
+
+def _miss(manifest: Manifest, prediction: Record, signs: Signs) -> str:
+    chances = dict(zip(manifest.classes, prediction["probability"], strict=True))
+    bounds = [g for g in manifest.guarantees if g.kind == "max_miss" and g.class_name != prediction["label"]]
+    guarantee = max(bounds, key=lambda g: chances[str(g.class_name)] - (g.threshold or 0))
+    name = str(guarantee.class_name)
+    chance, allowed = _apart(chances[name], guarantee.threshold or 0)
+    return (
+        f"{_quoted(name)} has a probability of {chance}, and to miss at most {_percent(guarantee.bound)} "
+        f"of that class, the model rules it out only up to {allowed}"
+    )
+
+
+def _cost(manifest: Manifest, prediction: Record, signs: Signs) -> str:
+    policy = manifest.policy or Policy()
+    chances = zip(manifest.classes, prediction["probability"], strict=True)
+    risked = {
+        name: chance * policy.costs.get(name, 1) for name, chance in chances if name != prediction["label"]
+    }
+    expected, review = _apart(sum(risked.values()), policy.review_cost or 0)
+    return (
+        f"it might be {_quoted(max(risked, key=risked.__getitem__))}, so answering "
+        f"{_quoted(prediction['label'])} would cost {expected} on average, and a review {review}"
+    )
+
+
+CLAUSES = {
+    **{"strange": _strange, "missing": _missing, "disagreement": _disagreement, "ambiguous": _ambiguous},
+    **{"risk": _risk, "miss": _miss, "cost": _cost},
+}
+
+
+def _quoted(name: str) -> str:
+    return f"“{legible(name)}”"
+
+
+def _views(names: list[str]) -> str:
+    return f"the view{'s' * (len(names) > 1)} {_listed(map(_quoted, names))}"
+
+
+def _are(subjects: list[Any]) -> str:
+    return "is" if len(subjects) == 1 else "are"
+
+
+def _listed(given: Iterable[str]) -> str:
+    names = list(given)
+    if len(names) > NAMES_LISTED + 1:
+        names[NAMES_LISTED:] = [f"{len(names) - NAMES_LISTED:,} more"]
+    return _joined(names, " and ")
+
+
+def _joined(parts: list[str], last: str) -> str:
+    return last.join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def _percent(share: float, digits: int = 3) -> str:
+    return f"{float(f'{100 * share:.{digits}g}'):g}%"
+
+
+def _apart(first: float, second: float) -> tuple[str, str]:
+    """With enough digits that a close call doesn't read as a tie."""
+    readings = [(f"{first:.{digits}g}", f"{second:.{digits}g}") for digits in range(2, 9)]
+    plain = [(format(Decimal(one), "f"), format(Decimal(other), "f")) for one, other in readings]
+    return next((pair for pair in plain if pair[0] != pair[1]), plain[0])
