@@ -16,6 +16,7 @@ from demur_training.data.copies import originals
 from demur_training.data.digest import describe
 from demur_training.data.loading import Data, load_training
 from demur_training.data.selection import Selection
+from demur_training.fit.dates import add_dates
 from demur_training.fit.encoders.networks import choose_networks
 from demur_training.fit.job import Recipe
 from demur_training.fit.pipeline import export, fit
@@ -43,6 +44,7 @@ def train(
     if len(held):
         reporter.note(f"Holding out {len(held):,} rows for the guarantee.")
         dataset = learn_columns(dataset, fitting)
+    dataset = add_dates(dataset, fitting, reporter)
 
     trained = fit(dataset.take(fitting), recipe, networks, reporter)
     content, calibration = export(trained, recipe, describe(dataset), reporter), None

@@ -5,6 +5,9 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta, timezone
 from typing import Literal
 
+import numpy as np
+from numpy.typing import NDArray
+
 Part = Literal["month", "weekday", "hour"]
 PARTS: dict[Part, int] = {"month": 168, "weekday": 24, "hour": 1}
 """What one step of each adds to the code. January, Monday and midnight are 0."""
@@ -23,6 +26,10 @@ def date_code(moment: datetime, parts: Iterable[Part]) -> int:
     """By the clock as it is written, whatever its zone."""
     steps = {"month": moment.month - 1, "weekday": moment.weekday(), "hour": moment.hour}
     return sum(PARTS[part] * steps[part] for part in parts)
+
+
+def date_part(codes: NDArray[np.float32], part: Part) -> NDArray[np.float32]:
+    return np.asarray(codes // PARTS[part] % {"month": 12, "weekday": 7, "hour": 24}[part], np.float32)
 
 
 def date_with(code: int) -> datetime:

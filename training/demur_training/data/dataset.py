@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from demur_model.instances import Tensors
 from demur_model.names import VIEWS_PRESENT
-from demur_model.views import View
+from demur_model.views import Column, View
 
 Indices = NDArray[np.intp]
 
@@ -30,6 +30,17 @@ class _Selection:
 
 
 @dataclass(frozen=True)
+class DateColumn:
+    """A date that no view holds yet, with all of its parts."""
+
+    view: str
+    column: Column
+    codes: NDArray[np.float32]
+    days: NDArray[np.float64]
+    """Since the year 1, by the clock as it is written. Both arrays have NaN for a gap."""
+
+
+@dataclass(frozen=True)
 class Dataset:
     views: tuple[View, ...]
     inputs: Mapping[str, Rows]
@@ -46,6 +57,8 @@ class Dataset:
     """[N]: equal for the copies of a row. None until `copies.originals` has been asked."""
     picked: NDArray[np.bool_] | None = None
     """[N]: labelled for being hard or wrong. Such a row may be fitted, and no figure may rest on it."""
+    dates: tuple[DateColumn, ...] = ()
+    """They join their views once held-out rows show that they help. `take` leaves them behind."""
     label_column: str = "label"
     group_column: str | None = None
     time_column: str | None = None
@@ -68,6 +81,7 @@ class Dataset:
             times=None if self.times is None else self.times[rows],
             originals=None if self.originals is None else self.originals[rows],
             picked=None if self.picked is None else self.picked[rows],
+            dates=(),
         )
 
     def tensors(self, rows: Indices) -> Tensors:

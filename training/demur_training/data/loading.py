@@ -69,6 +69,7 @@ def load_training(
         groups=groups,
         times=times,
         picked=read_picked(keys),
+        dates=tuple(columns.dates),
         label_column=tidy(selection.label),
         group_column=selection.group and tidy(selection.group),
         time_column=selection.time and tidy(selection.time),

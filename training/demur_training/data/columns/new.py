@@ -15,6 +15,8 @@ from demur_training.data.columns.kinds import Kind, kind_of
 from demur_training.data.columns.known import ReadView, gather_view
 from demur_training.data.columns.numbers import NumberReader, fault_error
 from demur_training.data.columns.spellings import distinct, lookalikes
+from demur_training.data.columns.times import read_dates
+from demur_training.data.dataset import DateColumn
 from demur_training.data.labels import Labelled
 from demur_training.data.selection import ColumnRoles
 from demur_training.data.table import Chunk, Table
@@ -43,6 +45,8 @@ class NewColumns:
         self._rows = 0
         self._left_out: dict[str, str] = {}
         """Why each column that `finish` left out is no use."""
+        self.dates: list[DateColumn] = []
+        """Those that `finish` found, and that the user didn't ask for."""
 
     def add(self, chunk: Chunk) -> None:
         if not self._parts:
@@ -80,9 +84,9 @@ class NewColumns:
             self._reporter.warn(f"Empty in every row, so nothing is learned from: {listed(empty)}.")
         for name, reason in self._left_out.items():
             self._reporter.warn(f"The column {quoted(name)} {reason}, and is left out.")
-        views = []
+        views, absent = [], {*self._left_out, *(date.column.name for date in self.dates)}
         for view, names in self._layout.views.items():
-            if kept := [name for name in names if name not in self._left_out]:
+            if kept := [name for name in names if name not in absent]:
                 entry = TableView(name=view, columns=tuple(described[name] for name in kept))
                 views.append(gather_view(entry, self._parts, [place[name] for name in kept]))
         self._parts.clear()
@@ -101,12 +105,17 @@ class NewColumns:
             is_units = row == 0 and filled.get(texts[codes[0]]) == 1
             raise fault_error(chunk, row, name, fault, _advice(kind, is_units))
         if kind in _SUSPECT:
-            if name not in self._layout.named:
-                self._left_out[name] = _SUSPECT[kind]
+            is_named, suspicion = name in self._layout.named, _SUSPECT[kind]
+            if kind == "time":
+                view = next(view for view, names in self._layout.views.items() if name in names)
+                if isinstance(date := read_dates(view, name, texts, codes), DateColumn):
+                    self.dates += [date] * (not is_named)
+                    return _Words(date.column, date.codes) if is_named else None
+                suspicion += f", but {date}"
+            if not is_named:
+                self._left_out[name] = suspicion
                 return None
-            self._reporter.warn(
-                f"The column {quoted(name)} {_SUSPECT[kind]}: new rows won't share its values."
-            )
+            self._reporter.warn(f"The column {quoted(name)} {suspicion}. New rows won't share its values.")
         return self._read_categories(chunk, name, texts, codes)
 
     def _read_categories(self, chunk: Chunk, name: str, texts: list[str], codes: NDArray[np.int64]) -> _Words:

@@ -1,17 +1,20 @@
-"""Putting rows in order of time."""
+"""Columns of dates and times: as an order of the rows, and as something to learn from."""
 
 import re
+from collections.abc import Sequence
 from datetime import UTC
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from demur_model.views.dates import read_date
+from demur_model.views import Column
+from demur_model.views.dates import PARTS, date_code, read_date
 from demur_model.views.words import GAPS
 from demur_training.data.column_names import quoted
 from demur_training.data.columns.numbers import Fault, NumberReader, fault_error
 from demur_training.data.columns.spellings import as_text, distinct
+from demur_training.data.dataset import DateColumn
 from demur_training.data.table import Chunk
 
 _LOOKS_LIKE = re.compile(
@@ -44,6 +47,27 @@ def read_times(chunk: Chunk, column: str, *, semicolons: bool) -> NDArray[np.int
         index = int((faults > 0).argmax())
         raise fault_error(chunk, index, column, faults[index, 0])
     return _dated(chunk, column)
+
+
+def read_dates(view: str, name: str, texts: Sequence[str], codes: NDArray[np.int64]) -> DateColumn | str:
+    """The column whose rows hold these texts, or why it can't be read."""
+    filled = [text for text in texts if text.lower() not in GAPS]
+    unread = {
+        day_first: next((text for text in filled if read_date(text, day_first) is None), None)
+        for day_first in (None, True, False)[: 1 if all(text[4:5] == "-" for text in filled) else 3]
+    }
+    orders = [day_first for day_first, text in unread.items() if text is None]
+    if not orders:
+        return f"{quoted(max(map(str, unread.values()), key=filled.index))} is no date"
+    if orders == [True, False]:
+        return f"in {quoted(unread[None])}, the day or the month may come first"
+    day_first = None if len(orders) == 3 else orders[-1]
+    moments = [None if text.lower() in GAPS else read_date(text, day_first) for text in texts]
+    cells = np.array(
+        [(date_code(at, PARTS), at.toordinal() + at.hour / 24) if at else (np.nan,) * 2 for at in moments]
+    )[codes]
+    column = Column(name=name, kind="date", date_parts=tuple(PARTS), day_first=day_first)
+    return DateColumn(view, column, cells[:, 0].astype(np.float32), cells[:, 1])
 
 
 def _dated(chunk: Chunk, column: str) -> NDArray[np.int64]:
