@@ -1,0 +1,138 @@
+import { byId, element, setText } from "../shared/dom.js";
+import { counted, quoted, sentence, whole } from "../shared/words.js";
+import { AnswersTab } from "./answers-tab.js";
+import { Desk } from "./desk.js";
+import { refreshGuarantees } from "./guarantees-tab.js";
+import { takeLease, thisBrowser, thisTab } from "./memory.js";
+import { Outbox } from "./outbox.js";
+import { QueueTab } from "./queue-tab.js";
+import { Store } from "./store.js";
+
+const POLL_MS = 5000;
+const NOTICE_MS = 15_000;
+const TABS = ["queue", "answers", "guarantees"];
+
+const main = document.querySelector("main");
+const lease = takeLease();
+const store = new Store();
+const outbox = new Outbox(store, lease);
+const desk = new Desk(store, outbox, lease);
+const queueTab = new QueueTab(store, outbox, desk, synchronise);
+const answersTab = new AnswersTab(store, {
+  isHeld: (id) => desk.rows.some((row) => row.prediction_id === id),
+  correct(id, label) {
+    outbox.add({ prediction_id: id, label, by: byId("reviewer").value.trim() || undefined });
+    return synchronise();
+  },
+  failed: showProblem,
+});
+let model = new URLSearchParams(location.search).get("model") ?? "";
+let running;
+let outdated = false;
+let refusal = { text: "", until: 0 };
+
+/** Brings the service and the page up to date with each other. One round runs at a time, so replies can't cross. */
+function synchronise() {
+  queueTab.show();
+  outdated = true;
+  return (running ??= rounds().finally(() => (running = undefined)));
+}
+
+async function rounds() {
+  main.ariaBusy = "true";
+  while (outdated && !main.hidden) {
+    outdated = false;
+    await round().then(() => showTrouble(Date.now() < refusal.until ? refusal.text : ""), showProblem);
+    queueTab.show();
+  }
+  main.ariaBusy = "false";
+}
+
+async function round() {
+  await outbox.send((item, problem) => {
+    desk.forget(item);
+    const what = item.label ? `The label ${quoted(item.label)}` : "That";
+    refusal = { text: `${what} was not saved: ${problem.message}`, until: Date.now() + NOTICE_MS };
+  });
+  const { models } = await store.get("reviews");
+  showModels(models);
+  const waiting = models.reduce((sum, { name, waiting }) => sum + (!model || name === model ? waiting : 0), 0);
+  await queueTab.refresh({ model, waiting });
+  if (!byId("guarantees").hidden && !document.hidden) await refreshGuarantees(store, model);
+}
+
+function showModels(models) {
+  const titles = new Map([["", "All models"], ...models.map(({ name, waiting }) => [name, `${name} (${whole(waiting)})`])]);
+  if (!titles.has(model)) titles.set(model, `${model} (unknown)`);
+  const select = byId("model");
+  select.hidden = titles.size <= 2 && !model;
+  // Replacing the options would close the list under a person's hand.
+  if (document.activeElement === select) return;
+  select.replaceChildren(...[...titles].map(([value, title]) => element("option", { value, selected: value === model }, title)));
+}
+
+function showProblem(problem) {
+  const unsent = outbox.entries.length;
+  const kept = unsent ? ` This browser keeps ${counted(unsent, "unsaved label")}, and will send ${unsent > 1 ? "them" : "it"}.` : "";
+  if (problem.status !== 401) return showTrouble(`${sentence(problem.message)}${kept || " Trying again…"}`);
+  showTrouble(`${store.key ? "That key was refused. A key for predicting doesn't open this page." : ""}${kept}`);
+  useKey("");
+  main.hidden = true;
+  byId("key-form").hidden = false;
+  byId("key").focus();
+}
+
+function showTrouble(text) {
+  byId("trouble").hidden = !text;
+  setText("trouble", text);
+}
+
+function useKey(key) {
+  thisTab.set("key", (store.key = key));
+  byId("forget-key").hidden = !key;
+}
+
+function showTab() {
+  const tab = TABS.find((name) => location.hash === `#${name}`) ?? TABS[0];
+  for (const name of TABS) {
+    byId(name).hidden = name !== tab;
+    document.querySelector(`nav [href="#${name}"]`).ariaCurrent = name === tab ? "page" : null;
+  }
+  scrollTo(0, 0);
+  // Only after a round does the page know which rows it holds, and must keep the model's opinion of to itself.
+  synchronise().then(() => tab === "answers" && !main.hidden && answersTab.search(model));
+}
+
+byId("model").onchange = ({ target }) => {
+  model = target.value;
+  history.replaceState(null, "", `?${new URLSearchParams(model ? { model } : {})}${location.hash}`);
+  // The keys label rows again at once, instead of choosing another model.
+  if (!target.matches(":focus-visible")) target.blur();
+  desk.giveBack();
+  showTab();
+};
+byId("reviewer").value = thisBrowser.get("reviewer") ?? "";
+byId("reviewer").oninput = ({ target }) => thisBrowser.set("reviewer", target.value);
+byId("reviewer").onkeydown = ({ key, target }) => ["Enter", "Escape"].includes(key) && target.blur();
+byId("key-form").onsubmit = (event) => {
+  event.preventDefault();
+  useKey(byId("key").value.trim());
+  byId("key").value = "";
+  byId("key-form").hidden = true;
+  main.hidden = false;
+  showTab();
+};
+byId("forget-key").onclick = async () => {
+  desk.paused = true;
+  desk.giveBack();
+  await synchronise();
+  useKey("");
+  location.reload();
+};
+for (const type of ["pointerdown", "keydown", "wheel"]) addEventListener(type, () => desk.noticeActivity(), true);
+addEventListener("hashchange", showTab);
+addEventListener("online", synchronise);
+setInterval(synchronise, POLL_MS);
+
+useKey(thisTab.get("key") ?? "");
+showTab();

@@ -1,0 +1,127 @@
+import { byId, element } from "../shared/dom.js";
+import { named, quoted, whole } from "../shared/words.js";
+
+const KEYS = [..."1234567890"];
+const MOST_SHOWN = 100;
+const LONG_NAME = 14;
+
+const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
+
+/** The classes to choose from: a key for each of a few, and a search box for many or for a new one. */
+export class Picker {
+  #search = byId("class-search");
+  #choices = byId("choices");
+  #choose;
+  #version;
+  /** By model, in order of first sight, so that a new class never changes another's key. */
+  #added = new Map();
+  #byKey = new Map();
+
+  /** `choose` gets a class and the event, and returns whether it was taken. */
+  constructor(choose) {
+    this.#choose = choose;
+    this.#search.oninput = () => this.#list();
+    this.#search.onkeydown = (event) => this.#onSearchKey(event);
+    this.#choices.onkeydown = (event) => this.#onChoiceKey(event);
+  }
+
+  show(version) {
+    const hadFocus = byId("picker").contains(document.activeElement);
+    const wasSearching = Boolean(this.#search.value);
+    this.#search.value = "";
+    if (version !== this.#version || wasSearching) {
+      this.#version = version;
+      this.#remember(version.other_classes);
+      this.#list();
+    }
+    // On a phone, focus would raise the keyboard over the row.
+    const isFree = hadFocus || document.activeElement === document.body;
+    if (this.#isMany && isFree && matchMedia("(hover: hover)").matches) this.#search.focus({ preventScroll: true });
+    else if (wasSearching) this.#search.blur();
+  }
+
+  /** Returns whether the key means anything here. */
+  press(event) {
+    if (event.key === "/") this.#search.focus();
+    else if (this.#byKey.has(event.key)) this.#choose(this.#byKey.get(event.key), event);
+    else return false;
+    return true;
+  }
+
+  get #isMany() {
+    return this.#version.classes.length > KEYS.length;
+  }
+
+  get #classes() {
+    return [...new Set([...this.#version.classes, ...this.#added.get(this.#version.name)])];
+  }
+
+  #remember(classes) {
+    this.#added.set(this.#version.name, [...(this.#added.get(this.#version.name) ?? []), ...classes]);
+  }
+
+  #list() {
+    const [classes, typed] = [this.#classes, this.#search.value.trim()];
+    // A class that is a digit has that digit as its key.
+    const spare = KEYS.filter((key) => !classes.includes(key));
+    const keys = new Map(this.#isMany ? [] : classes.map((name) => [name, KEYS.includes(name) ? name : spare.shift()]));
+    this.#byKey = new Map([...keys].map(([name, key]) => [key, name]));
+
+    const found = typed ? matching(classes, typed) : classes;
+    const buttons = found.slice(0, MOST_SHOWN).map((name) => this.#button(name, keys.get(name)));
+    if (typed) buttons[0]?.classList.add("first");
+    if (typed && !classes.some((name) => name.toLowerCase() === typed.toLowerCase())) buttons.push(this.#adder(typed));
+    this.#choices.replaceChildren(...buttons);
+    this.#choices.classList.toggle("many", this.#isMany);
+    this.#choices.style.setProperty("--width", classes.some((name) => name.length > LONG_NAME) ? "16rem" : "");
+    byId("more-choices").hidden = classes.length <= MOST_SHOWN;
+    byId("more-choices").textContent = `${whole(Math.min(found.length, MOST_SHOWN))} of ${whole(classes.length)} classes`;
+  }
+
+  #button(name, key) {
+    const hint = key ? [element("kbd", { ariaHidden: "true" }, key)] : [];
+    const button = element("button", { type: "button", ariaKeyShortcuts: key ?? null }, ...hint, named(name));
+    if (!this.#version.classes.includes(name)) Object.assign(button, { className: "new", title: "The model lacks this class" });
+    button.onclick = (event) => this.#choose(name, event);
+    return button;
+  }
+
+  #adder(name) {
+    const button = element("button", { type: "button", className: "new add" }, `Label as a new class, ${quoted(name)}`);
+    button.onclick = (event) => {
+      const model = this.#version.name;
+      if (!this.#choose(name, event)) return;
+      this.#added.get(model).push(name);
+      this.#list();
+    };
+    return button;
+  }
+
+  #onSearchKey(event) {
+    const first = this.#choices.firstElementChild;
+    if (event.isComposing) return;
+    if (event.key === "Escape" && !this.#search.value) this.#search.blur();
+    else if (event.key === "ArrowDown") first?.focus();
+    else if (event.key !== "Enter" || !this.#search.value.trim() || event.repeat) return;
+    // A slip of the finger must not make a class, so a new one takes a second Enter.
+    else if (first.matches(".add")) first.focus();
+    else first.click();
+    event.preventDefault();
+  }
+
+  #onChoiceKey(event) {
+    const { nextElementSibling: next, previousElementSibling: previous } = event.target;
+    const target = { ArrowDown: next, ArrowRight: next, ArrowUp: previous ?? this.#search, ArrowLeft: previous }[event.key];
+    target?.focus();
+    // Enter, held down, would label row after row.
+    if (target || (event.repeat && event.key === "Enter")) event.preventDefault();
+  }
+}
+
+/** Names that hold every word: the very name first, then those that start so. */
+function matching(classes, typed) {
+  const wanted = folded(typed);
+  const rank = (name) => (name === typed ? 0 : folded(name) === wanted ? 1 : folded(name).startsWith(wanted) ? 2 : 3);
+  const found = classes.filter((name) => wanted.split(/\s+/).every((word) => folded(name).includes(word)));
+  return found.sort((one, other) => rank(one) - rank(other));
+}
