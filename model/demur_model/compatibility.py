@@ -6,7 +6,7 @@ from typing import Self
 
 from demur_model.manifest import Guarantee, Manifest
 from demur_model.quoting import listed, quoted
-from demur_model.views import TableView, TextView, View
+from demur_model.views.base import BaseView
 
 
 @dataclass(frozen=True)
@@ -57,21 +57,12 @@ def _request_changes(old: Manifest, new: Manifest) -> Iterator[str]:
         yield f"These columns change from {was} to {now}: {listed(names)}."
 
 
-def _view_changes(old: View, new: View) -> Iterator[str]:
+def _view_changes(old: BaseView, new: BaseView) -> Iterator[str]:
     view = f"The view {quoted(old.name)}"
     if old.kind != new.kind:
         yield f"{view} changes from {old.kind} to {new.kind}."
-    elif isinstance(old, TableView) and isinstance(new, TableView):
-        if gone := _without(old.column_names, new.column_names):
-            yield f"{view} no longer takes the columns {listed(gone)}."
-        if added := _without(new.column_names, old.column_names):
-            yield f"{view} also needs the columns {listed(added)}."
-        if not gone and not added and old.column_names != new.column_names:
-            yield f"{view} has its columns in another order, so an array of cells would be misread."
-    elif isinstance(old, TextView) and isinstance(new, TextView) and len(old.columns) != len(new.columns):
-        yield f"{view} changes between one text and a pair."
-    elif (old.row_shape, old.row_dtype) != (new.row_shape, new.row_dtype):
-        yield f"{view} has a tensor of another shape or type, so a ready-made one would be refused."
+    else:
+        yield from (f"{view} {change}." for change in old.changes_to(new))
 
 
 def _answer_changes(old: Manifest, new: Manifest) -> Iterator[str]:
@@ -85,14 +76,8 @@ def _answer_changes(old: Manifest, new: Manifest) -> Iterator[str]:
         yield "`prediction_set` would be null."
 
 
-def _column_kinds(views: Sequence[View]) -> dict[str, str]:
-    kinds: dict[str, str] = {}
-    for view in views:
-        if isinstance(view, TableView):
-            kinds |= {column.name: column.kind for column in view.columns}
-        else:
-            kinds |= dict.fromkeys(view.column_names, view.kind)
-    return kinds
+def _column_kinds(views: Sequence[BaseView]) -> dict[str, str]:
+    return {name: kind for view in views for name, kind in view.column_kinds.items()}
 
 
 def _without(names: Iterable[str], others: Iterable[str]) -> list[str]:

@@ -66,7 +66,7 @@ def test_each_cause_of_a_refusal_is_named(views, words):
         (
             [TextView(name="note", columns=["a", "b"], length=8)],
             [TextView(name="note", columns=["a"], length=8)],
-            "one text and a pair",
+            "number of texts from 2 to 1",
         ),
     ],
 )

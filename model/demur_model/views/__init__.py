@@ -6,10 +6,19 @@ from pydantic import Field
 
 from demur_model.views.column import Column
 from demur_model.views.image import ImageView
-from demur_model.views.table import TableView
+from demur_model.views.table import TableView, tables_of
 from demur_model.views.text import TextView
 from demur_model.views.text_metadata import tokenizer_metadata, with_tokenizers
 
 View: TypeAlias = Annotated[TableView | ImageView | TextView, Field(discriminator="kind")]
 
-__all__ = ["Column", "ImageView", "TableView", "TextView", "View", "tokenizer_metadata", "with_tokenizers"]
+__all__ = [
+    "Column",
+    "ImageView",
+    "TableView",
+    "TextView",
+    "View",
+    "tables_of",
+    "tokenizer_metadata",
+    "with_tokenizers",
+]

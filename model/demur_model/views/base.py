@@ -1,8 +1,8 @@
 """What every kind of view can do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
@@ -59,6 +59,7 @@ class BaseView(BaseModel, ABC):
     """Whether `to_row` takes long enough that a server must call it in a thread."""
 
     name: str
+    kind: str
 
     _check_name = field_validator("name")(check_view_name)
 
@@ -104,6 +105,19 @@ class BaseView(BaseModel, ABC):
     def json_values(self) -> int:
         """The most JSON values that this view of one instance can consist of."""
         return 4
+
+    @property
+    def column_kinds(self) -> dict[str, str]:
+        """What each of `column_names` holds, such as "number" or "image"."""
+        return dict.fromkeys(self.column_names, self.kind)
+
+    def changes_to(self, new: Self) -> Iterator[str]:
+        """Why `new` would refuse or misread a value for this view. Each follows "The view NAME"."""
+        before, after = len(self.column_names), len(new.column_names)
+        if before != after:
+            yield f"changes its number of {self.kind}s from {before} to {after}"
+        elif (self.row_shape, self.row_dtype) != (new.row_shape, new.row_dtype):
+            yield "has a tensor of another shape or type, so a ready-made one would be refused"
 
     def from_columns(self, cells: Sequence[Any]) -> Any:
         """An instance's value, from a flat row's cells in the order of `column_names`."""

@@ -2,12 +2,12 @@
 
 import math
 import struct
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
 from functools import cached_property
 from operator import itemgetter
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.random import Generator
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from demur_model.errors import InstanceError
-from demur_model.quoting import legible
+from demur_model.quoting import legible, listed
 from demur_model.views.base import FAR, BaseView, Oddity, redrawn
 from demur_model.views.column import FLOAT32_MAX, UNSEEN_CATEGORY, Column
 
@@ -57,6 +57,19 @@ class TableView(BaseView):
     @property
     def json_values(self) -> int:
         return len(self.columns) + 1
+
+    @property
+    def column_kinds(self) -> dict[str, str]:
+        return {column.name: column.kind for column in self.columns}
+
+    def changes_to(self, new: Self) -> Iterator[str]:
+        before, after = self.column_kinds, new.column_kinds
+        if gone := [name for name in before if name not in after]:
+            yield f"no longer takes the columns {listed(gone)}"
+        if added := [name for name in after if name not in before]:
+            yield f"also needs the columns {listed(added)}"
+        if not gone and not added and self.column_names != new.column_names:
+            yield "has its columns in another order, so an array of cells would be misread"
 
     def to_row(self, value: object) -> NDArray[np.float32] | None:
         if isinstance(value, float | np.floating) and math.isnan(value):  # a DataFrame's way to say None
@@ -185,6 +198,11 @@ class TableView(BaseView):
             hint = "".join(f"; did you mean {near!r}?" for near in get_close_matches(name, absent[:100], 1))
             raise InstanceError(f"unknown column {name!r}{hint}")
         raise InstanceError(f"column {absent[0]!r} is absent; send null for a missing cell")
+
+
+def tables_of(views: Iterable[BaseView]) -> list[TableView]:
+    """For work on cells, which no other kind of view has."""
+    return [view for view in views if isinstance(view, TableView)]
 
 
 def _figure(number: float) -> str:

@@ -6,12 +6,12 @@ from demur_model import decision_rule, model_file
 from demur_model.decision_rule import StoredRule
 from demur_model.errors import ModelFileError
 from demur_model.manifest import Manifest
-from demur_model.views import TableView
+from demur_model.views import tables_of
 
 
 def as_trained(manifest: Manifest) -> StoredRule:
     """The model's rule before any calibration."""
-    columns = sum(len(view.columns) for view in manifest.views if isinstance(view, TableView))
+    columns = sum(len(view.columns) for view in tables_of(manifest.views))
     caution = manifest.policy.trained_caution if manifest.policy else manifest.caution
     sizes = len(manifest.classes), len(manifest.views), len(manifest.sources)
     return decision_rule.uncalibrated(*sizes, columns, caution)

@@ -12,7 +12,7 @@ from demur_model.decision_rule import StoredRule
 from demur_model.instances import Tensors
 from demur_model.names import VIEWS_PRESENT
 from demur_model.runtime import Model
-from demur_model.views import TableView
+from demur_model.views import tables_of
 from demur_training.certify.outcomes import Outcomes
 from demur_training.data.dataset import Dataset
 
@@ -35,14 +35,14 @@ def guard(rule: StoredRule, model: Model, sample: Dataset, bound: float) -> Stor
     sentinels: list[float | None] = []
     for index, view in enumerate(sample.views):
         rows = np.flatnonzero(sample.present[:, index])
-        if isinstance(view, TableView):
-            gaps = view.gaps(sample.inputs[view.name][rows]).sum(0)
+        for table in tables_of([view]):
+            gaps = table.gaps(sample.inputs[view.name][rows]).sum(0)
             places = np.flatnonzero(gaps < _COVERED_SHARE * len(rows))
             for block in np.array_split(places, min(len(places), _TRIALS_A_VIEW)) if len(places) else []:
                 # Columns that stand in for each other matter together: half of a view always does.
-                weight = max(trial.harm(index, block), 1 / (1 + len(view.columns) // 2) + 1e-4)
+                weight = max(trial.harm(index, block), 1 / (1 + len(table.columns) // 2) + 1e-4)
                 gap_weight[len(sentinels) + block, index] = min(weight, 1)
-            sentinels += [column.sentinel for column in view.columns]
+            sentinels += [column.sentinel for column in table.columns]
         for place, source in enumerate(model.manifest.sources):
             if source.views == (view.name,) and trust is not None:
                 distrusted = np.count_nonzero(trust[rows, place] < _DISTRUSTED)
@@ -55,7 +55,7 @@ def guard(rule: StoredRule, model: Model, sample: Dataset, bound: float) -> Stor
 def named(rule: StoredRule, sample: Dataset) -> dict[str, Sequence[str]]:
     """The fields of a `Guarantee` that tell what the rule guards."""
     views = np.array([view.name for view in sample.views], object)
-    columns = [name for view in sample.views if isinstance(view, TableView) for name in view.column_names]
+    columns = [name for view in tables_of(sample.views) for name in view.column_names]
     return {
         "required_views": list(views[rule.required_views]),
         "required_columns": list(dict.fromkeys(np.array(columns, object)[rule.gap_weight.max(1) >= 1])),

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from demur_model.views import Column, TableView
+from demur_model.views import Column, tables_of
 from demur_training.data.column_names import listed, quoted
 from demur_training.data.dataset import Dataset
 
@@ -32,12 +32,11 @@ def cautions(dataset: Dataset) -> Iterator[str]:
     # In file order, and the same rows on every run.
     sample = np.sort(np.random.default_rng(0).permutation(len(dataset))[:_SAMPLED_ROWS])
     found: dict[str, list[str]] = {"id": [], "time": [], "leak": [], "group": []}
-    for view in dataset.views:
-        if isinstance(view, TableView):
-            columns = np.ascontiguousarray(dataset.inputs[view.name][sample].T)
-            for column, cells in zip(view.columns, columns, strict=True):
-                if sign := _sign(column, cells, sample, dataset.labels[sample]):
-                    found[sign].append(column.name)
+    for view in tables_of(dataset.views):
+        columns = np.ascontiguousarray(dataset.inputs[view.name][sample].T)
+        for column, cells in zip(view.columns, columns, strict=True):
+            if sign := _sign(column, cells, sample, dataset.labels[sample]):
+                found[sign].append(column.name)
     if found["id"]:
         yield f"{_these(found['id'], 'look')} like an id. Unless it is a measurement, use --drop."
     if found["time"]:
@@ -66,9 +65,7 @@ def _these(names: list[str], verb: str) -> str:
 
 def _sentinels(dataset: Dataset) -> Iterator[str]:
     holding: dict[float, list[str]] = {}
-    for column in (
-        column for view in dataset.views if isinstance(view, TableView) for column in view.columns
-    ):
+    for column in (column for view in tables_of(dataset.views) for column in view.columns):
         if column.sentinel is not None:
             holding.setdefault(column.sentinel, []).append(column.name)
     for code, names in holding.items():
@@ -77,17 +74,16 @@ def _sentinels(dataset: Dataset) -> Iterator[str]:
 
 def _shared_columns(dataset: Dataset) -> Iterator[str]:
     seen: set[str] = set()
-    for view in dataset.views:
-        if isinstance(view, TableView):
-            if shared := [name for name in view.column_names if name in seen]:
-                yield f"The view {quoted(view.name)} shares {listed(shared)} with another: it counts twice."
-            seen.update(view.column_names)
+    for view in tables_of(dataset.views):
+        if shared := [name for name in view.column_names if name in seen]:
+            yield f"The view {quoted(view.name)} shares {listed(shared)} with another: it counts twice."
+        seen.update(view.column_names)
 
 
 def _other_targets(dataset: Dataset) -> Iterator[str]:
     prefix = dataset.label_column.partition("_")[0] + "_"
     if prefix.lower() in ("y_", "label_", "target_", "class_"):
-        names = [name for view in dataset.views if isinstance(view, TableView) for name in view.column_names]
+        names = [name for view in tables_of(dataset.views) for name in view.column_names]
         if siblings := [name for name in names if name.startswith(prefix)]:
             yield f"{_these(siblings, 'look')} like another label. If so, use --drop '{prefix}*'."
 
@@ -154,17 +150,14 @@ def _order_evidence(dataset: Dataset) -> str | None:
     by_class = np.argsort(labels, kind="stable")
     sizes = np.bincount(labels)
     strangers = by_class[(sizes.cumsum() - sizes)[labels[firsts]] + random.integers(sizes[labels[firsts]])]
-    for view in dataset.views:
-        if isinstance(view, TableView):
-            rows = dataset.inputs[view.name]
-            spreads = np.array([column.spread or np.inf for column in view.columns])
-            near, far = (
-                np.nansum(np.abs(rows[firsts] / spreads - rows[others] / spreads), 1)
-                for others in (firsts + 1, strangers)
-            )
-            decided = int((near != far).sum())
-            if (near < far).sum() > max(0.75 * decided, decided / 2 + 2 * decided**0.5):
-                return (
-                    f"in the view {quoted(view.name)}, neighbours are more alike than others of their class"
-                )
+    for view in tables_of(dataset.views):
+        rows = dataset.inputs[view.name]
+        spreads = np.array([column.spread or np.inf for column in view.columns])
+        near, far = (
+            np.nansum(np.abs(rows[firsts] / spreads - rows[others] / spreads), 1)
+            for others in (firsts + 1, strangers)
+        )
+        decided = int((near != far).sum())
+        if (near < far).sum() > max(0.75 * decided, decided / 2 + 2 * decided**0.5):
+            return f"in the view {quoted(view.name)}, neighbours are more alike than others of their class"
     return None

@@ -40,14 +40,14 @@ class Labelled:
 
 
 @dataclass(frozen=True)
-class Labels:
+class RowLabels:
     classes: tuple[str, ...]
     indices: NDArray[np.int64]
     """Of the labelled rows only."""
     labelled: Labelled
 
 
-def read_labels(chunk: Chunk, column: str, reporter: Reporter, known: Sequence[str] = ()) -> Labels:
+def read_labels(chunk: Chunk, column: str, reporter: Reporter, known: Sequence[str] = ()) -> RowLabels:
     """Classes that aren't `known` come after those that are."""
     values, codes = distinct(chunk[column])
     origin = f"The label column {quoted(column)} of {chunk.origin}"
@@ -78,7 +78,7 @@ def read_labels(chunk: Chunk, column: str, reporter: Reporter, known: Sequence[s
         reporter.warn(
             f"The labels {listed(alike)} differ only in case or spelling, and are separate classes."
         )
-    return Labels(classes, indices[labelled].astype(np.int64), Labelled(labelled, chunk.rows[labelled]))
+    return RowLabels(classes, indices[labelled].astype(np.int64), Labelled(labelled, chunk.rows[labelled]))
 
 
 def read_groups(chunk: Chunk, column: str) -> NDArray[np.int64]:

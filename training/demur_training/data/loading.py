@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from demur_model.errors import DataError
 from demur_model.manifest import Manifest
-from demur_model.views import ImageView
 from demur_training.data import limits
 from demur_training.data.cautions import cautions
 from demur_training.data.column_names import listed, quoted, tidy
@@ -20,7 +19,7 @@ from demur_training.data.columns.times import read_times
 from demur_training.data.dataset import Dataset
 from demur_training.data.exports import RANDOM_SAMPLE, own_columns, read_picked
 from demur_training.data.formats import Data as Data
-from demur_training.data.labels import Labelled, Labels, read_groups, read_labels
+from demur_training.data.labels import Labelled, RowLabels, read_groups, read_labels
 from demur_training.data.media import media_views
 from demur_training.data.overview import show_overview
 from demur_training.data.selection import ROW_ORDER, Selection, lay_out
@@ -125,7 +124,7 @@ def open_for_model(
 ) -> Table:
     """A table that has every column of the model's views. It is expected to have `also` too."""
     columns = model_columns(manifest)
-    images = [view.column for view in manifest.views if isinstance(view, ImageView)]
+    images = [name for view in manifest.views for name, kind in view.column_kinds.items() if kind == "image"]
     table = open_sources(data, manifest.label, images, [*also, *columns], encoding, reporter)
     table.require(columns, ", which the model needs")
     needed = set(columns)
@@ -139,7 +138,9 @@ def open_for_model(
     return table
 
 
-def _random_sample(labels: Labels, picked: NDArray[np.bool_], table: Table, reporter: Reporter) -> Labels:
+def _random_sample(
+    labels: RowLabels, picked: NDArray[np.bool_], table: Table, reporter: Reporter
+) -> RowLabels:
     drawn = ~picked[labels.labelled.mask]
     if not drawn.any():
         raise DataError(

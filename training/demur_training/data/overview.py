@@ -7,7 +7,7 @@ import numpy as np
 from rich.table import Table as Grid
 from rich.text import Text
 
-from demur_model.views import TableView, View
+from demur_model.views import View, tables_of
 from demur_training.data.column_names import listed
 from demur_training.data.dataset import Dataset
 from demur_training.data.table import Table
@@ -15,7 +15,6 @@ from demur_training.reporter import Reporter
 
 _CLASSES_SHOWN = 12
 _COLUMNS_SHOWN = 6
-_PLURALS = {"number": "numbers", "boolean": "booleans", "category": "categories", "date": "dates"}
 
 
 def show_overview(dataset: Dataset, table: Table, unused: Sequence[str], reporter: Reporter) -> None:
@@ -36,18 +35,18 @@ def show_overview(dataset: Dataset, table: Table, unused: Sequence[str], reporte
 
 
 def _contents(view: View) -> str:
-    if not isinstance(view, TableView):
-        return f"{view.kind}: {', '.join(map(_printable, view.column_names))}"
+    values = {column.name: len(column.categories) for table in tables_of([view]) for column in table.columns}
     lines = []
-    for kind, count in Counter(column.kind for column in view.columns).items():
+    for kind, count in Counter(view.column_kinds.values()).items():
         names = [
-            _printable(column.name) + (f" ({len(column.categories)} values)" if kind == "category" else "")
-            for column in view.columns
-            if column.kind == kind
+            _printable(name) + (f" ({values[name]} values)" if kind == "category" else "")
+            for name, held in view.column_kinds.items()
+            if held == kind
         ]
         if count > _COLUMNS_SHOWN:
             names = [*names[:3], "…", names[-1]]
-        lines.append(f"{count:,} {kind if count == 1 else _PLURALS[kind]}: {', '.join(names)}")
+        plural = "categories" if kind == "category" else f"{kind}s"
+        lines.append(f"{count:,} {kind if count == 1 else plural}: {', '.join(names)}")
     return "\n".join(lines)
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from demur_model.views import Column, TableView
+from demur_model.views import Column, TableView, tables_of
 from demur_model.views.dates import PARTS, Part, date_part
 from demur_training.data.column_names import quoted
 from demur_training.data.dataset import Dataset, DateColumn, Indices
@@ -45,7 +45,7 @@ def _helpful_parts(dataset: Dataset, date: DateColumn, fitting: Indices) -> list
     rows = np.random.default_rng(0).permutation(fitting[~np.isnan(date.days[fitting])])[:_SAMPLED_ROWS]
     if len(rows) < _FEWEST_ROWS or not np.ptp(days := date.days[rows]):
         return []
-    tables = [dataset.inputs[view.name][rows] for view in dataset.views if isinstance(view, TableView)]
+    tables = [dataset.inputs[view.name][rows] for view in tables_of(dataset.views)]
     cells = np.column_stack([np.zeros(len(rows)), *tables])
     cells, labels = cells[:, :: 1 + cells.shape[1] // _SAMPLED_COLUMNS], dataset.labels[rows]
     losses, kept = _losses_on_later_rows(cells, labels, days), []
@@ -84,7 +84,7 @@ def _with_column(dataset: Dataset, name: str, column: Column, codes: NDArray[np.
     views = {view.name: view for view in dataset.views}
     present = dict(zip(views, dataset.present.T, strict=True))
     columns, cells = (column,), codes[:, None]
-    if isinstance(view := views.get(name), TableView):
+    if view := {view.name: view for view in tables_of(dataset.views)}.get(name):
         columns = (*view.columns, *columns)
         cells = np.column_stack([dataset.inputs[name][np.arange(len(dataset))], cells])
     views[name], present[name] = TableView(name=name, columns=columns), ~np.isnan(cells).all(1)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demur_model.errors import InstanceError
-from demur_model.views import Column, TableView, View
+from demur_model.views import Column, TableView, View, tables_of
 from demur_model.views.column import UNSEEN_CATEGORY
 from demur_training.data.column_names import listed, quoted
 from demur_training.data.columns.numbers import MEND_CELL, Fault, NumberReader, fault_error
@@ -28,7 +28,7 @@ class KnownColumns:
     """A column's kind comes from the model, so one row reads as it would among many."""
 
     def __init__(self, views: Sequence[View], table: Table, reporter: Reporter) -> None:
-        self._views = [view for view in views if isinstance(view, TableView)]
+        self._views = tables_of(views)
         self._reporter = reporter
         described = {column.name: column for view in self._views for column in view.columns}
         self.columns = list(described)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from demur_model.views import Column, TableView
+from demur_model.views import Column, TableView, tables_of
 from demur_model.views.column import UNSEEN_CATEGORY, rounded_range
 from demur_training.data.columns.sentinels import find_sentinel
 from demur_training.data.dataset import Dataset, Indices
@@ -15,21 +15,20 @@ _USUAL_QUANTILES = (0.005, 0.995)
 
 def learn_columns(dataset: Dataset, rows: Indices) -> Dataset:
     """Describe the columns by these rows. In the others, a category that these lack becomes unseen."""
-    views, inputs = list(dataset.views), dict(dataset.inputs)
-    for index, view in enumerate(dataset.views):
-        if isinstance(view, TableView):
-            inputs[view.name] = cells = inputs[view.name][np.arange(len(dataset))]
-            columns = (_learn(column, cells[:, place], rows) for place, column in enumerate(view.columns))
-            views[index] = TableView(name=view.name, columns=tuple(columns))
-    return replace(dataset, views=tuple(views), inputs=inputs)
+    views, inputs = {view.name: view for view in dataset.views}, dict(dataset.inputs)
+    for view in tables_of(dataset.views):
+        inputs[view.name] = cells = inputs[view.name][np.arange(len(dataset))]
+        columns = (_learn(column, cells[:, place], rows) for place, column in enumerate(view.columns))
+        views[view.name] = TableView(name=view.name, columns=tuple(columns))
+    return replace(dataset, views=tuple(views.values()), inputs=inputs)
 
 
 def hide_categories(dataset: Dataset, held: Indices) -> tuple[Dataset, Indices]:
     """The held rows as a model of the other rows would read them, and which of them that changes."""
     part, changed = dataset.take(held), np.zeros(len(held), np.bool_)
     inputs, others = dict(part.inputs), np.setdiff1d(np.arange(len(dataset)), held)
-    for view in dataset.views:
-        if isinstance(view, TableView) and any(column.categories for column in view.columns):
+    for view in tables_of(dataset.views):
+        if any(column.categories for column in view.columns):
             known, cells = (dataset.inputs[view.name][rows] for rows in (others, held))
             for place in np.flatnonzero([bool(column.categories) for column in view.columns]):
                 unseen = (cells[:, place] >= 0) & ~np.isin(cells[:, place], known[:, place])
