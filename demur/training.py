@@ -55,7 +55,7 @@ def train(
     settings; `recipe`, `fusion` and `seed` take precedence over it.
     `max_miss` and `costs` map a class to a number.
     """
-    require("train", "Training", "torch", "onnxscript")
+    require("train", "Training", "torch", "lightgbm", "onnxscript")
     images, texts, encoders = dict(images or {}), dict(texts or {}), dict(encoders or {})
     paths = [Path(each) for each in sources_of(data) if isinstance(each, str | os.PathLike)]
     if any(path.is_dir() for path in paths):

@@ -37,9 +37,9 @@ VARIANTS = (*SWITCHED_OFF, *RETRAINED)
 
 
 class _Remembering(RobustRecipe):
-    def tune(self, classifier: Robust, held_out: HeldOutReadings) -> None:
+    def tune(self, final: Robust, held_out: HeldOutReadings, settings: RobustSettings) -> torch.Tensor:
         self.held_out = held_out
-        super().tune(classifier, held_out)
+        return super().tune(final, held_out, settings)
 
 
 def train_ablations(train: Rows, seed: int, *, retrain: bool) -> dict[str, Predictor]:

@@ -15,6 +15,8 @@ from benchmarks.accuracy.protocol import Rows, Views
 Probabilities = Callable[[np.ndarray], np.ndarray]
 
 _MEMBERS, _DROPOUT_PASSES = 5, 20
+# The guard drops a view whose root-mean-square z-score is above this.
+_MOST_RMS = 5
 _BATCH, _EPOCHS, _LEAST_STEPS = 128, 25, 300
 
 
@@ -66,8 +68,21 @@ def train_baselines(family: str, train: Rows, seed: int) -> dict[str, Predictor]
     def predictor(probabilities: Probabilities) -> Predictor:
         return lambda views: Answers.of_probabilities(probabilities(joined(views)))
 
+    def guarded(probabilities: Probabilities) -> Predictor:
+        ends = np.cumsum([values.shape[1] for values in train.views.values()])[:-1]
+
+        def predict(views: Views) -> Answers:
+            parts = np.split(joined(views), ends, 1)
+            kept = [part * (np.sqrt((part**2).mean(1, keepdims=True)) <= _MOST_RMS) for part in parts]
+            return Answers.of_probabilities(probabilities(np.hstack(kept)))
+
+        return predict
+
     fitted = FAMILIES[family](joined(train.views), train.labels, seed)
-    return {name: predictor(probabilities) for name, probabilities in fitted.items()}
+    predictors = {name: predictor(probabilities) for name, probabilities in fitted.items()}
+    if family == "logistic":
+        predictors["guarded logistic regression"] = guarded(fitted["logistic regression"])
+    return predictors
 
 
 def _train_network(inputs: torch.Tensor, labels: torch.Tensor) -> nn.Module:

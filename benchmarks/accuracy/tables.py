@@ -13,7 +13,14 @@ from benchmarks.accuracy.store import Run, Store
 from benchmarks.markdown import print_table
 from demur_training.evaluate import metrics
 
-BASELINES = ("logistic regression", "gradient boosting", "softmax network", "MC dropout", "five-net ensemble")
+BASELINES = (
+    "logistic regression",
+    "guarded logistic regression",
+    "gradient boosting",
+    "softmax network",
+    "MC dropout",
+    "five-net ensemble",
+)
 METHODS = (*RECIPES, *BASELINES)
 
 Figure = Callable[[Run], float]

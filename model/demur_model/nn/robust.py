@@ -67,7 +67,6 @@ class Robust(Classifier):
         layout: FeatureLayout,
         sources: list[Source],
         hidden: list[int],
-        dropout: float,
         prior: Tensor,
         rank: int,
         caution: float,
@@ -75,7 +74,7 @@ class Robust(Classifier):
         super().__init__(layout, sources, Dempster(), prior_weight=1, most_flags=_MOST_FLAGS)
         views, widths = len(layout.views), [*self.layout.widths, sum(self.layout.widths)]
         self.heads = nn.ModuleList(
-            network(width, units, len(prior), dropout) for width, units in zip(widths, hidden, strict=False)
+            network(width, units, len(prior)) for width, units in zip(widths, hidden, strict=False)
         )
         self.caution = caution
         self.view_of = nn.Buffer(layout.view_of())

@@ -9,11 +9,11 @@ from demur_model.nn.robust import Robust
 from demur_training.data.splits import folds
 from demur_training.fit.job import Fitted, Fold, Job, Recipe
 from demur_training.fit.recipes.robust.blending import fit_blends, may_gain
+from demur_training.fit.recipes.robust.cells import LabelledCells
 from demur_training.fit.recipes.robust.held_out_readings import HeldOutReadings
 from demur_training.fit.recipes.robust.needs import fit_reliance
 from demur_training.fit.recipes.robust.settings import RobustSettings
 from demur_training.fit.recipes.robust.smooth import train_smooth
-from demur_training.fit.recipes.robust.table import Table
 from demur_training.fit.recipes.robust.weighing import fit_temperature, fit_weights
 
 # Weighing learners and stopping them in time takes this many times the usual held-out rows.
@@ -41,7 +41,7 @@ class RobustRecipe(Recipe[RobustSettings]):
         held_out = HeldOutReadings.of(job, tried, splits)
         logits = self.tune(final, held_out, settings)
 
-        table = Table(job.layout, job.features.values, job.labels, final.weights.log_prior, splits)
+        table = LabelledCells(job.layout, job.features.values, job.labels, final.weights.log_prior, splits)
         if len(final.sources[-1].views) == len(job.layout.views) and may_gain(
             table, logits, held_out.labels, settings
         ):

@@ -1,18 +1,17 @@
 """Training a binned network for each fold and one on all rows, together, until held-out rows stop gaining."""
 
 import copy
-from collections.abc import Callable
 
 import torch
-from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from demur_model.nn.binned import BinnedNetworks
 from demur_model.views.column import UNSEEN_CATEGORY
 from demur_training.fit.loop import CHUNK, batch_count
 from demur_training.fit.optimisers import AdamW, check_finite
+from demur_training.fit.recipes.robust.cells import LabelledCells
+from demur_training.fit.recipes.robust.dropout import QuickDropout
 from demur_training.fit.recipes.robust.settings import RobustSettings
-from demur_training.fit.recipes.robust.table import Table
 
 _RATE, _DECAY, _DROPOUT = 0.012, 0.12, 0.15
 # The share of categories hidden in training, so that the networks know what to do with an unseen one.
@@ -22,7 +21,7 @@ _LARGEST_BATCH, _SAMPLED_ROWS, _LEAST_STEPS_BETWEEN_CHECKS = 256, 8192, 25
 _TEMPERATURES = (0.7, 0.85, 1.0, 1.15)
 
 
-def train_binned(table: Table, settings: RobustSettings) -> BinnedNetworks:
+def train_binned(table: LabelledCells, settings: RobustSettings) -> BinnedNetworks:
     rows, members, device = len(table.labels), len(table.splits) + 1, table.cells.device
     sample = table.with_lost_views(table.cells[torch.randperm(rows)[:_SAMPLED_ROWS]])
     networks = BinnedNetworks(table.layout, sample, members, settings.binned_hidden, len(table.log_prior))
@@ -32,7 +31,7 @@ def train_binned(table: Table, settings: RobustSettings) -> BinnedNetworks:
     for member, kept in zip(trains_on, [*(kept for kept, _ in table.splits), slice(None)], strict=True):
         member[kept] = 1
     batch = min(_LARGEST_BATCH, max(32, rows // 8))
-    dropout = _dropout(members * batch * settings.binned_hidden, device)
+    dropout = QuickDropout(_DROPOUT, members * batch * settings.binned_hidden, device)
     hidden_share = torch.tensor(table.layout.categories, device=device).sign() * _UNSEEN_SHARE
     optimiser = AdamW(networks.parameters(), _DECAY, second_moment=0.97)
 
@@ -59,7 +58,7 @@ def train_binned(table: Table, settings: RobustSettings) -> BinnedNetworks:
     return best.eval()
 
 
-def _held_out_loss(networks: BinnedNetworks, table: Table) -> float:
+def _held_out_loss(networks: BinnedNetworks, table: LabelledCells) -> float:
     held = [rows[:: batch_count(len(rows) * len(table.splits), _SAMPLED_ROWS)] for _, rows in table.splits]
     scores = torch.cat(
         [
@@ -74,13 +73,3 @@ def _held_out_loss(networks: BinnedNetworks, table: Table) -> float:
     ).min()
     check_finite(loss)
     return float(loss)
-
-
-def _dropout(size: int, device: torch.device) -> Callable[[Tensor], Tensor]:
-    """Each mask is a stretch of one long one, since drawing it anew takes longer than the layer does."""
-    masks = (torch.rand(3 * size, device=device) > _DROPOUT) / (1 - _DROPOUT)
-
-    def drop(units: Tensor) -> Tensor:
-        return units * masks.narrow(0, int(torch.randint(2 * size, ())), size).view_as(units)
-
-    return drop

@@ -7,9 +7,9 @@ from torch.nn.functional import cross_entropy
 from demur_model.nn.blend import Blend
 from demur_training.fit.optimisers import minimise
 from demur_training.fit.recipes.robust.binned import train_binned
+from demur_training.fit.recipes.robust.cells import LabelledCells
 from demur_training.fit.recipes.robust.held_out_readings import HeldOutReadings
 from demur_training.fit.recipes.robust.settings import RobustSettings
-from demur_training.fit.recipes.robust.table import Table
 
 # With fewer rows, held-out ones can't weigh learners.
 _FEWEST_ROWS = 80
@@ -23,7 +23,7 @@ _LEAST_WEIGHT = 0.08
 _PENALTY = 4.0
 
 
-def may_gain(table: Table, logits: Tensor, labels: Tensor, settings: RobustSettings) -> bool:
+def may_gain(table: LabelledCells, logits: Tensor, labels: Tensor, settings: RobustSettings) -> bool:
     """Whether to train more learners, from what the smooth networks alone make of held-out rows."""
     binned, trees = _affordable(table, settings)
     if len(table.labels) < _FEWEST_ROWS or not (binned or trees) or (logits.argmax(1) == labels).all():
@@ -37,7 +37,7 @@ def may_gain(table: Table, logits: Tensor, labels: Tensor, settings: RobustSetti
     return probe_trees(table, settings) < _TRIAL_MARGIN * float(cross_entropy(logits, labels))
 
 
-def fit_blends(table: Table, held_out: HeldOutReadings, settings: RobustSettings) -> list[Blend]:
+def fit_blends(table: LabelledCells, held_out: HeldOutReadings, settings: RobustSettings) -> list[Blend]:
     """One for each fold, and last the one of all rows. `held_out`'s classifiers have none yet."""
     from demur_training.fit.recipes.robust.boosting import train_trees
 
@@ -60,7 +60,7 @@ def fit_blends(table: Table, held_out: HeldOutReadings, settings: RobustSettings
     return blends
 
 
-def _affordable(table: Table, settings: RobustSettings) -> tuple[bool, bool]:
+def _affordable(table: LabelledCells, settings: RobustSettings) -> tuple[bool, bool]:
     columns = len(table.layout.columns())
     return (
         settings.binned_hidden > 0 and 0 < columns <= _MOST_BINNED_COLUMNS,

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from demur_model.nn.trees import BoostedTrees
+from demur_training.fit.recipes.robust.cells import LOST_SHARE, LabelledCells
 from demur_training.fit.recipes.robust.settings import RobustSettings
-from demur_training.fit.recipes.robust.table import LOST_SHARE, Table
 from demur_training.fit.recipes.robust.tree_graph import tree_graph
 
 # A round grows a tree for each class, and each tree is walked for every answer.
@@ -18,7 +18,7 @@ _USUAL_ROWS, _COLUMNS_A_TREE = 10_000, 100
 _PATIENCE = 20
 
 
-def train_trees(table: Table, settings: RobustSettings) -> list[BoostedTrees]:
+def train_trees(table: LabelledCells, settings: RobustSettings) -> list[BoostedTrees]:
     """One model for each fold, and last the one of all rows."""
     classes = len(table.log_prior)
     rounds = min(settings.boosting_rounds, _MOST_TREES // classes)
@@ -35,7 +35,7 @@ def train_trees(table: Table, settings: RobustSettings) -> list[BoostedTrees]:
     return [BoostedTrees(tree_graph(model, table)) for model in models]
 
 
-def probe_trees(table: Table, settings: RobustSettings) -> float:
+def probe_trees(table: LabelledCells, settings: RobustSettings) -> float:
     """The log loss of a few coarse trees on the first fold: roughly what trees can do, and quickly known."""
     options = _options(table, settings) | {"learning_rate": 0.25, "num_leaves": 8, "max_bin": 31}
     rows, splits = _rows(table, options)
@@ -44,7 +44,7 @@ def probe_trees(table: Table, settings: RobustSettings) -> float:
     return float(min(next(iter(history.values()))))
 
 
-def _options(table: Table, settings: RobustSettings) -> dict[str, Any]:
+def _options(table: LabelledCells, settings: RobustSettings) -> dict[str, Any]:
     classes = len(table.log_prior)
     return {
         **({"objective": "binary"} if classes == 2 else {"objective": "multiclass", "num_class": classes}),
@@ -70,7 +70,7 @@ def _options(table: Table, settings: RobustSettings) -> dict[str, Any]:
     }
 
 
-def _rows(table: Table, options: dict[str, Any]) -> tuple[lightgbm.Dataset, list[tuple[Any, Any]]]:
+def _rows(table: LabelledCells, options: dict[str, Any]) -> tuple[lightgbm.Dataset, list[tuple[Any, Any]]]:
     """With several views, some rows are there a second time, with views lost. No fold is tested on those."""
     count, columns = len(table.labels), table.layout.columns()
     again = torch.randperm(count)[: int(count * LOST_SHARE) * (len(table.layout.views) > 1)]

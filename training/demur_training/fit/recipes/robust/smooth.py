@@ -16,6 +16,7 @@ from demur_model.nn.robust import Robust, soften
 from demur_training.fit.job import Job
 from demur_training.fit.loop import CHUNK, batch_count
 from demur_training.fit.optimisers import AdamW, check_finite
+from demur_training.fit.recipes.robust.dropout import QuickDropout
 from demur_training.fit.recipes.robust.settings import RobustSettings
 
 # The settings are for data of this size. Fewer rows, and wider views, need more restraint.
@@ -49,7 +50,7 @@ def train_smooth(job: Job, rows: Tensor, settings: RobustSettings) -> Robust:
     prior = (job.labels.bincount(minlength=job.classes) + 1) / (len(job.labels) + job.classes)
     sources = view_sources(job.layout, joint=settings.joint_hidden > 0)
     hidden = [*[settings.hidden] * (len(sources) - 1), settings.joint_hidden or settings.hidden]
-    classifier = Robust(job.layout, sources, hidden, settings.dropout, prior, settings.rank, settings.caution)
+    classifier = Robust(job.layout, sources, hidden, prior, settings.rank, settings.caution)
     examples = _examples(classifier.to(job.device), job, rows)
     classifier.gaussians.fit(*examples, settings.distance_ridge)
     # Held-out rows set the gate again, unless none of them has the view.
@@ -93,6 +94,16 @@ def _train_networks(
 
     restraint = (membership.sum(1) @ membership / _USUAL_WIDTH) ** 0.25 * (_USUAL_ROWS / len(labels)) ** 0.2
     noise_range = settings.noise * 12**0.5 * restraint.clamp(max=2)  # [D]
+    widest = max(1, settings.hidden, settings.joint_hidden)
+    dropout = QuickDropout(settings.dropout, min(len(labels), settings.batch_size) * widest, values.device)
+    layers = [list(head.children()) for head in heads]
+
+    def score(head: list[nn.Module], part: Tensor) -> Tensor:
+        *hidden, last = head
+        for layer in hidden:
+            part = layer(part)
+        scores: Tensor = last(dropout(part) if hidden else part)
+        return scores
 
     def loss_of(rows: Tensor) -> Tensor:
         noisy, there = values[rows], present[rows].float()
@@ -101,7 +112,7 @@ def _train_networks(
         if len(heads) > views:
             inputs.append(noisy * (there @ membership))
             there = torch.cat([there, there.amax(1, keepdim=True)], 1)
-        scores = torch.stack([head(part) for head, part in zip(heads, inputs, strict=True)], 2)  # [N, K, S]
+        scores = torch.stack([score(*each) for each in zip(layers, inputs, strict=True)], 2)  # [N, K, S]
         # With the prior added here, the networks needn't learn it.
         losses = cross_entropy(
             scores + log_prior[:, None], labels[rows, None].expand_as(there), reduction="none"

@@ -10,13 +10,13 @@ from onnx import TensorProto, helper
 
 from demur_model import names
 from demur_model.views.column import FLOAT32_MAX
-from demur_training.fit.recipes.robust.table import Table
+from demur_training.fit.recipes.robust.cells import LabelledCells
 
 _DOMAIN, _OPSET = "ai.onnx.ml", 3
 _NODE_FIELDS = ("treeids", "nodeids", "modes", "featureids", "values", "truenodeids", "falsenodeids")
 
 
-def tree_graph(model: dict[str, Any], table: Table) -> onnx.ModelProto:
+def tree_graph(model: dict[str, Any], table: LabelledCells) -> onnx.ModelProto:
     """From `Booster.dump_model`. It takes all features [N, D], and gives scores [N, K] without the prior."""
     classes, writer = len(table.log_prior), _Writer(table)
     for tree in model["tree_info"]:
@@ -30,7 +30,8 @@ def tree_graph(model: dict[str, Any], table: Table) -> onnx.ModelProto:
         ["scores"],
         domain=_DOMAIN,
         n_targets=classes,
-        base_values=(-table.log_prior).tolist(),
+        # The first stays 0: ONNX Runtime drops the base value of a class that has no trees.
+        base_values=(table.log_prior[0] - table.log_prior).tolist(),
         **writer.attributes,
     )
     cells = helper.make_tensor_value_info("cells", TensorProto.FLOAT, ["batch", table.cells.shape[1]])
@@ -43,7 +44,7 @@ def tree_graph(model: dict[str, Any], table: Table) -> onnx.ModelProto:
 
 
 class _Writer:
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: LabelledCells) -> None:
         self.features = table.layout.columns().tolist()
         self.medians = table.cells.nanmedian(0).values.tolist()
         self.attributes: dict[str, Any] = defaultdict(list)

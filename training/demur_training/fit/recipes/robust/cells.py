@@ -14,7 +14,7 @@ _FURTHER_LOSS = 0.15
 
 
 @dataclass(frozen=True)
-class Table:
+class LabelledCells:
     layout: FeatureLayout
     cells: Tensor  # [N, D], unscaled
     labels: Tensor  # [N]
