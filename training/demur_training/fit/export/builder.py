@@ -107,6 +107,11 @@ class Builder:
                 item.name = renamed.get(item.name, f"{prefix}.{item.name}")
                 item.ClearField("doc_string")
                 item.ClearField("metadata_props")
+            # The runtime takes sizes of one name to be equal, and each export names its own alike.
+            for value in (*graph.input, *graph.output, *graph.value_info):
+                for size in value.type.tensor_type.shape.dim:
+                    if size.dim_param:
+                        size.dim_param = f"{prefix}.{size.dim_param}"
             for node in graph.node:
                 node.name = self._new_name(node.op_type)
                 for ends in (node.input, node.output):

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 
-class Call(NamedTuple):
+class TapedCall(NamedTuple):
     function: Callable[..., Any]
     args: Sequence[Any]
     kwargs: dict[str, Any]
@@ -28,7 +28,7 @@ class Call(NamedTuple):
 
 class Tape(NamedTuple):
     inputs: list[Tensor]
-    calls: list[Call]
+    calls: list[TapedCall]
     outputs: list[Tensor]
 
 
@@ -64,7 +64,7 @@ def replace_tensors(nested: Any, replace: Callable[[Tensor], Any]) -> Any:
 
 class _Recorder(TorchFunctionMode):
     def __init__(self) -> None:
-        self.calls: list[Call] = []
+        self.calls: list[TapedCall] = []
         self.depth = 0
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -83,4 +83,4 @@ class _Recorder(TorchFunctionMode):
         if not self.depth:
             # A copy, since the caller may go on to change a list that it passed.
             args, kwargs = replace_tensors((args, kwargs), lambda tensor: tensor)
-            self.calls.append(Call(function, args, kwargs, list(tensors_in(result))))
+            self.calls.append(TapedCall(function, args, kwargs, list(tensors_in(result))))

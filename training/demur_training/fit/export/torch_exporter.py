@@ -12,10 +12,12 @@ from torch import Tensor, nn
 
 from demur_model import names
 from demur_training.fit.export.builder import FREE
-from demur_training.fit.export.tape import Call, replace_tensors, tensors_in
+from demur_training.fit.export.tape import TapedCall, replace_tensors, tensors_in
 
 
-def export_call(call: Call, inputs: Sequence[Tensor], shapes: Sequence[Sequence[int]]) -> onnx.ModelProto:
+def export_call(
+    call: TapedCall, inputs: Sequence[Tensor], shapes: Sequence[Sequence[int]]
+) -> onnx.ModelProto:
     """A graph from `inputs`, which are among the call's arguments, to its results."""
 
     def repeat(given: Sequence[Tensor]) -> Any:

@@ -16,7 +16,7 @@ from demur_model.nn.fusion import Rule
 from demur_model.nn.stand_in import StandIn
 from demur_training.fit.export.builder import FREE, Builder, Value, describe
 from demur_training.fit.export.operators import TRANSLATIONS
-from demur_training.fit.export.tape import Call, Tape, record, replace_tensors, tensors_in
+from demur_training.fit.export.tape import TapedCall, Tape, record, replace_tensors, tensors_in
 from demur_training.fit.export.torch_exporter import export_call
 
 # Through these, a value would reach the results without passing through the graph.
@@ -48,7 +48,7 @@ class _Translator:
         self.values: dict[int, Value] = {}  # by id; a tensor that isn't here is a constant
         self.rows, self.first_input = len(first_input), name
 
-    def add(self, call: Call, twin: Call) -> None:
+    def add(self, call: TapedCall, twin: TapedCall) -> None:
         inputs = {id(each): each for each in tensors_in((call.args, call.kwargs)) if id(each) in self.values}
         if not call.results:
             if inputs and call.name in _ESCAPES:
@@ -68,7 +68,7 @@ class _Translator:
         for tensor, result, name in zip(call.results, results, made, strict=True):
             self.values[id(tensor)] = result._replace(name=name)
 
-    def _operators(self, call: Call, result: Value) -> list[str] | None:
+    def _operators(self, call: TapedCall, result: Value) -> list[str] | None:
         if isinstance(call.function, nn.Module) or (translation := TRANSLATIONS.get(call.name)) is None:
             return None
         args, kwargs = replace_tensors((call.args, call.kwargs), lambda each: self.values.get(id(each), each))
@@ -79,7 +79,7 @@ class _Translator:
         made = translation(self.builder, result, *args, **kwargs)
         return [made] if isinstance(made, str) else made
 
-    def _whole(self, call: Call, twin: Call, inputs: list[Tensor]) -> list[str]:
+    def _whole(self, call: TapedCall, twin: TapedCall, inputs: list[Tensor]) -> list[str]:
         if isinstance(call.function, Rule):
             return self._fusion(call.function, call, twin)
         if isinstance(call.function, StandIn):
@@ -88,7 +88,7 @@ class _Translator:
         part = export_call(call, inputs, [value.shape for value in values])
         return self.builder.splice(part, [value.name for value in values])
 
-    def _fusion(self, rule: Rule, call: Call, twin: Call) -> list[str]:
+    def _fusion(self, rule: Rule, call: TapedCall, twin: TapedCall) -> list[str]:
         inputs, outputs = ["source_belief", "source_vacuity"], ["belief", "vacuity"]
         body = translate(record(rule, call.args), record(rule, twin.args), inputs, outputs, {})
         # A function has no initializers.
@@ -108,7 +108,7 @@ class _Translator:
         self.builder.opsets[names.DOMAIN] = 1
         return self.builder.node_of_many(function.name, self._arguments(call), 2, domain=names.DOMAIN)
 
-    def _arguments(self, call: Call) -> list[str]:
+    def _arguments(self, call: TapedCall) -> list[str]:
         return [self.builder.operand(self.values.get(id(each), each)) for each in tensors_in(call.args)]
 
     def _filled(self, tensor: Tensor, result: Value) -> str:
