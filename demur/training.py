@@ -44,6 +44,7 @@ def train(
     costs: Mapping[Any, float] | None = None,
     review_cost: float | None = None,
     review_share: float | None = None,
+    device: str = "auto",
     encoding: str = "utf-8",
     quiet: bool = False,
 ) -> Training:
@@ -53,7 +54,7 @@ def train(
     and `texts` map a view's name to its column, or to two for a pair of texts. `encoders` maps it to a
     Hugging Face name, a folder or a `torch.nn.Module`. `config` is a TOML file or a mapping of the recipe's
     settings; `recipe`, `fusion` and `seed` take precedence over it.
-    `max_miss` and `costs` map a class to a number.
+    `max_miss` and `costs` map a class to a number. `device` is "cpu", "cuda", or "auto" for CUDA if torch has it.
     """
     require("train", "Training", "torch", "lightgbm", "onnxscript")
     images, texts, encoders = dict(images or {}), dict(texts or {}), dict(encoders or {})
@@ -96,7 +97,15 @@ def train(
     )
     reporter = Reporter(quiet=quiet)
     return run(
-        data, selection, chosen, targets, output, encoders=encoders, encoding=encoding, reporter=reporter
+        data,
+        selection,
+        chosen,
+        targets,
+        output,
+        encoders=encoders,
+        device=device,
+        encoding=encoding,
+        reporter=reporter,
     )
 
 

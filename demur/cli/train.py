@@ -63,6 +63,9 @@ def train(
     ] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="The random seed. Default: 0.")] = None,
     config: Annotated[Path | None, typer.Option(metavar="FILE.toml", help="The recipe's settings.")] = None,
+    device: Annotated[
+        str, typer.Option(metavar="auto|cpu|cuda", help="Where to train. auto takes CUDA if torch has it.")
+    ] = "auto",
     max_error: policy.MaxError = None,
     max_miss: policy.MaxMiss = None,
     confidence: policy.Confidence = 0.95,
@@ -94,6 +97,7 @@ def train(
             fusion=fusion,
             seed=seed,
             config=config,
+            device=device,
             max_error=max_error,
             confidence=confidence,
             set_coverage=set_coverage,

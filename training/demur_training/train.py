@@ -13,13 +13,15 @@ from demur_training.certify.held_out_rows import set_aside
 from demur_training.certify.targets import Targets
 from demur_training.data.columns.learning import learn_columns
 from demur_training.data.copies import originals
+from demur_training.data.dataset import Dataset
 from demur_training.data.digest import describe
 from demur_training.data.loading import Data, load_training
 from demur_training.data.selection import Selection
 from demur_training.fit.dates import add_dates
+from demur_training.fit.devices import choose_device
 from demur_training.fit.encoders.networks import choose_networks
 from demur_training.fit.job import Recipe
-from demur_training.fit.pipeline import export, fit
+from demur_training.fit.pipeline import Trained, export, fit
 from demur_training.reporter import Reporter
 from demur_training.summary import Training
 
@@ -32,9 +34,11 @@ def train(
     output: Path,
     *,
     encoders: Mapping[str, Any],
+    device: str,
     encoding: str,
     reporter: Reporter,
 ) -> Training:
+    chosen_device = choose_device(device)
     dataset = load_training(data, selection, encoding=encoding, reporter=reporter)
     dataset, networks = choose_networks(dataset, encoders, recipe.settings, reporter)
     dataset = replace(dataset, originals=originals(dataset))
@@ -46,13 +50,19 @@ def train(
         dataset = learn_columns(dataset, fitting)
     dataset = add_dates(dataset, fitting, reporter)
 
-    trained = fit(dataset.take(fitting), recipe, networks, reporter)
-    content, calibration = export(trained, recipe, describe(dataset), reporter), None
+    trained = fit(dataset.take(fitting), recipe, networks, reporter, chosen_device)
+    content = export(trained, recipe.name, recipe.settings.model_dump(), describe(dataset), reporter)
+    return certify_and_write(content, trained, dataset.take(held), targets, output, reporter)
 
+
+def certify_and_write(
+    content: bytes, trained: Trained, held: Dataset, targets: Targets, output: Path, reporter: Reporter
+) -> Training:
+    """`held` are the rows set aside for the guarantees. `wrap` ends here too."""
+    calibration = None
     try:
         if targets.has_guarantee:
-            rows = dataset.take(held)
-            calibration = calibrate(content, rows, targets, reporter=reporter, held_out_by_training=True)
+            calibration = calibrate(content, held, targets, reporter=reporter, held_out_by_training=True)
         elif targets:
             calibration = set_policy(content, trained.held_out_outcomes, targets, reporter=reporter)
     except CertificationError as error:

@@ -1,5 +1,6 @@
 """From a data set to the content of a model file."""
 
+from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from demur_model.nn.encoders import Encoders
 from demur_model.views import tokenizer_metadata
 from demur_training.certify.outcomes import Outcomes
 from demur_training.data.dataset import Dataset
+from demur_training.fit.devices import CPU, full_precision, seeded
 from demur_training.fit.encoders.features import build_encoders, compute_features, warn_of_doubts
 from demur_training.fit.encoders.networks import Networks
 from demur_training.fit.encoders.settings import EncoderSettings
@@ -29,9 +31,13 @@ _MOST_YAGER_SOURCES = 3
 
 
 def prepare(
-    dataset: Dataset, reporter: Reporter, networks: Networks | None = None, *, camera_check: bool = True
+    dataset: Dataset,
+    reporter: Reporter,
+    networks: Networks | None = None,
+    *,
+    camera_check: bool = True,
+    device: torch.device = CPU,
 ) -> tuple[Encoders, Job]:
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     encoders = build_encoders(dataset, networks or {}, camera_check=camera_check).to(device)
     features = compute_features(encoders, dataset, device, reporter)
     warn_of_doubts(dataset, features.trust, reporter)
@@ -47,15 +53,18 @@ class Trained(NamedTuple):
     """What `fitted`'s held-out rows refer to."""
     fitted: Fitted
 
+    @full_precision()
     def held_out_outcomes(self, rule: StoredRule) -> Outcomes:
         return held_out_outcomes(self.encoders, self.job, self.fitted, rule)[0]
 
 
-def fit(dataset: Dataset, recipe: Recipe[Any], networks: Networks, reporter: Reporter) -> Trained:
-    """The caller's random state is left as it was."""
-    with torch.random.fork_rng(), torch_threads():
-        torch.manual_seed(recipe.settings.seed)
-        encoders, job = prepare(dataset, reporter, networks, camera_check=recipe.settings.camera_check)
+def fit(
+    dataset: Dataset, recipe: Recipe[Any], networks: Networks, reporter: Reporter, device: torch.device = CPU
+) -> Trained:
+    with seeded(recipe.settings.seed, device), full_precision(), torch_threads():
+        encoders, job = prepare(
+            dataset, reporter, networks, camera_check=recipe.settings.camera_check, device=device
+        )
         reporter.note(f"Fitting {recipe.name} to {len(dataset):,} rows on {job.device.type.upper()}.")
         if recipe.settings.fine_tune:
             job, fitted = fine_tune(encoders, job, recipe)
@@ -72,25 +81,33 @@ def fit(dataset: Dataset, recipe: Recipe[Any], networks: Networks, reporter: Rep
 
 
 @torch_threads()
-def export(trained: Trained, recipe: Recipe[Any], training_data: TrainingData, reporter: Reporter) -> bytes:
+def export(
+    trained: Trained,
+    recipe: str,
+    settings: Mapping[str, Any],
+    training_data: TrainingData,
+    reporter: Reporter,
+) -> bytes:
     """The content of a file that answers as the torch layers do."""
     dataset, encoders, job, fitted = trained
     has_networks = any(encoder.is_embedding for encoder in encoders.each)
-    unused_settings = set() if has_networks else set(EncoderSettings.model_fields)
+    unused = set() if has_networks else set(EncoderSettings.model_fields)
+    with full_precision():
+        held_out = held_out_figures(encoders, job, fitted)
     manifest = Manifest(
         demur_version=version("demur"),
-        recipe=recipe.name,
-        fusion=recipe.settings.fusion,
+        recipe=recipe,
+        fusion=settings["fusion"],
         classes=dataset.classes,
         views=dataset.views,
         sources=fitted.classifier.sources,
         label=dataset.label_column,
         group=dataset.group_column,
         time=dataset.time_column,
-        settings=recipe.settings.model_dump(exclude=unused_settings) | fitted.chosen,
+        settings={name: value for name, value in settings.items() if name not in unused} | fitted.chosen,
         training_data=training_data,
         caution=fitted.classifier.caution,
-        held_out=held_out_figures(encoders, job, fitted),
+        held_out=held_out,
     )
     reporter.note("Exporting…")
     network = Network(encoders, fitted.classifier).cpu().eval()
@@ -99,4 +116,5 @@ def export(trained: Trained, recipe: Recipe[Any], training_data: TrainingData, r
     content = model_file.to_bytes(graph, manifest)
     del graph  # with a pretrained encoder, hundreds of megabytes
     verify(content, network, dataset)
+    network.to(job.device)  # a policy is set on the held-out rows, which are still there
     return content
