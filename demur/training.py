@@ -54,7 +54,7 @@ def train(
     and `texts` map a view's name to its column, or to two for a pair of texts. `encoders` maps it to a
     Hugging Face name, a folder or a `torch.nn.Module`. `config` is a TOML file or a mapping of the recipe's
     settings; `recipe`, `fusion` and `seed` take precedence over it.
-    `max_miss` and `costs` map a class to a number. `device` is "cpu", "cuda", or "auto" for CUDA if torch has it.
+    `max_miss` and `costs` map a class to a number. `device` is "auto", "cpu" or "cuda".
     """
     require("train", "Training", "torch", "lightgbm", "onnxscript")
     images, texts, encoders = dict(images or {}), dict(texts or {}), dict(encoders or {})

@@ -1,6 +1,7 @@
 """Opening an ONNX Runtime session on the CPU or on CUDA."""
 
 import ctypes
+import re
 import sys
 from contextlib import redirect_stdout
 from functools import cache
@@ -24,6 +25,7 @@ CUDA_OPTIONS = {
     "cudnn_conv_algo_search": "HEURISTIC",
 }
 _ONLY_FATAL = 4
+_OLDEST_DRIVERS = {12: 525, 13: 580}  # by CUDA's major version
 
 
 def open_on_cpu(content: bytes, threads: int | None) -> Session:
@@ -54,14 +56,27 @@ def driver_obstacle() -> str | None:
         driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:
         return "no NVIDIA driver was found"
-    count = ctypes.c_int()
+    count, version = ctypes.c_int(), ctypes.c_int()
     if code := driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)):
         return f"the NVIDIA driver finds no usable GPU (CUDA error {code})"
-    return None if count.value else "the NVIDIA driver finds no GPU"
+    if not count.value:
+        return "the NVIDIA driver finds no GPU"
+    driver.cuDriverGetVersion(ctypes.byref(version))
+    offered, needed = version.value // 1000, int(onnxruntime.cuda_version.partition(".")[0] or 0)
+    if offered >= needed:
+        return None
+    wanted = f"driver {_OLDEST_DRIVERS[needed]} or later" if needed in _OLDEST_DRIVERS else "a newer driver"
+    return (
+        f"the NVIDIA driver is too old: it offers CUDA {offered}.{version.value % 1000 // 10}, and ONNX "
+        f"Runtime needs CUDA {needed}, so install {wanted}"
+    )
 
 
 def first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0][:300]
+    """The runtime puts a CUDA library's own words after a long C++ signature."""
+    line = str(error).strip().partition("\n")[0]
+    cause = re.search(r"\b(CU[A-Z_]+ failure|cuDNN is unavailable)[^;]*", line)
+    return (cause[0].strip() if cause else line)[:300]
 
 
 @cache

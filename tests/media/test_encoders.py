@@ -27,6 +27,7 @@ from demur_training.reporter import Reporter
 from tests.support.media import part_instances
 
 QUIET = Reporter(quiet=True)
+BRIEF = {"etmc": {}, "robust": {"least_steps": 40, "folds": 2, "binned_hidden": 0, "boosting_rounds": 0}}
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +36,13 @@ def dataset(parts):
         "grade", {"gauge": ("gauge_*",)}, images={"photo": "photo_file"}, texts={"note": ("remark",)}
     )
     return load_training(parts, selection, reporter=QUIET)
+
+
+@pytest.fixture(scope="module")
+def photos(parts):
+    return load_training(
+        parts, Selection("grade", drop=("*",), images={"photo": "photo_file"}), reporter=QUIET
+    )
 
 
 @pytest.fixture
@@ -68,10 +76,7 @@ def test_every_recipe_takes_images_and_text(name, prepared):
     assert held_out_figures(encoders, job, choose_recipe({"recipe": name}).fit(job)).accuracy >= 0.85
 
 
-def test_with_one_view_mp_enn_is_three_heads_on_one_encoder(parts, encoder_folders):
-    photos = load_training(
-        parts, Selection("grade", drop=("*",), images={"photo": "photo_file"}), reporter=QUIET
-    )
+def test_with_one_view_mp_enn_is_three_heads_on_one_encoder(photos, encoder_folders):
     ready, networks = choose_networks(photos, {"photo": encoder_folders["vit"]}, EncoderSettings(), QUIET)
     _, job = prepare(ready, QUIET, networks)
     sources = choose_recipe({"recipe": "mp-enn", "epochs": 1}).fit(job).classifier.sources
@@ -89,9 +94,12 @@ def test_a_frozen_network_sees_each_image_once_in_small_batches(prepared, datase
 
 
 @pytest.mark.parametrize("name", ["etmc", "robust"])
-def test_fine_tuning_changes_the_encoder_and_never_trains_on_the_rows_that_judge_it(name, prepared):
-    encoders, job = prepared(photo=small_network())
-    photo_encoder, trained_on = encoders.each[1], set()
+def test_fine_tuning_changes_the_encoder_and_never_trains_on_the_rows_that_judge_it(name, photos):
+    too_narrow = small_network().append(nn.Linear(8, 1))  # so that there is something to gain
+    ready, networks = choose_networks(photos, {"photo": too_narrow}, EncoderSettings(), QUIET)
+    torch.manual_seed(0)
+    encoders, job = prepare(ready, QUIET, networks)
+    photo_encoder, trained_on = encoders.each[0], set()
     before = photo_encoder.network[0].weight.clone()
 
     def record(_, inputs, __):
@@ -99,12 +107,27 @@ def test_fine_tuning_changes_the_encoder_and_never_trains_on_the_rows_that_judge
             trained_on.update(image.numpy().tobytes() for image in inputs[0])
 
     photo_encoder.register_forward_hook(record)
-    recipe = choose_recipe({"recipe": name, "fine_tune": True, "fine_tune_learning_rate": 0.003})
+    recipe = choose_recipe({"recipe": name, "fine_tune": True, "fine_tune_learning_rate": 1e-4} | BRIEF[name])
     job, fitted = fine_tune(encoders, job, recipe)
     assert not torch.equal(photo_encoder.network[0].weight, before)
     judged = job.dataset.tensors(torch.cat([fold.rows for fold in fitted.folds]).numpy())["photo"]
     assert trained_on
     assert trained_on.isdisjoint(image.tobytes() for image in judged)
+
+
+@pytest.mark.parametrize("name", ["etmc", "robust"])
+def test_fine_tuning_that_does_harm_leaves_the_frozen_weights_and_all_rows(name, prepared, dataset):
+    reporter = Reporter()
+    reporter.console.file = io.StringIO()
+    encoders, job = prepared(reporter, photo=small_network())
+    before = [weight.clone() for weight in encoders.parameters()]
+    settings = {"fine_tune": True, "fine_tune_learning_rate": 10.0, "fine_tune_epochs": 1} | BRIEF[name]
+    job, fitted = fine_tune(encoders, job, choose_recipe({"recipe": name} | settings))
+    assert fitted.chosen["chosen_fine_tune_epoch"] == 0
+    assert all(map(torch.equal, before, encoders.parameters()))
+    assert len(job.dataset) == len(dataset)
+    assert held_out_figures(encoders, job, fitted).accuracy >= 0.85
+    assert "frozen weights" in " ".join(reporter.console.file.getvalue().split())
 
 
 def test_own_modules_are_tuned_and_exported_and_the_callers_stay_as_they_were(parts, new_parts, tmp_path):

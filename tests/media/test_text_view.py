@@ -7,6 +7,7 @@ from demur_model.errors import InstanceError, ModelFileError
 from demur_model.views import TextView, tokenizer_metadata, with_tokenizers
 from demur_training.fit.encoders import text_networks
 from demur_training.fit.encoders.pretrained import Pretrained
+from demur_training.fit.encoders.settings import EncoderSettings
 
 
 @pytest.fixture(scope="module")
@@ -15,7 +16,9 @@ def bert(encoder_folders):
 
 
 def view_and_network(bert, *columns, length=12):
-    return text_networks.pretrained_network(TextView(name="note", columns=columns, length=1), bert, length)
+    return text_networks.pretrained_network(
+        TextView(name="note", columns=columns, length=1), bert, EncoderSettings(text_length=length)
+    )
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +68,7 @@ def test_a_text_that_spells_a_mark_stays_text(note):
 
 def test_accents_and_line_ends_have_one_spelling():
     unready = TextView(name="note", columns=("remark",), length=1)
-    view, _ = text_networks.own_network(unready, torch.nn.Identity(), None, 16)
+    view, _ = text_networks.own_network(unready, torch.nn.Identity(), None, EncoderSettings(text_length=16))
     row = view.to_row(" cafe\u0301\r\n猫")
     np.testing.assert_array_equal(row, view.to_row("caf\xe9\n猫"))
     assert row[1].sum() == len("caf\xe9\n猫".encode())

@@ -26,6 +26,8 @@ class TextView(BaseView):
     columns: tuple[str, ...] = Field(min_length=1, max_length=2)
     length: int = Field(ge=1, le=LONGEST_INPUT)
     """Tokens, with the tokenizer's own marks. Of a pair that is too long, the longer text is cut first."""
+    prefix: str = Field("", exclude_if=lambda prefix: not prefix)
+    """Put before the text, or before the first of a pair, for an encoder that was trained with one."""
     tokenizer_key: str = ""
     """The key in the file's metadata that holds the tokenizer."""
     encoder: str | None = None
@@ -55,6 +57,11 @@ class TextView(BaseView):
     def vocabulary_size(self) -> int:
         return int(max(self.tokenizer.get_vocab().values())) + 1
 
+    @cached_property
+    def prefix_tokens(self) -> int:
+        """A space at its end belongs to the text's first token."""
+        return sum(self.tokenizer.encode(self.prefix.rstrip(), add_special_tokens=False).attention_mask)
+
     def texts(self, value: object) -> list[str] | None:
         """The one or two texts in a value, or None if all are blank."""
         if len(self.columns) == 1:
@@ -73,14 +80,16 @@ class TextView(BaseView):
     def to_row(self, value: object) -> NDArray[np.int64] | None:
         if (texts := self.texts(value)) is None:
             return None
+        texts[0] = self.prefix + texts[0]
         # Unlike `encode`, this lets other threads run meanwhile.
         [tokens] = self.tokenizer.encode_batch([texts[0] if len(texts) == 1 else tuple(texts)])
         return np.array([tokens.ids, tokens.attention_mask, tokens.type_ids], np.int64)
 
     def from_row(self, row: NDArray[Any]) -> Any:
         """As near as the tokens tell: a tokenizer may drop case, accents and unknown words."""
-        ids, mask, segment = row
-        parts = [ids[(mask == 1) & (segment == index)].tolist() for index in range(len(self.columns))]
+        ids, _, segment = row
+        is_word = self._is_word(row[None])[0]
+        parts = [ids[is_word & (segment == index)].tolist() for index in range(len(self.columns))]
         return self.from_columns(self.tokenizer.decode_batch(parts))
 
     def check_tensor(self, tensor: NDArray[Any]) -> NDArray[np.bool_]:
@@ -92,11 +101,10 @@ class TextView(BaseView):
         return np.asarray(tensor[:, 1].any(1))
 
     def with_noise(self, tensor: NDArray[Any], strength: float, random: Generator) -> NDArray[Any]:
-        """Tokens are drawn anew from the vocabulary. The tokenizer's own marks and the padding stay."""
+        """Tokens are drawn anew from the vocabulary. The tokenizer's marks, a prefix and padding stay."""
         ids, noisy = tensor[:, 0], tensor.copy()
-        is_word = (tensor[:, 1] == 1) & ~np.isin(ids, list(self.tokenizer.get_added_tokens_decoder()))
         drawn = random.integers(self.vocabulary_size, size=ids.shape)
-        noisy[:, 0] = np.where(is_word & redrawn(ids, strength, random), drawn, ids)
+        noisy[:, 0] = np.where(self._is_word(tensor) & redrawn(ids, strength, random), drawn, ids)
         return noisy
 
     def example(self) -> str | list[str]:
@@ -107,6 +115,12 @@ class TextView(BaseView):
         if len(self.columns) == 1:
             return text
         return {**text, "type": "array", "items": {"type": ["string", "null"]}, "minItems": 2, "maxItems": 2}
+
+    def _is_word(self, tensor: NDArray[Any]) -> NDArray[np.bool_]:
+        """[N, L]: the tokens that stand for the user's own text."""
+        marks = [id for id, token in self.tokenizer.get_added_tokens_decoder().items() if token.special]
+        is_text = (tensor[:, 1] == 1) & ~np.isin(tensor[:, 0], marks)
+        return np.asarray(is_text & (is_text.cumsum(1) > self.prefix_tokens))
 
     def _clean(self, text: object, expected: str) -> str:
         if text is None or (isinstance(text, float) and text != text):

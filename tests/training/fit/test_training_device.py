@@ -17,11 +17,11 @@ def test_training_has_no_tf32_and_the_caller_keeps_its_own_choice_and_random_sta
     monkeypatch.setattr(
         pipeline, "compute_features", lambda *args: seen.append(precisions()) or original(*args)
     )
-    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
-    state = torch.get_rng_state()
+    state, before = torch.get_rng_state(), precisions()
     demur.train(blobs(60, (3,)), output=tmp_path / "m.onnx", **QUICK)
     assert seen == [("ieee", "ieee")]
-    assert precisions() == ("tf32", "tf32")
+    assert precisions() == before
+    assert "tf32" in before
     assert torch.equal(torch.get_rng_state(), state)
 
 

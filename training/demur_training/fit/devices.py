@@ -35,7 +35,7 @@ def seeded(seed: int, device: torch.device = CPU) -> Iterator[None]:
 
 @contextmanager
 def full_precision() -> Iterator[None]:
-    """Without TF32, as in serving. Limits that were fitted to its rounded features would not suit the file."""
+    """Without TF32, as in serving. Limits fitted to its rounded features would not suit the file."""
     backends: Any = torch.backends
     kinds = [backends.cudnn.conv, backends.cudnn.rnn, backends.cuda.matmul]
     before = [kind.fp32_precision for kind in kinds]

@@ -25,6 +25,7 @@ from demur_training.fit.recipes.validated import ValidatedRecipe
 _UNSEEN_SHARE = 1 / 3
 _WARM_UP_SHARE = 0.1
 _LARGEST_GRADIENT = 1.0
+_CHOSEN_EPOCH = "chosen_fine_tune_epoch"
 
 
 def fine_tune(encoders: Encoders, job: Job, recipe: Recipe[Any]) -> tuple[Job, Fitted]:
@@ -33,7 +34,7 @@ def fine_tune(encoders: Encoders, job: Job, recipe: Recipe[Any]) -> tuple[Job, F
         raise SettingsError("fine_tune is set, but no encoder has a weight that can be trained.")
     if isinstance(recipe, ValidatedRecipe):
         fitted = _tune(encoders, job, recipe, recipe)
-        return _with_new_features(encoders, job), fitted
+        return _with_new_features(encoders, job) if fitted.chosen[_CHOSEN_EPOCH] else job, fitted
     # Such a recipe measures what is usual and how often it is right. On rows that an encoder has learned
     # by heart both would mislead, so the encoders are tuned under other heads, on other rows.
     seen, unseen = hold_out(job.dataset, _UNSEEN_SHARE, recipe.settings.seed)
@@ -43,16 +44,14 @@ def fine_tune(encoders: Encoders, job: Job, recipe: Recipe[Any]) -> tuple[Job, F
     )
     heads = choose_recipe({"recipe": "mp-enn", "fusion": "dempster", "seed": recipe.settings.seed})
     assert isinstance(heads, ValidatedRecipe)
-    chosen = _tune(encoders, _part(job, seen), heads, recipe).chosen
-    job = _with_new_features(encoders, _part(job, unseen))
+    if epoch := _tune(encoders, _part(job, seen), heads, recipe).chosen[_CHOSEN_EPOCH]:
+        job = _with_new_features(encoders, _part(job, unseen))
     fitted = recipe.fit(job)
-    return job, fitted._replace(
-        chosen=fitted.chosen | {"chosen_fine_tune_epoch": chosen["chosen_fine_tune_epoch"]}
-    )
+    return job, fitted._replace(chosen=fitted.chosen | {_CHOSEN_EPOCH: epoch})
 
 
 def _tune(encoders: Encoders, job: Job, heads: ValidatedRecipe[Any], recipe: Recipe[Any]) -> Fitted:
-    """Keep the epoch with the least loss on the heads' validation rows."""
+    """Keep the epoch with the least loss on the heads' validation rows. Epoch 0 has the frozen weights."""
     settings, fitted = recipe.settings, heads.fit(job)
     classifier, held = fitted.folds[0].classifier, fitted.folds[0].rows.cpu().numpy()
     kept = np.setdiff1d(np.arange(len(job.dataset)), held)
@@ -73,8 +72,7 @@ def _tune(encoders: Encoders, job: Job, heads: ValidatedRecipe[Any], recipe: Rec
         parts = np.array_split(held, batch_count(len(held), settings.fine_tune_batch_size))
         return sum(float(losses(rows).sum()) for rows in parts) / len(held)
 
-    frozen_loss = validation_loss()
-    best_loss, best_epoch, best_weights = torch.inf, 0, whole.state_dict()
+    best_loss, best_epoch, best_weights = validation_loss(), 0, copy.deepcopy(whole.state_dict())
     for epoch in range(1, settings.fine_tune_epochs + 1):
         _start_training(whole)
         shuffled = np.array_split(kept[torch.randperm(len(kept)).numpy()], batches)
@@ -89,12 +87,12 @@ def _tune(encoders: Encoders, job: Job, heads: ValidatedRecipe[Any], recipe: Rec
             best_loss, best_epoch, best_weights = loss, epoch, copy.deepcopy(whole.state_dict())
     whole.load_state_dict(best_weights)
     whole.zero_grad()
-    if best_loss > frozen_loss:
+    if not best_epoch:
         job.reporter.warn(
-            f"Fine-tuning raised the validation loss from {frozen_loss:.3g} to {best_loss:.3g}. "
-            "Try a lower fine_tune_learning_rate, or leave the encoders frozen."
+            f"No epoch of fine-tuning lowered the validation loss of {best_loss:.3g}, so the encoders keep "
+            "their frozen weights. Try another fine_tune_learning_rate."
         )
-    return fitted._replace(chosen=fitted.chosen | {"chosen_fine_tune_epoch": best_epoch})
+    return fitted._replace(chosen=fitted.chosen | {_CHOSEN_EPOCH: best_epoch})
 
 
 def _start_training(module: nn.Module) -> None:

@@ -1,5 +1,7 @@
 """Features of a text view, from a pretrained network or a user's own."""
 
+from collections.abc import Callable, Sequence
+
 import torch
 from torch import Tensor, nn
 
@@ -28,11 +30,21 @@ class TextEncoder(NetworkEncoder):
 
 
 class PretrainedText(nn.Module):
-    """One vector a text, or a pair, from a Transformers model."""
+    """One vector a text, or a pair, from a Transformers model. `pooling` starts at token `pooled_from`."""
 
-    def __init__(self, model: nn.Module, *, pair: bool, separator: int, has_segments: bool) -> None:
+    def __init__(
+        self,
+        model: nn.Module,
+        *,
+        pooling: Sequence[str],
+        pooled_from: int,
+        pair: bool,
+        separator: int,
+        has_segments: bool,
+    ) -> None:
         super().__init__()
         self.model = model
+        self.pooling, self.pooled_from = list(pooling), pooled_from
         self.pair = pair
         self.separator = separator
         self.has_segments = has_segments
@@ -41,24 +53,54 @@ class PretrainedText(nn.Module):
         ids, mask, segment = _without_padding(tokens).unbind(1)  # [N, L]
         segments = {"token_type_ids": segment} if self.has_segments else {}
         states = self.model(input_ids=ids, attention_mask=mask, **segments).last_hidden_state  # [N, L, width]
+        if self.pooled_from:
+            mask = mask * (mask.cumsum(1) > self.pooled_from)
+        # A pair has each text's mean anyway.
+        modes = ["cls"] if self.pair and self.pooling == ["mean"] else self.pooling
+        whole = [POOLINGS[mode](states, mask) for mode in modes]
         if not self.pair:
-            return _mean(states, mask)
+            return torch.cat(whole, 1)
         # Some tokenizers mark the second text by a separator alone.
         separators = (ids == self.separator).long()
         later = (segment + separators.cumsum(1) - separators).clamp(max=1)
         first, second = _mean(states, mask * (1 - later)), _mean(states, mask * later)
-        return torch.cat([states[:, 0], first, second, (first - second).abs(), first * second], 1)
+        return torch.cat([*whole, first, second, (first - second).abs(), first * second], 1)
 
 
 def _without_padding(tokens: Tensor) -> Tensor:
     """Cut the batch to its longest text. Most texts are far shorter than the limit, and time is per token."""
     places = torch.arange(1, tokens.shape[2] + 1, device=tokens.device)
-    longest = (tokens[:, 1] * places).max().clamp(min=2).item()
-    torch._check(longest >= 2)
-    torch._check(longest <= tokens.shape[2])
-    return tokens[:, :, :longest]
+    # Not a slice: on a GPU, every shape that was computed from its end would be copied to the host.
+    kept = torch.nonzero(places <= (tokens[:, 1] * places).max().clamp(min=2))[:, 0]
+    torch._check(kept.shape[0] >= 2)
+    torch._check(kept.shape[0] <= tokens.shape[2])
+    return tokens.index_select(2, kept)
 
 
 def _mean(states: Tensor, mask: Tensor) -> Tensor:
     weights = mask[:, :, None].float()
     return (states * weights).sum(1) / weights.sum(1).clamp(min=1)
+
+
+def _positions(mask: Tensor) -> Tensor:
+    """From 1, and 0 where the mask is."""
+    return mask * torch.ones_like(mask).cumsum(1)
+
+
+def _largest(states: Tensor, mask: Tensor) -> Tensor:
+    return torch.where(mask[:, :, None] > 0, states, states.amin(1, keepdim=True)).amax(1)
+
+
+def _last(states: Tensor, mask: Tensor) -> Tensor:
+    return _mean(states, mask * (mask.cumsum(1) == mask.sum(1, keepdim=True)))
+
+
+POOLINGS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "cls": lambda states, mask: states[:, 0],
+    "max": _largest,
+    "mean": _mean,
+    "mean_sqrt_len": lambda states, mask: _mean(states, mask) * mask.sum(1, keepdim=True).float().sqrt(),
+    "weightedmean": lambda states, mask: _mean(states, _positions(mask)),
+    "lasttoken": _last,
+}
+"""From states [N, L, width] and a mask [N, L], under the names that Sentence Transformers gives them."""

@@ -33,6 +33,9 @@ def choose_networks(
         raise SettingsError(
             f"The encoder's view {unknown[0]!r} doesn't exist; the views are {', '.join(names)}."
         )
+    texts = [view.name for view in dataset.views if view.kind == "text"]
+    if isinstance(settings.text_prefix, dict) and (unknown := sorted(settings.text_prefix.keys() - texts)):
+        raise SettingsError(f"text_prefix names {unknown[0]!r}, which isn't a text view.")
     # Frozen, one network can serve several views, and is stored once.
     find = Pretrained.find if settings.fine_tune else cache(Pretrained.find)
     views, inputs, networks = list(dataset.views), dict(dataset.inputs), {}
@@ -58,7 +61,7 @@ def _pretrained(
         raise SettingsError(f"A pretrained encoder takes an image or a text, and {view.name!r} is a table.")
     if isinstance(view, ImageView):
         return image_networks.pretrained_network(view, find(name), settings.image_size)
-    return text_networks.pretrained_network(view, find(name), settings.text_length)
+    return text_networks.pretrained_network(view, find(name), settings)
 
 
 def _own(view: View, choice: object, settings: EncoderSettings) -> tuple[View, nn.Module]:
@@ -76,4 +79,4 @@ def _own(view: View, choice: object, settings: EncoderSettings) -> tuple[View, n
         return view, network
     if isinstance(view, ImageView):
         return image_networks.own_network(view, network, settings.image_size)
-    return text_networks.own_network(view, network, tokenizer, settings.text_length)
+    return text_networks.own_network(view, network, tokenizer, settings)

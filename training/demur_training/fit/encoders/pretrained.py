@@ -16,6 +16,7 @@ from demur_model.errors import SettingsError
 
 _FILES = ["*.json", "*.txt", "*.model", "model*.safetensors"]
 _FILES_IN_SUBFOLDERS = "*/*"
+_POOLING = "*_Pooling/config.json"  # where Sentence Transformers keeps it
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Pretrained:
                 download = snapshot_download(
                     name, allow_patterns=_FILES, ignore_patterns=_FILES_IN_SUBFOLDERS
                 )
+                snapshot_download(name, revision=Path(download).name, allow_patterns=_POOLING)
             found = cls(Path(download), name)
         if not any(found.folder.glob("model*.safetensors")):
             raise SettingsError(
@@ -74,9 +76,20 @@ class Pretrained:
 
     def preprocessing(self) -> dict[str, Any]:
         """Read as plain JSON, since the library's image processors need torchvision."""
-        path = self.folder / "preprocessor_config.json"
-        with _loading(f"{self.name} has a damaged {path.name}"):
-            return dict(json.loads(path.read_bytes())) if path.exists() else {}
+        return self._configuration("preprocessor_config.json")
+
+    def pooling(self) -> dict[str, Any]:
+        return self._configuration(_POOLING)
+
+    def default_prompt(self) -> str:
+        stated = self._configuration("config_sentence_transformers.json")
+        return str((stated.get("prompts") or {}).get(stated.get("default_prompt_name"), ""))
+
+    def _configuration(self, pattern: str) -> dict[str, Any]:
+        if (path := next(self.folder.glob(pattern), None)) is None:
+            return {}
+        with _loading(f"{self.name} has a damaged {path.relative_to(self.folder)}"):
+            return dict(json.loads(path.read_bytes()))
 
 
 def first_line(error: BaseException) -> str:

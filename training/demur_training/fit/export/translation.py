@@ -16,7 +16,7 @@ from demur_model.nn.fusion import Rule
 from demur_model.nn.stand_in import StandIn
 from demur_training.fit.export.builder import FREE, Builder, Value, describe
 from demur_training.fit.export.operators import TRANSLATIONS
-from demur_training.fit.export.tape import TapedCall, Tape, record, replace_tensors, tensors_in
+from demur_training.fit.export.tape import Tape, TapedCall, record, replace_tensors, tensors_in
 from demur_training.fit.export.torch_exporter import export_call
 
 # Through these, a value would reach the results without passing through the graph.
