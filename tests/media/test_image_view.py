@@ -1,14 +1,15 @@
 import base64
+import io
 import struct
 import zlib
 
 import numpy as np
 import pytest
 from hypothesis import given, settings, strategies as st
-from PIL import Image, ImageFile
+from PIL import ExifTags, Image, ImageFile, ImageOps
 
 from demur_model.errors import InstanceError
-from demur_model.views import ImageView
+from demur_model.views import ImageView, image_decoding
 from tests.support.media import b64, depth_map, encoded, photo
 
 COLOUR = ImageView(name="photo", column="file", height=20, width=24)
@@ -153,3 +154,16 @@ def test_a_depth_tensor_of_nan_is_missing_and_infinity_is_refused():
     tensor[0, 0, 0] = np.inf
     with pytest.raises(InstanceError, match="infinite"):
         DEPTH.check_tensor(tensor)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "P"])
+def test_strips_give_the_pixels_that_the_whole_picture_would(monkeypatch, orientation, mode):
+    monkeypatch.setattr(image_decoding, "_STRIP_PIXELS", 3000)
+    noise = Image.fromarray(np.random.default_rng(0).integers(0, 256, (263, 401, 4), np.uint8))
+    (exif := Image.Exif())[ExifTags.Base.Orientation] = orientation
+    content = encoded(noise.convert(mode), exif=exif, compress_level=0)
+
+    layer = ImageOps.exif_transpose(Image.open(io.BytesIO(content))).convert("RGBA")
+    (whole := Image.new("RGB", layer.size, "white")).paste(layer, mask=layer)
+    np.testing.assert_array_equal(row(content), whole.resize((24, 20), reducing_gap=3))

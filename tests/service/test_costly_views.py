@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 
 from demur_model.runtime import Model
 from demur_service.client import Client
@@ -71,3 +71,11 @@ def test_v2_refuses_a_pixel_or_token_out_of_range(server, name, datatype, cell):
 def test_the_documented_example_works(server):
     request = server.http.get("/openapi.json").json()["paths"]["/predict"]["post"]["requestBody"]
     assert server.http.post("/predict", json=request["content"]["application/json"]["example"]).is_success
+
+
+def test_four_of_the_largest_images_at_once_take_the_memory_of_one(server, pool):
+    (exif := Image.Exif())[ExifTags.Base.Orientation] = 6
+    photo = b64(encoded(Image.new("LA", (8000, 8000)), compress_level=1, exif=exif))  # 256 MB when decoded
+    before = server.peak_memory
+    assert list(pool.map(lambda _: server.predict({"photo": photo}).status_code, range(4))) == [200] * 4
+    assert server.peak_memory - before < 350e6

@@ -3,7 +3,6 @@ import json
 import select
 import time
 from collections import Counter
-from pathlib import Path
 
 import psutil
 import pytest
@@ -17,24 +16,17 @@ from tests.support.server import Server, wait_for
 MB = 2**20
 
 
-def peak_memory(server):
-    status = Path(f"/proc/{server.process.pid}/status")
-    if not status.exists():
-        pytest.skip("only Linux tells another process's peak memory")
-    return int(status.read_text().partition("VmHWM:")[2].split()[0]) * 1024
-
-
 def test_a_declared_size_past_the_limit_is_refused_before_the_body(votes_server):
     assert read_status(open_request(votes_server, f"Content-Length: {33 * MB}")) == 413
 
 
 def test_a_chunked_body_past_the_limit_is_refused_and_not_kept(model_path):
     with Server(model_path, env={"DEMUR_MAX_BODY_BYTES": str(MB)}) as server:
-        before = peak_memory(server)
+        before = server.peak_memory
         unfinished = open_request(server, "Transfer-Encoding: chunked", body=b"fffffff\r\n" + b" " * (MB + 1))
         assert read_status(unfinished) == 413
         assert server.http.post("/predict", content=(b" " * MB for _ in range(100))).status_code == 413
-        assert peak_memory(server) - before < 20 * MB
+        assert server.peak_memory - before < 20 * MB
         pieces = [b'{"instances": [{"le', b'ft": [3, 0, 0]}]}']
         assert_answers(server.http.post("/predict", content=iter(pieces)), 3)
 
@@ -52,11 +44,11 @@ def test_small_values_that_would_swell_in_memory_are_refused_unparsed(model_path
         ("/v2/models/votes/infer", b'{"inputs": [%b]}' % swelling, 413, "far more fields"),
     ]
     with Server(model_path) as server:
-        before = peak_memory(server)
+        before = server.peak_memory
         for path, body, status, cause in cases * 3:
             response = server.http.post(path, content=body)
             assert (response.status_code, cause in response.text) == (status, True), response.text
-        assert peak_memory(server) - before < 70 * MB
+        assert server.peak_memory - before < 70 * MB
 
 
 def test_instances_and_nesting_are_limited_exactly(model_path):

@@ -8,8 +8,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 import httpx
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 PATIENCE = 90
@@ -33,14 +35,15 @@ def wait_for(condition, seconds=PATIENCE):
 class Server:
     """`with Server(model, "--workers", "2", env={"DEMUR_API_KEYS": "k"}) as server: ...`
 
-    It is ready when the constructor returns. `module` is what `python -m` runs.
+    It is ready when the constructor returns. `module` is what `python -m` runs, and `launcher`
+    a command that ends by becoming the rest of its arguments.
     """
 
-    def __init__(self, model, *options, env=None, port=0, module="demur"):
+    def __init__(self, model, *options, env=None, port=0, module="demur", launcher=()):
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("DEMUR_")}
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115
         self.process = subprocess.Popen(
-            [sys.executable, "-m", module, "serve", str(model), "--port", str(port), *options],
+            [*launcher, sys.executable, "-m", module, "serve", str(model), "--port", str(port), *options],
             env={**inherited, "DEMUR_DRAIN_SECONDS": "0", **(env or {})},
             stdout=self._log,
             stderr=self._log,
@@ -66,6 +69,13 @@ class Server:
     @property
     def log(self):
         return os.pread(self._log.fileno(), 2**26, 0).decode()
+
+    @property
+    def peak_memory(self):
+        status = Path(f"/proc/{self.process.pid}/status")
+        if not status.exists():
+            pytest.skip("only Linux tells another process's peak memory")
+        return int(status.read_text().partition("VmHWM:")[2].split()[0]) * 1024
 
     def predict(self, *instances, **options):
         return self.http.post("/predict", json={"instances": instances}, **options)

@@ -90,7 +90,7 @@ def open_picture(value: object, max_pixels: int = MAX_PIXELS) -> Image.Image | N
     if isinstance(value, bytes):
         return open_encoded(value, max_pixels)
     if isinstance(value, Image.Image):
-        # Making it upright would otherwise turn the caller's own picture.
+        # `to_pixels` would otherwise close the caller's own picture.
         return value.copy()
     if is_all_nan(value):
         return None

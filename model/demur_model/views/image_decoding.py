@@ -2,14 +2,15 @@
 
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from demur_model.errors import InstanceError
+from demur_model.views.image_memory import BUDGET, decoding_bytes
 
 FORMATS = ("PNG", "JPEG", "WEBP")
 MAX_PIXELS = 64_000_000
@@ -18,6 +19,21 @@ WHITE_16 = 65_535
 _STEPS_PER_8_BIT_LEVEL = 257
 # Shrinking by whole factors first is far quicker, and looks the same while this many times the size is left.
 _REDUCING_GAP = 3
+_STRIP_PIXELS = 2**19
+
+_Turn = Image.Transpose
+_TURNS = {
+    2: _Turn.FLIP_LEFT_RIGHT,
+    3: _Turn.ROTATE_180,
+    4: _Turn.FLIP_TOP_BOTTOM,
+    5: _Turn.TRANSPOSE,
+    6: _Turn.ROTATE_270,
+    7: _Turn.TRANSVERSE,
+    8: _Turn.ROTATE_90,
+}
+"""What makes a picture upright, by its EXIF orientation."""
+_SIDEWAYS = (_Turn.TRANSPOSE, _Turn.ROTATE_270, _Turn.TRANSVERSE, _Turn.ROTATE_90)
+_FROM_THE_FAR_END = (_Turn.ROTATE_180, _Turn.FLIP_TOP_BOTTOM, _Turn.TRANSVERSE, _Turn.ROTATE_90)
 
 
 def open_encoded(content: bytes, max_pixels: int = MAX_PIXELS) -> Image.Image:
@@ -48,29 +64,56 @@ def is_grey(picture: Image.Image) -> bool:
 
 
 def to_pixels(picture: Image.Image, shape: tuple[int, int, int], bits: int) -> NDArray[Any]:
-    """Upright, laid on white, and stretched to [H, W, C]: uint8, or float32 levels for 16 bits."""
+    """Upright, laid on white, and stretched to [H, W, C]: uint8, or float32 levels for 16 bits.
+
+    It closes the picture, whose memory is another's to use from then on.
+    """
     height, width, channels = shape
+    mode = "F" if is_16_bit(picture) else "RGB" if channels == 3 else "L"
     with _decoding(MAX_PIXELS):
+        full_pixels = picture.width * picture.height
         picture.draft(None, (_REDUCING_GAP * max(height, width),) * 2)
-        picture.load()
-        ImageOps.exif_transpose(picture, in_place=True)
-        if is_16_bit(picture):
-            levels = _resized(picture.convert("F"), height, width).clip(0, WHITE_16)
-            pixels = levels if bits == 16 else np.rint(levels / _STEPS_PER_8_BIT_LEVEL).astype(np.uint8)
-            return np.repeat(pixels[:, :, None], channels, 2)
-        pixels = _resized(_opaque(picture, "RGB" if channels == 3 else "L"), height, width).reshape(shape)
+        with BUDGET.spending(decoding_bytes(picture, full_pixels)), closing(picture):
+            pixels = np.asarray(_resized(picture, mode, width, height))
+    if mode == "F":
+        levels = pixels.clip(0, WHITE_16)
+        pixels = levels if bits == 16 else np.rint(levels / _STEPS_PER_8_BIT_LEVEL).astype(np.uint8)
+        return np.repeat(pixels[:, :, None], channels, 2)
+    pixels = pixels.reshape(shape)
     return pixels.astype(np.float32) * _STEPS_PER_8_BIT_LEVEL if bits == 16 else pixels
 
 
+def _resized(picture: Image.Image, mode: str, width: int, height: int) -> Image.Image:
+    """What `resize` with a reducing gap gives. Each step makes a copy, so they go by strips."""
+    picture.load()
+    turn = _TURNS.get(picture.getexif().get(ExifTags.Base.Orientation, 1))
+    across, down = picture.size[::-1] if turn in _SIDEWAYS else picture.size
+    factors = max(1, int(across / width / _REDUCING_GAP)), max(1, int(down / height / _REDUCING_GAP))
+    reduced = Image.new(mode, (-(-across // factors[0]), -(-down // factors[1])))
+    rows = factors[1] * max(1, _STRIP_PIXELS // (across * factors[1]))
+    for top in range(0, down, rows):
+        strip = _upright_rows(picture, turn, top, min(top + rows, down))
+        reduced.paste(_opaque(strip, mode).reduce(factors), (0, top // factors[1]))
+    picture.close()
+    box = (0, 0, across / factors[0], down / factors[1])
+    return reduced.resize((width, height), Image.Resampling.BICUBIC, box)
+
+
+def _upright_rows(picture: Image.Image, turn: Image.Transpose | None, top: int, bottom: int) -> Image.Image:
+    if turn in _FROM_THE_FAR_END:
+        end = picture.width if turn in _SIDEWAYS else picture.height
+        top, bottom = end - bottom, end - top
+    strip = picture.crop(
+        (top, 0, bottom, picture.height) if turn in _SIDEWAYS else (0, top, picture.width, bottom)
+    )
+    return strip if turn is None else strip.transpose(turn)
+
+
 def _opaque(picture: Image.Image, mode: str) -> Image.Image:
-    if picture.has_transparency_data:
+    if mode != "F" and picture.has_transparency_data:
         layer, picture = picture.convert("RGBA"), Image.new("RGB", picture.size, "white")
         picture.paste(layer, mask=layer)
     return picture if picture.mode == mode else picture.convert(mode)
-
-
-def _resized(picture: Image.Image, height: int, width: int) -> NDArray[Any]:
-    return np.asarray(picture.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=_REDUCING_GAP))
 
 
 def _levels(pixels: NDArray[Any]) -> NDArray[Any]:
