@@ -5,7 +5,7 @@ import argparse
 import numpy as np
 
 from benchmarks.markdown import print_table
-from demur_service.store.evidence import Outcomes, first_alarm, intervals
+from demur_service.store.evidence import Trials, first_alarm, intervals
 from demur_service.store.live_check import ALPHA
 
 BOUND = 0.1
@@ -13,20 +13,20 @@ BOUND = 0.1
 
 def labelled(wrong, has_label=None):
     known = np.ones(len(wrong), np.bool_) if has_label is None else has_label
-    return Outcomes(known, known & ~wrong, known & wrong, ~known, ~known)
+    return Trials(known, known & ~wrong, known & wrong, ~known, ~known)
 
 
-def alarm_at(outcomes, random=None):
+def alarm_at(trials, random=None):
     """After how many rows the status is `broken`. With `random`, the queue has shuffled them too."""
-    orders = [np.arange(len(outcomes.labelled))]
+    orders = [np.arange(len(trials.labelled))]
     orders += [random.permutation(orders[0])] if random else []
-    alarms = [first_alarm(outcomes.take(order), BOUND, ALPHA / 2) for order in orders]
+    alarms = [first_alarm(trials.take(order), BOUND, ALPHA / 2) for order in orders]
     return min((alarm.stop for alarm in alarms if alarm), default=np.inf)
 
 
-def holding_at(outcomes):
-    stops = np.arange(10, len(outcomes.labelled) + 1, 10)
-    holds = intervals(outcomes, stops, ALPHA / 2)[:, 1] <= BOUND
+def holding_at(trials):
+    stops = np.arange(10, len(trials.labelled) + 1, 10)
+    holds = intervals(trials, stops, ALPHA / 2)[:, 1] <= BOUND
     return stops[holds.argmax()] if holds.any() else np.inf
 
 

@@ -10,7 +10,7 @@ from demur_service.store.database import Database, in_chunks
 from demur_service.store.identifiers import DAY, first_id_at, given_key, is_prediction_id, to_datetime
 from demur_service.store.records import Filter, find_ids
 from demur_service.store.schema import labels, predictions, sample, shadows
-from demur_service.store.versions import Changes, revisions
+from demur_service.store.versions import CountChanges, revisions
 
 _ROWS_A_STEP = 500
 
@@ -28,7 +28,7 @@ def expire(database: Database, before: int) -> bool:
         if not find_ids(connection, old, 1):
             return False
     with database.changing() as connection:
-        ids, changes = find_ids(connection, old, _ROWS_A_STEP), Changes()
+        ids, changes = find_ids(connection, old, _ROWS_A_STEP), CountChanges()
         keys = revisions(connection)
         for model in {key.model for key in keys}:
             # Labelled or not: if the queue could still come to the labelled ones, it would favour complaints.
@@ -48,7 +48,7 @@ def forget(database: Database, names: Sequence[str], *, rewrite: bool = True) ->
     """Erase the predictions that have one of these as their id or their `_id`, with all said of them."""
     with database.changing() as connection:
         found = {name: _ids_for(connection, name) for name in names}
-        ids, changes = list({each for some in found.values() for each in some}), Changes()
+        ids, changes = list({each for some in found.values() for each in some}), CountChanges()
         for some in in_chunks(ids):
             connection.execute(delete(shadows).where(shadows.c.prediction_id.in_(some)))
             if connection.execute(delete(sample).where(sample.c.prediction_id.in_(some))).rowcount:
@@ -68,7 +68,7 @@ def _ids_for(connection: Connection, name: str) -> Sequence[str]:
     return connection.scalars(select(predictions.c.prediction_id).where(matches)).all()
 
 
-def _delete(connection: Connection, ids: Sequence[str], changes: Changes) -> None:
+def _delete(connection: Connection, ids: Sequence[str], changes: CountChanges) -> None:
     queue.remove(connection, ids, changes)
     for table in (labels, predictions):
         connection.execute(delete(table).where(table.c.prediction_id.in_(ids)))

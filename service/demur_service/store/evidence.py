@@ -20,7 +20,7 @@ _SHORTEST_REACH = 20
 
 
 @dataclass(frozen=True)
-class Outcomes:
+class Trials:
     """Rows in an order that nobody chose by their outcome. A row without a label may have gone either way."""
 
     labelled: Flags
@@ -41,21 +41,21 @@ class Alarm(NamedTuple):
     stop: int
 
 
-def first_alarm(outcomes: Outcomes, bound: float, alpha: float) -> Alarm | None:
+def first_alarm(trials: Trials, bound: float, alpha: float) -> Alarm | None:
     """While the rate is within `bound`, the chance that there ever is an alarm is at most `alpha`.
 
     Some of the stake is kept for a start at each row, so that a long good run can't hide a change.
     """
-    if not outcomes.failed.any() or not 0 < bound < 1:
+    if not trials.failed.any() or not 0 < bound < 1:
         return None
-    rows = np.flatnonzero(outcomes.failed)[-1] + 1
-    failures = np.r_[0, outcomes.failed[:rows].cumsum()]
-    trials = failures + np.r_[0, (outcomes.passed | outcomes.may_pass)[:rows].cumsum()]
+    rows = np.flatnonzero(trials.failed)[-1] + 1
+    failures = np.r_[0, trials.failed[:rows].cumsum()]
+    counted = failures + np.r_[0, (trials.passed | trials.may_pass)[:rows].cumsum()]
     unstaked = (1 + np.arange(rows + 1) / _EARLY_ROWS) ** -0.5
     log_stakes = np.log(-np.diff(unstaked) / len(_ODDS))
 
     log_wealth = np.log(unstaked[1:])
-    gains = [failures * np.log(odds) - trials * np.log1p(bound * (odds - 1)) for odds in _ODDS]
+    gains = [failures * np.log(odds) - counted * np.log1p(bound * (odds - 1)) for odds in _ODDS]
     for gain in gains:
         log_wealth = np.logaddexp(log_wealth, gain[1:] + np.logaddexp.accumulate(log_stakes - gain[:-1]))
     if not (is_rich := log_wealth >= -np.log(alpha)).any():
@@ -83,11 +83,11 @@ def reach(labelled: Flags, least_share: float = 0.5) -> Reach:
     return Reach(lead.max(), shortest + int(lead.argmax())) if lead.max() >= -1e-9 else Reach(-1, 0)
 
 
-def intervals(outcomes: Outcomes, stops: NDArray[np.intp], alpha: float) -> NDArray[np.float64]:
+def intervals(trials: Trials, stops: NDArray[np.intp], alpha: float) -> NDArray[np.float64]:
     """[low, high] of the rate in the rows before each stop. With a chance of 1 − `alpha`, all hold."""
     passed, failed, may_pass, may_fail = (
         np.r_[0, flags.cumsum()][stops]
-        for flags in (outcomes.passed, outcomes.failed, outcomes.may_pass, outcomes.may_fail)
+        for flags in (trials.passed, trials.failed, trials.may_pass, trials.may_fail)
     )
     low = _limit(failed, passed + may_pass, alpha, towards=0.0)
     return np.stack([low, _limit(failed + may_fail, passed, alpha, towards=1.0)], 1)

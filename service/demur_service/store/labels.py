@@ -13,7 +13,7 @@ from demur_service.store.database import Database, in_chunks, insert_rows
 from demur_service.store.identifiers import now
 from demur_service.store.matching import Entry, Feedback, Matched, match
 from demur_service.store.schema import labels, predictions, sample, shadows
-from demur_service.store.versions import Changes, VersionKey
+from demur_service.store.versions import CountChanges, VersionKey
 
 _LABELS_A_STEP = 1000
 _LONGEST_PAUSE = 0.1
@@ -80,7 +80,7 @@ def _changes_anything(entry: Entry, standing: Row[Any] | None) -> bool:
 
 
 def _apply(connection: Connection, entries: list[Entry], lease: queue.Lease | None) -> None:
-    moment, changes = now(), Changes()
+    moment, changes = now(), CountChanges()
     history = [
         (row.prediction_id, row.model, kind, label, is_new_class, by, moment)
         for row, kind, label, is_new_class, by in entries

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection
 
 from demur_model.manifest import Manifest
-from demur_service.store.evidence import Alarm, Outcomes, first_alarm, intervals, reach
+from demur_service.store.evidence import Alarm, Trials, first_alarm, intervals, reach
 from demur_service.store.identifiers import to_datetime
 from demur_service.store.sample import COVERAGE_KINDS, Sample, covered_rows, read_sample
 from demur_service.store.versions import VersionKey, manifest_of, revisions
@@ -23,7 +23,9 @@ _REST_FACTOR = 20
 Status = Literal["undecided", "holding", "broken"]
 
 
-class Promise(NamedTuple):
+class Hypothesis(NamedTuple):
+    """A guarantee as it is tested. Without a bound, the rate is only estimated."""
+
     kind: str
     of_class: str | None
     bound: float | None
@@ -100,41 +102,41 @@ class LiveCheck:
             if key not in self.findings or self.findings[key].revision != revision:
                 started = time.thread_time()
                 drawn = read_sample(connection, key)
-                checks = [check(key, each, drawn) for each in promises(manifest_of(connection, key))]
+                checks = [check(key, each, drawn) for each in hypotheses(manifest_of(connection, key))]
                 rest_until = time.monotonic() + _REST_FACTOR * (time.thread_time() - started)
                 self.findings[key] = Findings(revision, checks, _pairings(key, drawn), rest_until)
             return self.findings[key]
 
 
-def promises(manifest: Manifest) -> list[Promise]:
+def hypotheses(manifest: Manifest) -> list[Hypothesis]:
     """`class_coverage` is one promise about every class, so its classes share the chance of a false alarm."""
     classes = sum(each.kind == "class_coverage" for each in manifest.guarantees)
     return [
-        Promise(
+        Hypothesis(
             each.kind, each.class_name, each.bound, ALPHA / (classes if each.kind == "class_coverage" else 1)
         )
         for each in manifest.guarantees
-    ] or [Promise("error", None, None)]
+    ] or [Hypothesis("error", None, None)]
 
 
-def check(key: VersionKey, promise: Promise, drawn: Sample) -> Check:
+def check(key: VersionKey, hypothesis: Hypothesis, drawn: Sample) -> Check:
     """Each of the sample's orders gets half of `alpha`. Either may raise the alarm; the fuller is shown."""
-    outcomes, orders = drawn.decisions.outcomes(promise.kind, promise.of_class), drawn.orders
-    if promise.kind in ("max_error", "error"):
+    trials, orders = drawn.decisions.trials(hypothesis.kind, hypothesis.of_class), drawn.orders
+    if hypothesis.kind in ("max_error", "error"):
         answered = drawn.decisions.answered
         orders = (orders[0][answered[orders[0]]], orders[1][answered[orders[1]]])
-    readings = [_Reading(promise, outcomes.take(order), drawn.label_times[order]) for order in orders]
+    readings = [_Reading(hypothesis, trials.take(order), drawn.label_times[order]) for order in orders]
     shown = max(readings, key=lambda reading: reading.lead)
     alarm = next((reading.breach() for reading in (shown, *readings) if reading.alarm), None)
 
     *history, last = shown.history()
     last.status = "broken" if alarm else last.status
-    unlabelled = int((~shown.outcomes.labelled[: shown.reach]).sum())
+    unlabelled = int((~shown.trials.labelled[: shown.reach]).sum())
     return Check(
         *key,
-        kind=promise.kind,
-        of_class=promise.of_class,
-        bound=promise.bound,
+        kind=hypothesis.kind,
+        of_class=hypothesis.of_class,
+        bound=hypothesis.bound,
         rows=last.rows,
         unlabelled=unlabelled,
         observed=last.observed,
@@ -146,26 +148,24 @@ def check(key: VersionKey, promise: Promise, drawn: Sample) -> Check:
 
 
 class _Reading:
-    """One promise, on the rows in one order. Its counts are of the rows before each index."""
+    """One hypothesis, on the rows in one order. Its counts are of the rows before each index."""
 
-    def __init__(self, promise: Promise, outcomes: Outcomes, label_times: NDArray[np.int64]) -> None:
-        self.outcomes, self._alpha = outcomes, promise.alpha / 2
-        self._is_coverage = promise.kind in COVERAGE_KINDS
-        self._bound = None if promise.bound is None else self._as_promised(promise.bound)
-        self._failures = np.r_[0, outcomes.failed.cumsum()]
-        self.rows = self._failures + np.r_[0, outcomes.passed.cumsum()]
+    def __init__(self, hypothesis: Hypothesis, trials: Trials, label_times: NDArray[np.int64]) -> None:
+        self.trials, self._alpha = trials, hypothesis.alpha / 2
+        self._is_coverage = hypothesis.kind in COVERAGE_KINDS
+        self._bound = None if hypothesis.bound is None else self._as_promised(hypothesis.bound)
+        self._failures = np.r_[0, trials.failed.cumsum()]
+        self.rows = self._failures + np.r_[0, trials.passed.cumsum()]
         self._times = np.maximum.accumulate(np.r_[0, label_times])
-        self.lead, self.reach = reach(outcomes.labelled)
-        self.alarm = None if self._bound is None else first_alarm(outcomes, self._bound, self._alpha)
+        self.lead, self.reach = reach(trials.labelled)
+        self.alarm = None if self._bound is None else first_alarm(trials, self._bound, self._alpha)
 
     def history(self) -> list[Point]:
         stops = np.unique(
             np.linspace(min(1, self.reach), self.reach, _HISTORY_POINTS).round().astype(np.intp)
         )
         points = []
-        for stop, (low, high) in zip(
-            stops, intervals(self.outcomes, stops, self._alpha).tolist(), strict=True
-        ):
+        for stop, (low, high) in zip(stops, intervals(self.trials, stops, self._alpha).tolist(), strict=True):
             rows = int(self.rows[stop])
             status: Status = "holding" if self._bound is not None and high <= self._bound else "undecided"
             low, high = sorted((self._as_promised(low), self._as_promised(high)))
@@ -182,7 +182,7 @@ class _Reading:
 
     def breach(self) -> Breach:
         start, stop = self.alarm or Alarm(0, 0)
-        rows = int(self.rows[stop] - self.rows[start] + self.outcomes.may_pass[start:stop].sum())
+        rows = int(self.rows[stop] - self.rows[start] + self.trials.may_pass[start:stop].sum())
         observed = self._as_promised((self._failures[stop] - self._failures[start]) / rows)
         return Breach(to_datetime(int(self._times[stop])), rows, observed)
 
@@ -193,7 +193,7 @@ class _Reading:
 
 def _pairings(key: VersionKey, drawn: Sample) -> list[Pairing]:
     rows, pairings = covered_rows(drawn, 0.5), []
-    both = [(each.answered, each.outcomes("error", None).failed) for each in (drawn.served, drawn.decisions)]
+    both = [(each.answered, each.trials("error", None).failed) for each in (drawn.served, drawn.decisions)]
     for version in dict.fromkeys(drawn.served_by):
         if version != key.version:
             shared = rows[(drawn.served_by[rows] == version) & drawn.labelled[rows]]

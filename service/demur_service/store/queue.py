@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Row, delete, func, or_, select, update
 from demur_service.store.database import in_chunks, insert_rows
 from demur_service.store.identifiers import DAY, moment_of, now
 from demur_service.store.schema import predictions, queue, sample, turns, versions
-from demur_service.store.versions import Changes, VersionKey, revisions
+from demur_service.store.versions import CountChanges, VersionKey, revisions
 
 PAGE_BYTES = 32 * 2**20
 """A claim or a page of records ends with the row that takes its inputs past this."""
@@ -49,7 +49,7 @@ def claim(connection: Connection, model: str | None, limit: int, lease: Lease) -
     dealt = chain.from_iterable(zip_longest(*random.sample(list(lanes.values()), len(lanes))))
     chosen = [row for row in dealt if row is not None][:limit]
 
-    changes = Changes()
+    changes = CountChanges()
     for name in models:
         places = [row.place for row in chosen if row.audit and row.model == name]
         if len(places) == len(lanes[name, True]) < limit:
@@ -82,7 +82,7 @@ def release(connection: Connection, token: str) -> int:
     ).rowcount
 
 
-def remove(connection: Connection, ids: Sequence[str], changes: Changes) -> None:
+def remove(connection: Connection, ids: Sequence[str], changes: CountChanges) -> None:
     for some in in_chunks(ids):
         among = queue.c.prediction_id.in_(some)
         for model, version, audit in connection.execute(
@@ -92,7 +92,7 @@ def remove(connection: Connection, ids: Sequence[str], changes: Changes) -> None
         connection.execute(delete(queue).where(among))
 
 
-def put_back(connection: Connection, row: Row[Any], lease: Lease | None, changes: Changes) -> None:
+def put_back(connection: Connection, row: Row[Any], lease: Lease | None, changes: CountChanges) -> None:
     """For a prediction whose label was taken back."""
     if not (row.audit or row.abstain):
         return
@@ -127,7 +127,7 @@ def _next_in(connection: Connection, model: str, audit: bool, limit: int) -> Seq
     return connection.execute(lane.order_by(queue.c.place).limit(limit)).all()
 
 
-def _take_into_sample(connection: Connection, model: str, last_place: int, changes: Changes) -> None:
+def _take_into_sample(connection: Connection, model: str, last_place: int, changes: CountChanges) -> None:
     """The queue has come this far. Rows that it passes because they have a label already count too."""
     passed = (sample.c.model == model, sample.c.turn.is_(None), sample.c.place <= last_place)
     if connection.scalar(select(sample.c.truth).where(*passed, sample.c.truth.is_not(None)).limit(1)):

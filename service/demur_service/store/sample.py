@@ -8,7 +8,7 @@ from msgspec.json import decode
 from numpy.typing import NDArray
 from sqlalchemy import Connection, select
 
-from demur_service.store.evidence import Flags, Outcomes, reach
+from demur_service.store.evidence import Flags, Trials, reach
 from demur_service.store.queue import NEVER
 from demur_service.store.schema import sample, shadows
 from demur_service.store.versions import VersionKey
@@ -36,16 +36,16 @@ class Decisions:
     def answered(self) -> Flags:
         return np.array([answer is not None for answer, _, _ in self.cases], np.bool_)[self.case_of]
 
-    def outcomes(self, kind: str, of_class: str | None) -> Outcomes:
+    def trials(self, kind: str, of_class: str | None) -> Trials:
         """`of_class` restricts a guarantee to the rows that truly are of that class."""
         judged = [_judge(kind, of_class, *case) for case in self.cases]
-        return Outcomes(*np.array(judged, np.bool_).reshape(-1, 5)[self.case_of].T)
+        return Trials(*np.array(judged, np.bool_).reshape(-1, 5)[self.case_of].T)
 
 
 def _judge(
     kind: str, of_class: str | None, answer: str | None, in_set: list[str] | None, truth: str | None
 ) -> tuple[bool, ...]:
-    """One row of `Outcomes`."""
+    """One row of `Trials`."""
 
     def passes(label: str) -> bool:
         return label in (in_set or ()) if kind in COVERAGE_KINDS else answer in (None, label)

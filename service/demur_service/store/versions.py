@@ -18,7 +18,7 @@ class VersionKey(NamedTuple):
     version: str
 
 
-class Changes:
+class CountChanges:
     """What a transaction does to the versions' counts.
 
     They are written last and in one order, so that their rows are locked briefly and can't deadlock.

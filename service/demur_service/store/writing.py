@@ -14,7 +14,7 @@ from demur_service.store import schema
 from demur_service.store.database import in_chunks, insert_rows
 from demur_service.store.identifiers import PredictionIds, given_key
 from demur_service.store.queue import place_of
-from demur_service.store.versions import Changes, VersionKey
+from demur_service.store.versions import CountChanges, VersionKey
 
 
 class Served(NamedTuple):
@@ -46,7 +46,7 @@ class Group:
         self._queue: list[tuple[Any, ...]] = []
         self._sample: list[tuple[Any, ...]] = []
         self._shadowed: list[Shadowed] = []
-        self._changes = Changes()
+        self._changes = CountChanges()
 
     def add(self, served: Served) -> list[str]:
         """The ids that the predictions will have once this is committed."""

@@ -16,6 +16,7 @@ from demur_service.store.inputs import OTHER_COLUMNS, values_of
 
 CellType = Literal["number", "boolean", "text", "image"]
 
+_TYPE_OF_KIND: dict[str, CellType] = {"number": "number", "boolean": "boolean", "image": "image"}
 _OWN_TYPES: dict[str, CellType] = {
     **dict.fromkeys(("_prediction_id", "_id", "_time", "_model", "_version", "_answer"), "text"),
     **dict.fromkeys(("_abstain", "_audit", "_random_sample"), "boolean"),
@@ -86,17 +87,8 @@ class Columns:
 
 
 def _types_of(manifest: Manifest) -> list[tuple[str, CellType]]:
-    types: list[tuple[str, CellType]] = []
-    for view in manifest.views:
-        if isinstance(view, TableView):
-            types += [
-                (c.name, "text" if c.kind == "category" or c.kind == "date" else c.kind) for c in view.columns
-            ]
-        else:
-            types += [
-                (name, "image" if isinstance(view, ImageView) else "text") for name in view.column_names
-            ]
-    return types
+    kinds = (pair for view in manifest.views for pair in view.column_kinds.items())
+    return [(name, _TYPE_OF_KIND.get(kind, "text")) for name, kind in kinds]
 
 
 def _cell(column: Column, value: Any) -> Any:
