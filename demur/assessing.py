@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from demur import extras
+from demur.arguments import names_wrong_types
 from demur_model import model_file
 from demur_model.errors import SettingsError
 from demur_model.files import check_writable
@@ -19,6 +20,7 @@ from demur_training.evaluate.evaluation import Evaluation
 from demur_training.reporter import Reporter
 
 
+@names_wrong_types
 def calibrate(
     model: str | os.PathLike[str],
     data: Data,
@@ -60,6 +62,7 @@ def calibrate(
     return result
 
 
+@names_wrong_types
 def evaluate(
     model: str | os.PathLike[str] | Model,
     data: Data,

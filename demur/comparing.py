@@ -2,6 +2,7 @@
 
 import os
 
+from demur.arguments import names_wrong_types
 from demur_model.runtime import Model
 from demur_training.data.dataset import Dataset
 from demur_training.data.loading import Data, load_labelled
@@ -10,6 +11,7 @@ from demur_training.evaluate.comparison import Comparison
 from demur_training.reporter import Reporter
 
 
+@names_wrong_types
 def compare(
     old: str | os.PathLike[str] | Model,
     new: str | os.PathLike[str] | Model,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
+from demur.arguments import names_wrong_types
 from demur_model.errors import DataError, FeedbackError, SettingsError
 from demur_model.labels import Accepted
 from demur_model.quoting import listed, quoted
@@ -21,6 +22,7 @@ from demur_training.data.formats import Data, open_table
 from demur_training.reporter import Reporter
 
 
+@names_wrong_types
 def export(
     store: str | os.PathLike[str],
     *,
@@ -38,6 +40,7 @@ def export(
         return exporting.export(database, wanted, Path(output))
 
 
+@names_wrong_types
 def feedback(
     data: Data,
     *,
@@ -82,6 +85,7 @@ def feedback(
     return result
 
 
+@names_wrong_types
 def forget(
     store: str | os.PathLike[str],
     *,
