@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from demur.arguments import names_wrong_types
 from demur.extras import require
 from demur_model.errors import SettingsError
 from demur_model.files import check_writable
@@ -18,6 +19,7 @@ Columns = str | Sequence[str]
 """Column names or globs: a list, or one string with commas between them."""
 
 
+@names_wrong_types
 def train(
     data: Any,
     *,
@@ -46,6 +48,7 @@ def train(
     review_share: float | None = None,
     device: str = "auto",
     encoding: str = "utf-8",
+    no_header: bool = False,
     quiet: bool = False,
 ) -> Training:
     """Train a model and write it to `output`, as `demur train` does.
@@ -90,6 +93,7 @@ def train(
         views_by_prefix=views_by_prefix,
         drop=_names(drop),
         categories=_names(categories),
+        has_header=not no_header,
         group=group,
         time=time,
         images=images,

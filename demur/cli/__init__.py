@@ -1,5 +1,6 @@
 """The command line. Each command has a module, which imports its heavy parts only when it runs."""
 
+import errno
 import sys
 from importlib import metadata
 from typing import Annotated
@@ -63,7 +64,16 @@ def _options(
 
 def main() -> None:
     try:
-        app(prog_name="demur")
+        try:
+            app(prog_name="demur")
+        finally:
+            sys.stdout.flush()
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        print(f"Error: The output can't be written: {error.strerror}.", file=sys.stderr)
+        sys.stdout = None  # or Python would try once more at exit, and complain
+        sys.exit(BAD_INPUT)
     except DemurError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(NOT_CERTIFIED if isinstance(error, CertificationError) else BAD_INPUT)

@@ -75,6 +75,9 @@ def train(
     review_cost: policy.ReviewCost = None,
     review_share: policy.ReviewShare = None,
     encoding: Annotated[str, typer.Option(metavar="NAME", help="The text encoding of DATA.")] = "utf-8",
+    no_header: Annotated[
+        bool, typer.Option("--no-header", help="DATA has no row of names: use column_1, column_2, …")
+    ] = False,
 ) -> None:
     """Train a model and write it as one ONNX file."""
     from demur import training
@@ -107,6 +110,7 @@ def train(
             review_cost=review_cost,
             review_share=review_share,
             encoding=encoding,
+            no_header=no_header,
         )
     )
 

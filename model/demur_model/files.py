@@ -2,6 +2,8 @@
 
 import os
 import secrets
+import signal
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,10 +27,31 @@ def replacing(path: Path) -> Iterator[Path]:
     check_writable(path)
     # Not `tempfile`: its mode 0600 would hide the result from a server that runs as another user.
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
-    try:
+    with _removed_afterwards(draft):
         yield draft
         with draft.open("rb+") as written:
             os.fsync(written.fileno())
         draft.replace(path)
+
+
+@contextmanager
+def _removed_afterwards(draft: Path) -> Iterator[None]:
+    """SIGTERM too, which ends a process without its `finally`. A program's own handler is left alone."""
+
+    def remove_and_end(*_: object) -> None:
+        draft.unlink(missing_ok=True)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGTERM)
+
+    handles = (
+        threading.current_thread() is threading.main_thread()
+        and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    )
+    if handles:
+        signal.signal(signal.SIGTERM, remove_and_end)
+    try:
+        yield
     finally:
         draft.unlink(missing_ok=True)
+        if handles:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)

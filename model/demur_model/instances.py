@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from demur_model.errors import InstanceError
 from demur_model.names import VIEWS_PRESENT
 from demur_model.views import View
-from demur_model.views.words import tidy
+from demur_model.views.words import in_other_case, tidy
 
 Tensors: TypeAlias = dict[str, NDArray[Any]]
 """Graph inputs or outputs by name, each with the batch as its first dimension."""
@@ -78,7 +78,7 @@ class Packer:
         return self.pack(instances, first=first, noun="row")
 
     def instance_of(self, flat_row: Any, number: int = 0) -> dict[str, Any]:
-        """As in a file, other columns are ignored, and so are spaces around a name."""
+        """As in a file, other columns are ignored, and so are the case of a name and spaces around it."""
         if type(flat_row) is not dict and not isinstance(flat_row, Mapping):
             raise InstanceError(f"row {number}: must be an object with cells by column name")
         try:
@@ -86,6 +86,7 @@ class Packer:
         except KeyError:
             tidied = {tidy(name): cell for name, cell in flat_row.items()}
         needed = dict.fromkeys(name for _, names, _ in self._columns for name in names)
+        tidied |= {name: tidied[given] for name, given in in_other_case(needed, tidied).items()}
         if absent := [name for name in needed if name not in tidied]:
             others = [name[:80] for name in tidied if name not in needed][:100]
             hint = "".join(f" (is it {near!r}?)" for near in get_close_matches(absent[0], others, 1))

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from decimal import Decimal
 
@@ -33,17 +34,47 @@ def tidy(name: object) -> str:
     return unicodedata.normalize("NFC", str(name)).translate(_INVISIBLE).strip()
 
 
+def in_other_case(wanted: Collection[str], given: Collection[str]) -> dict[str, str]:
+    """For each wanted name that isn't given, the given one that differs only in case, if that is clear."""
+    absent, spare = set(wanted).difference(given), set(given).difference(wanted)
+    rivals = [Counter(map(str.casefold, names)) for names in (absent, spare)]
+    spelled = {name.casefold(): name for name in spare}
+    return {
+        name: spelled[name.casefold()]
+        for name in absent
+        if all(count[name.casefold()] == 1 for count in rivals)
+    }
+
+
 def names_of(values: Collection[str], *, meaningful: Collection[str] = ()) -> dict[str, str]:
     """The class or category that each text stands for. Gaps have none, unless they are `meaningful`."""
     words = [value for value in values if value.lower() not in GAPS]
     if words and all(_NUMBER.fullmatch(word) for word in words):
         return {word: word if _PADDED_OR_GROUPED.fullmatch(word) else _number(word) for word in words}
-    if {word.lower() for word in words} != set(BOOLEANS):
-        kept = {*ALSO_WORDS, *meaningful, *(("-", "--") if "+" in values else ())}
-        words += [value for value in values if value in kept]
     # `True` from one program and `TRUE` from another are one value.
+    if {word.lower() for word in words} == set(BOOLEANS):
+        return {word: word.lower() for word in words}
+    kept = {*ALSO_WORDS, *meaningful, *(("-", "--") if "+" in values else ())}
+    words += [value for value in values if value in kept]
     booleans = {word.lower(): word for word in sorted(words) if word.lower() in BOOLEANS}
     return {word: booleans.get(word.lower()) or _whole(word) for word in words}
+
+
+def merged_codes(names: Mapping[str, str]) -> list[list[str]]:
+    """Texts such as `1.1` and `1.10`, which are one number and might be two codes."""
+    spellings: dict[str, list[str]] = {}
+    for text, name in names.items():
+        if "." in name and _NUMBER.fullmatch(name):
+            spellings.setdefault(name, []).append(text)
+    return [
+        sorted(texts) for texts in spellings.values() if len({text.replace(",", ".") for text in texts}) > 1
+    ]
+
+
+def codes_of(values: Collection[str], meaningful: Collection[str]) -> dict[str, str]:
+    """As `names_of`, for a column that the user has said holds codes."""
+    names = names_of(values, meaningful=meaningful)
+    return names | {text: text for texts in merged_codes(names) for text in texts}
 
 
 class Vocabulary:

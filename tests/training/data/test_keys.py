@@ -30,7 +30,7 @@ def keyed(*keys):
         (["None", "leak", "NA"], ("leak", "None")),
         (["1", "2", "None", "-"], ("1", "2")),
         (["+", "-"], ("+", "-")),
-        ([True, False, None], ("False", "True")),
+        ([True, False, None], ("false", "true")),
     ],
 )
 def test_classes_are_named_and_ordered(labels, classes):
@@ -62,7 +62,7 @@ def test_a_models_classes_are_found_in_other_spellings_and_new_ones_come_last():
     again = read(labelled("01", "5")).again(labelled(5.0, 3.0, 1.0))
     assert (again.dataset.classes, again.labels) == (("01", "5", "3"), ["5", "3", "01"])
     truths = pl.DataFrame({"x": [1, 2], "y": [True, False]})
-    assert read(labelled("TRUE", "FALSE")).again(truths).labels == ["TRUE", "FALSE"]
+    assert read(labelled("TRUE", "FALSE")).again(truths).labels == ["true", "false"]
 
 
 def test_groups_are_told_apart_exactly_and_remembered():

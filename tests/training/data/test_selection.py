@@ -82,7 +82,10 @@ def test_a_prefix_that_cannot_name_a_view_says_what_to_do():
 def test_a_model_finds_its_columns_by_name(saved):
     trained = read(saved("a,b,y\n1,2,p\n3,4,q\n"))
     assert trained.again(saved("y,note,b,note,a\np,x,2,x,1\nq,x,4,x,3\n")).content == trained.content
-    with pytest.raises(DataError, match=r"no column 'b', which the model needs\. Did you mean 'B'"):
-        trained.again(saved("a,B,y\n1,2,p\n"))
+    assert trained.again(saved("Title\nA,B,Y\n1,2,p\n3,4,q\n")).content == trained.content
+    with pytest.raises(DataError, match=r"no column 'b', which the model needs\. Did you mean 'bb'"):
+        trained.again(saved("a,bb,y\n1,2,p\n"))
+    with pytest.raises(DataError, match="no column 'ab'"):
+        read(saved("ab,y\n1,p\n3,q\n")).again(saved("AB,Ab,y\n1,2,p\n"))
     with pytest.raises(DataError, match="duplicate column names: 'a'"):
         trained.again(saved("a,b,a,y\n1,2,3,p\n"))

@@ -31,7 +31,7 @@ def cautions(dataset: Dataset) -> Iterator[str]:
         return
     # In file order, and the same rows on every run.
     sample = np.sort(np.random.default_rng(0).permutation(len(dataset))[:_SAMPLED_ROWS])
-    found: dict[str, list[str]] = {"id": [], "time": [], "leak": [], "group": []}
+    found: dict[str, list[str]] = {"id": [], "time": [], "leak": [], "gaps": [], "group": []}
     for view in tables_of(dataset.views):
         columns = np.ascontiguousarray(dataset.inputs[view.name][sample].T)
         for column, cells in zip(view.columns, columns, strict=True):
@@ -45,6 +45,11 @@ def cautions(dataset: Dataset) -> Iterator[str]:
         yield (
             f"{_these(found['leak'], 'give')} the label away. "
             "Use --drop, unless it is known before the label is."
+        )
+    if found["gaps"]:
+        yield (
+            f"{_these(found['gaps'], 'give')} the label away by being empty or filled. "
+            "Use --drop, unless that is known before the label is."
         )
     if dataset.groups is None and found["group"]:
         yield (
@@ -90,6 +95,8 @@ def _other_targets(dataset: Dataset) -> Iterator[str]:
 
 def _sign(column: Column, cells: NDArray[Any], rows: NDArray[Any], labels: NDArray[Any]) -> str | None:
     filled = ~np.isnan(cells) & (cells != np.float32(column.sentinel or np.nan))
+    if not filled.all() and _gives_away(column, filled.astype(np.intp), 2, labels):
+        return "gaps"
     if filled.sum() < max(_FEWEST_ROWS, len(cells) / 2):
         return None
     cells, rows, labels = cells[filled].astype(np.float64), rows[filled], labels[filled]

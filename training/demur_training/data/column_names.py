@@ -41,3 +41,12 @@ def suggestion(name: str, known: Sequence[str]) -> str:
     if near := get_close_matches(name.casefold(), folded, 1):
         return f"Did you mean {quoted(folded[near[0]])}?"
     return f"It has {listed(known, 12)}." if known else ""
+
+
+def numbered(count: int) -> list[str]:
+    """The names of a file without a header."""
+    return [f"column_{number}" for number in range(1, count + 1)]
+
+
+def is_numbered(name: str) -> bool:
+    return re.fullmatch(r"column_[1-9][0-9]*", name) is not None

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demur_model.errors import DataError
-from demur_model.views.words import NONE, Vocabulary, names_of, natural_order
+from demur_model.views.words import NONE, Vocabulary, codes_of, merged_codes, names_of, natural_order
 from demur_training.data import limits
 from demur_training.data.column_names import listed, quoted
 from demur_training.data.columns.spellings import distinct, lookalikes
@@ -47,7 +47,9 @@ class RowLabels:
     labelled: Labelled
 
 
-def read_labels(chunk: Chunk, column: str, reporter: Reporter, known: Sequence[str] = ()) -> RowLabels:
+def read_labels(
+    chunk: Chunk, column: str, reporter: Reporter, known: Sequence[str] = (), *, as_written: bool = False
+) -> RowLabels:
     """Classes that aren't `known` come after those that are."""
     values, codes = distinct(chunk[column])
     origin = f"The label column {quoted(column)} of {chunk.origin}"
@@ -55,6 +57,8 @@ def read_labels(chunk: Chunk, column: str, reporter: Reporter, known: Sequence[s
     # Before the work on each value; the factor leaves room for several spellings of a class.
     limits.check(origin, len(values) // 10, limits.CLASSES, "classes", advice)
     names = names_of(values, meaningful=NONE)
+    if as_written:
+        names = {value: value for value in values if value} | codes_of(values, NONE)
     vocabulary = Vocabulary(known)
     names |= {value: known[index] for value in values if (index := vocabulary.find(value)) is not None}
     classes = (*known, *natural_order(set(names.values()).difference(known)))
@@ -70,6 +74,13 @@ def read_labels(chunk: Chunk, column: str, reporter: Reporter, known: Sequence[s
             f"Left out {gaps:,} {'row' if gaps == 1 else 'rows'} with no label"
             + (f" (empty or {listed(spelled)})" if spelled else "")
             + f"; the first is row {chunk.rows[labelled.argmin()]}."
+            + f" If {listed(spelled[:1])} is a class, keep it with --categories {column}."
+            * bool(spelled and not known)
+        )
+    for texts in merged_codes(names)[:3] if not known else ():
+        reporter.warn(
+            f"The labels {listed(texts)} are the same number, and count as one class. "
+            f"If they are different codes, keep them apart with --categories {column}."
         )
     single = int((np.bincount(indices[labelled]) == 1).sum())
     if not known and single > max(_MOST_SINGLE_ROWS, labelled.sum() / 2):

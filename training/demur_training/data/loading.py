@@ -10,7 +10,7 @@ from demur_model.errors import DataError
 from demur_model.manifest import Manifest
 from demur_training.data import limits
 from demur_training.data.cautions import cautions
-from demur_training.data.column_names import listed, quoted, tidy
+from demur_training.data.column_names import is_numbered, listed, quoted, tidy
 from demur_training.data.columns.known import KnownColumns, ReadView
 from demur_training.data.columns.learning import learn_columns
 from demur_training.data.columns.new import NewColumns
@@ -33,7 +33,13 @@ def load_training(
 ) -> Dataset:
     """Read rows to train on, and say what was understood. After a split, learn the columns again."""
     table = open_sources(
-        data, selection.label, list(selection.images.values()), selection.names, encoding, reporter
+        data,
+        selection.label,
+        list(selection.images.values()),
+        selection.names,
+        encoding,
+        reporter,
+        selection.has_header,
     )
     layout = lay_out(replace(selection, drop=(*selection.drop, *own_columns(table))), table)
     roles = [name for name in (layout.label, layout.group, layout.time) if name]
@@ -41,7 +47,7 @@ def load_training(
     keys = table.whole([*roles, *layout.unnamed, *filter(table.has, [RANDOM_SAMPLE])])
     if unnamed := [name for name in layout.unnamed if (as_text(keys[name]).str.strip_chars() != "").any()]:
         reporter.note(f"Left out as a saved index, or for having no name: {listed(unnamed)}.")
-    labels = read_labels(keys, layout.label, reporter)
+    labels = read_labels(keys, layout.label, reporter, as_written=layout.label in layout.categories)
     if len(labels.classes) < 2:
         raise DataError(
             f"The label column {quoted(selection.label)} of {table.origin} has one class, "
@@ -125,7 +131,9 @@ def open_for_model(
     """A table that has every column of the model's views. It is expected to have `also` too."""
     columns = model_columns(manifest)
     images = [name for view in manifest.views for name, kind in view.column_kinds.items() if kind == "image"]
-    table = open_sources(data, manifest.label, images, [*also, *columns], encoding, reporter)
+    has_header = None if all(map(is_numbered, columns)) else True
+    table = open_sources(data, manifest.label, images, [*also, *columns], encoding, reporter, has_header)
+    table.accept_other_case([*also, *columns])
     table.require(columns, ", which the model needs")
     needed = set(columns)
     for view in manifest.views:

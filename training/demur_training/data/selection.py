@@ -27,6 +27,7 @@ class Selection:
     texts: Mapping[str, Sequence[str]] = field(default_factory=dict)
     categories: Sequence[str] = ()
     """Columns of codes, which are categories although they look like numbers."""
+    has_header: bool = True
 
     def __post_init__(self) -> None:
         if self.views and self.views_by_prefix:

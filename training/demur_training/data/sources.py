@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from demur_training.data.formats import Data, open_table
-from demur_training.data.formats.frames import PolarsTable
 from demur_training.data.formats.joined import JoinedTable, is_escaped
 from demur_training.data.media.folder import read_folder
 from demur_training.data.table import Table
@@ -25,8 +24,16 @@ def open_sources(
     expected: Sequence[str],
     encoding: str,
     reporter: Reporter,
+    has_header: bool | None = True,
 ) -> Table:
-    parts = [_open_one(each, label, images, expected, encoding, reporter) for each in sources_of(data)]
+    parts = [
+        read_folder(Path(each), label, images[0])
+        if isinstance(each, str | os.PathLike) and len(images) == 1 and Path(each).is_dir()
+        else open_table(each, expected, encoding, has_header)
+        for each in sources_of(data)
+    ]
+    for note in (note for part in parts for note in part.notes):
+        reporter.note(note)
     return parts[0] if len(parts) == 1 and not is_escaped(parts[0]) else JoinedTable(parts, images)
 
 
@@ -36,16 +43,3 @@ def sources_of(data: Any) -> list[Any]:
         isinstance(each, str | os.PathLike) or hasattr(each, "columns") for each in data
     )
     return list(data) if is_several and data else [data]
-
-
-def _open_one(
-    data: Data, label: str, images: Sequence[str], expected: Sequence[str], encoding: str, reporter: Reporter
-) -> Table:
-    if isinstance(data, str | os.PathLike) and len(images) == 1 and (folder := Path(data)).is_dir():
-        table: Table = PolarsTable(read_folder(folder, label, images[0]), str(folder))
-        table.folder = folder
-        return table
-    table = open_table(data, expected, encoding)
-    for note in table.notes:
-        reporter.note(note)
-    return table

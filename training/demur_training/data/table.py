@@ -1,5 +1,6 @@
 """What every format is read as: named columns that arrive some rows at a time."""
 
+import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -13,6 +14,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from demur_model.errors import DataError
+from demur_model.views.words import in_other_case
 from demur_training.data import limits
 from demur_training.data.column_names import listed, quoted, suggestion, tidy, tidy_header
 
@@ -99,8 +101,20 @@ class Table(ABC):
     def has(self, name: str) -> bool:
         return name in self.position or name in self.arrays
 
+    def accept_other_case(self, names: Sequence[str]) -> None:
+        if not self.arrays:
+            for name, column in in_other_case(names, self.columns).items():
+                self.position[name] = self.position[column]
+                self._repeated |= {name} if column in self._repeated else set()
+
     def require(self, names: Sequence[str], purpose: str = "") -> None:
         if absent := [name for name in names if not self.has(name)]:
+            if len(self.columns) == 1 and absent[0] in re.split(r'"?\s*[,;|\t]\s*"?', self.columns[0]):
+                raise DataError(
+                    f"{self.origin} has each whole row in one cell, as when a spreadsheet opens a file "
+                    "with the wrong separator and saves it. Use the original, or split the cells with "
+                    "Text to Columns."
+                )
             taken = set(names)
             others = [name for name in self._offered() if name not in taken]
             what = f"no column {quoted(absent[0])}" if len(absent) == 1 else f"no columns {listed(absent)}"

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-from itertools import chain
 from typing import IO, Any
 
 import msgspec
 import polars as pl
-from polars.io.plugins import register_io_source
 
 from demur_model.manifest import Manifest
 from demur_training.predict.batches import Batch
+from demur_training.predict.parquet_sink import sink_parquet
 
 # A spreadsheet runs a cell that starts with one of these, unless the cell is a number.
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
@@ -67,19 +66,8 @@ class Output:
         first = next(
             frames, pl.DataFrame(schema={**dict.fromkeys(self.kept_names, pl.String), **self._schema})
         )
-        failures: list[Exception] = []
-
-        def source(*_: object) -> Iterator[pl.DataFrame]:
-            try:
-                yield from chain([first], frames)
-            except Exception as error:  # Polars would wrap it in one of its own
-                failures.append(error)
-
         classes = {"demur.classes": _encode(self._manifest.classes).decode()}
-        rows = register_io_source(source, schema=first.schema)
-        rows.sink_parquet(file, row_group_size=max(1, first.height), metadata=classes)
-        if failures:
-            raise failures[0]
+        sink_parquet(first, frames, file, classes)
 
     def _renamed(self, batch: Batch) -> Iterator[pl.Series]:
         return map(pl.Series.alias, batch.kept, self.kept_names)

@@ -8,11 +8,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from demur_model.views import Column, TableView
-from demur_model.views.words import GAPS, NONE, names_of, natural_order, truth_of
+from demur_model.views.words import GAPS, NONE, codes_of, names_of, natural_order, truth_of
 from demur_training.data import limits
 from demur_training.data.column_names import listed, quoted
 from demur_training.data.columns.kinds import Kind, kind_of
 from demur_training.data.columns.known import ReadView, gather_view
+from demur_training.data.columns.lost_digits import lost_digits
 from demur_training.data.columns.numbers import NumberReader, fault_error
 from demur_training.data.columns.spellings import distinct, lookalikes
 from demur_training.data.columns.times import read_dates
@@ -50,6 +51,7 @@ class NewColumns:
 
     def add(self, chunk: Chunk) -> None:
         if not self._parts:
+            self._first_chunk = chunk
             self._declared |= {
                 name for name in self.columns if chunk[name].dtype in (pl.Categorical, pl.Enum)
             }
@@ -84,6 +86,9 @@ class NewColumns:
             self._reporter.warn(f"Empty in every row, so nothing is learned from: {listed(empty)}.")
         for name, reason in self._left_out.items():
             self._reporter.warn(f"The column {quoted(name)} {reason}, and is left out.")
+        numbers = [name for name in self.columns if name not in worded and name not in self._left_out]
+        for warning in lost_digits(self._first_chunk, numbers, self._parts, place, self._table.semicolons):
+            self._reporter.warn(warning)
         views, absent = [], {*self._left_out, *(date.column.name for date in self.dates)}
         for view, names in self._layout.views.items():
             if kept := [name for name in names if name not in absent]:
@@ -119,7 +124,7 @@ class NewColumns:
         return self._read_categories(chunk, name, texts, codes)
 
     def _read_categories(self, chunk: Chunk, name: str, texts: list[str], codes: NDArray[np.int64]) -> _Words:
-        names = names_of(texts, meaningful=NONE if name in self._declared else ())
+        names = codes_of(texts, (*NONE, "NA")) if name in self._declared else names_of(texts)
         limits.check(
             f"The column {quoted(name)} of {chunk.origin}",
             len(set(names.values())),

@@ -1,11 +1,12 @@
 """CSV and TSV."""
 
 import csv
+import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, tee
 from pathlib import Path
 
 import numpy as np
@@ -14,16 +15,28 @@ from numpy.typing import NDArray
 
 from demur_model.errors import DataError
 from demur_training.data import limits
-from demur_training.data.formats.header import SEARCHED_ROWS, find_header, title_note, without_empty_end
+from demur_training.data.column_names import numbered
+from demur_training.data.formats.header import (
+    SEARCHED_ROWS,
+    check_header,
+    find_header,
+    is_headless,
+    title_note,
+    without_empty_end,
+)
 from demur_training.data.formats.text_files import read_lines
 from demur_training.data.table import Chunk, Table, chunk_rows
 
-# Of two that fit equally, the earlier is less likely to occur inside cells.
-_SEPARATORS = "\t;|,"
+# Of two that fit equally, the earlier is less likely to occur inside cells. A space stands for any run of
+# spaces and tabs.
+_SEPARATORS = "\t;|, "
 _SAMPLE_CHARACTERS = 1_000_000
 _CHUNK_CHARACTERS = 16_000_000
 # No line holds this character, so it can part the cells once their quotes are gone.
 _BETWEEN = "\0"
+_QUOTED = re.compile(r'\s*"((?:[^"]|"")*+)"\s*')
+# So many separators in one cell, each just where a row would have it, are no accident.
+_SWALLOWED_SEPARATORS = 20
 
 csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_CHARACTERS))
 
@@ -49,7 +62,7 @@ class _Start:
 
 
 class DelimitedTable(Table):
-    def __init__(self, path: Path, expected: Sequence[str], encoding: str) -> None:
+    def __init__(self, path: Path, expected: Sequence[str], encoding: str, has_header: bool | None) -> None:
         self._path, self._encoding = path, encoding
         with closing(read_lines(path, encoding)) as lines:
             sample = _take(lines, SEARCHED_ROWS, _SAMPLE_CHARACTERS)
@@ -59,6 +72,10 @@ class DelimitedTable(Table):
         start = max((_split(sample, mark, expected) for mark in _SEPARATORS), key=lambda start: start.fit)
         header, self._skipped = start.rows[start.header], start.last_lines[start.header]
         self._separator, self._width = start.separator, len(header)
+        if is_headless(has_header, start.expected_found):
+            header, self._skipped = numbered(len(header)), [0, *start.last_lines][start.header]
+        else:
+            check_header(str(path), start.rows, start.header, expected)
         body = start.body
         if len(widths := Counter(map(len, body))) == 1 and len(header) not in widths:
             (width,) = widths
@@ -69,14 +86,14 @@ class DelimitedTable(Table):
                 header, self._width = header[:width], width
         super().__init__(str(path), header)
         self.semicolons = start.separator == ";" and self._width > 1
-        self.notes += title_note(self.origin, start.rows, start.header, self._skipped)
+        self.notes += title_note(self.origin, start.rows, start.header, start.last_lines[start.header])
 
     def _read(self, names: Sequence[str]) -> Iterator[Chunk]:
         return without_empty_end(self._chunks(names))
 
     def _chunks(self, names: Sequence[str]) -> Iterator[tuple[Chunk, NDArray[np.bool_]]]:
         places = np.array([self.position[name] for name in names])
-        with closing(read_lines(self._path, self._encoding)) as lines:
+        with closing(self._lines()) as lines:
             read = len(list(islice(lines, self._skipped)))
             while block := _take(lines, chunk_rows(self._width), _CHUNK_CHARACTERS):
                 records, numbers, read = self._records(block, lines, read)
@@ -97,6 +114,10 @@ class DelimitedTable(Table):
                 )
                 yield Chunk(self.origin, frame, numbers[kept]), empty[kept]
 
+    def _lines(self) -> Generator[str, None, None]:
+        with closing(read_lines(self._path, self._encoding)) as lines:
+            yield from map(_single_spaced, lines) if self._separator == " " else lines
+
     def _records(
         self, block: list[str], rest: Iterator[str], read: int
     ) -> tuple[pl.Series, NDArray[np.int64], int]:
@@ -110,13 +131,12 @@ class DelimitedTable(Table):
                 self._separator, _BETWEEN, literal=True
             )
             return records, read + 1 + np.arange(len(block)), read + len(block)
-        pending = chain(block, rest)
         joined: list[str] = []
         numbers: list[int] = []
         done = 0
         while done < len(block):
             numbers.append(read + done + 1)
-            cells, used = self._quoted_row(pending, numbers[-1])
+            cells, used = self._quoted_row(_from(done, block, rest), numbers[-1])
             joined.append(_BETWEEN.join(cells))
             done += used
         return pl.Series(joined, dtype=pl.String), np.array(numbers), read + done
@@ -130,16 +150,32 @@ class DelimitedTable(Table):
         padded = ' "' in line
         # Leniently while the row is one line, which allows spaces after a quote.
         cells = next(csv.reader([line + "\n"], delimiter=self._separator, skipinitialspace=padded))
-        if not cells[-1].endswith("\n"):
+        is_open = cells[-1].endswith("\n")
+        # Many programs write tabs and never quote, so between tabs a quote may be only a character.
+        if self._separator == "\t" and self._is_row(line):
+            following = list(islice(lines, is_open))
+            if all(map(self._is_row, following)):
+                return [_unquoted(cell) for cell in line.split("\t")], 1
+            lines = chain(following, lines)
+        if not is_open:
             return cells, 1
-        whole = chain([first], lines)
-        reader = csv.reader(whole, delimiter=self._separator, skipinitialspace=padded, strict=True)
+        lines, taken = tee(chain([first], lines))
+        reader = csv.reader(lines, delimiter=self._separator, skipinitialspace=padded, strict=True)
+        fault = f'{self.origin}, row {number}: a quote (") opens a cell and'
         try:
-            return next(reader), reader.line_num
+            cells, used = next(reader), reader.line_num
         except csv.Error:
+            raise DataError(f"{fault} doesn't close it.") from None
+        if (used - 1) * (self._width - 1) >= _SWALLOWED_SEPARATORS and all(
+            map(self._is_row, islice(taken, 1, used))
+        ):
             raise DataError(
-                f"{self.origin}, row {number}: a quote (\") opens a cell and doesn't close it."
-            ) from None
+                f"{fault} swallows the rows down to row {number + used - 1}. Close it or delete it."
+            )
+        return cells, used
+
+    def _is_row(self, line: str) -> bool:
+        return line.count(self._separator) + 1 == self._width > 1
 
     def _check_surplus(self, cells: pl.Series, numbers: NDArray[np.int64]) -> None:
         filled = (cells.str.strip_chars() != "").to_numpy().reshape(-1, self._width)
@@ -148,6 +184,7 @@ class DelimitedTable(Table):
 
     def _ragged(self, number: int, width: int) -> DataError:
         cause = "A cell that holds the separator needs quotes." if width > len(self.columns) else ""
+        cause += " Two tabs in a row make an empty cell." * (bool(cause) and self._separator == "\t")
         return DataError(
             f"{self.origin} has ragged rows: row {number} has {width} {'cell' if width == 1 else 'cells'}, "
             f"but the header has {len(self.columns)}. {cause}".rstrip()
@@ -163,9 +200,26 @@ def _take(lines: Iterator[str], most: int, characters: int) -> list[str]:
     return taken
 
 
+def _from(start: int, block: list[str], rest: Iterator[str]) -> Iterator[str]:
+    """A line that is taken from `rest` joins the block, so looking ahead loses none."""
+    yield from map(block.__getitem__, range(start, len(block)))
+    for line in rest:
+        block.append(line)
+        yield line
+
+
+def _unquoted(cell: str) -> str:
+    return found[1].replace('""', '"') if '"' in cell and (found := _QUOTED.fullmatch(cell)) else cell
+
+
+def _single_spaced(line: str) -> str:
+    return re.sub(r"[ \t]+", " ", line.strip()) + "\n"
+
+
 def _split(sample: list[str], separator: str, expected: Sequence[str]) -> _Start:
     rows, last_lines = [], []
-    reader = csv.reader(sample, delimiter=separator, skipinitialspace=True)
+    lines = map(_single_spaced, sample) if separator == " " else sample
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     with suppress(csv.Error):
         for row in reader:
             rows.append(row)

@@ -12,6 +12,7 @@ from demur_model.errors import DataError
 from demur_model.frames import pandas_names
 from demur_training.data.column_names import tidy
 from demur_training.data.formats.arrays import to_series
+from demur_training.data.formats.panics import panics_unprinted
 from demur_training.data.table import Chunk, Table, chunk_rows
 
 _IN_MEMORY = "The DataFrame"
@@ -99,7 +100,8 @@ class ParquetTable(Table):
     @contextmanager
     def _reading(self) -> Iterator[None]:
         try:
-            yield
+            with panics_unprinted():
+                yield
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
             if isinstance(error, pl.exceptions.DuplicateError):
                 raise DataError(f"{self._path} has duplicate column names: {error}") from error

@@ -6,7 +6,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from demur_training.data.column_names import tidy
+from demur_model.errors import DataError
+from demur_model.views.numbers import read_number
+from demur_training.data.column_names import listed, tidy
 from demur_training.data.table import Chunk, chunk_rows
 
 SEARCHED_ROWS = 200
@@ -17,8 +19,8 @@ def find_header(rows: Sequence[Sequence[str]], expected: Sequence[str]) -> tuple
 
     It is the first row that holds the most of them and is about as full as any such row.
     """
-    wanted = set(expected)
-    held = [wanted.intersection(map(tidy, row)) if _may_hold(row, wanted) else set() for row in rows]
+    wanted = set(map(str.casefold, expected))
+    held = [_names_in(row, wanted) for row in rows]
     filled = [sum(map(bool, map(str.strip, row))) for row in rows]
     first_full = next(
         index for index, count in enumerate(filled) if 2 * count > max(filled) or not any(filled)
@@ -34,9 +36,39 @@ def find_header(rows: Sequence[Sequence[str]], expected: Sequence[str]) -> tuple
     return (header, most) if most else (first_full, 0)
 
 
-def _may_hold(row: Sequence[str], wanted: set[str]) -> bool:
-    """A quick look that spares tidying every cell of a wide table's rows."""
-    return not wanted.isdisjoint(map(str.strip, row)) or not "".join(row).isascii()
+def _names_in(row: Sequence[str], wanted: set[str]) -> set[str]:
+    # Tidying every cell of a wide table's rows would be slow.
+    cells = map(str.strip if "".join(row).isascii() else tidy, row)
+    return wanted.intersection(map(str.casefold, cells))
+
+
+def is_headless(has_header: bool | None, names_found: int) -> bool:
+    return not names_found if has_header is None else not has_header
+
+
+def check_header(origin: str, rows: Sequence[Sequence[str]], header: int, expected: Sequence[str]) -> None:
+    """Refuses a first row whose cells are like those below them."""
+    names = [name.strip() for name in rows[header]]
+    body = [row for row in rows[header + 1 : header + 51] if len(row) == len(names) and row != rows[header]]
+    alike, numbers = 0, []
+    for name, cells in zip(names, zip(*body, strict=True), strict=False):
+        recurs = name in map(str.strip, cells)
+        if name in expected and not recurs:
+            return
+        number = read_number(name)
+        numbers += [] if number is None else [number]
+        alike += recurs or (number is not None and read_number(cells[0].strip()) is not None)
+    steps = np.diff(numbers)
+    # Numbers can be names too: 0, 1, 2 from pandas, or a spectrum's wavelengths.
+    are_names = len(steps) > 0 and (
+        (steps == 1).all() or (len(steps) > 5 and abs(np.sign(steps).sum()) == len(steps))
+    )
+    if 2 * alike > len(names) and not are_names:
+        raise DataError(
+            f"The header of {origin} seems to be missing: its first row holds {listed(names, 4)}, "
+            "like the rows below. Add a row of names, or train with --no-header, "
+            "which calls the columns column_1, column_2 and so on."
+        )
 
 
 def title_note(origin: str, rows: Sequence[Sequence[str]], header: int, number: int) -> list[str]:

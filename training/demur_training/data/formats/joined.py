@@ -27,6 +27,11 @@ class JoinedTable(Table):
         self.arrays = {name: columns for part in parts for name, columns in part.arrays.items()}
         self.semicolons = any(part.semicolons for part in parts)
 
+    def accept_other_case(self, names: Sequence[str]) -> None:
+        super().accept_other_case(names)
+        for part in self.parts:
+            part.accept_other_case(names)
+
     def _read(self, names: Sequence[str]) -> Iterator[Chunk]:
         categorical: set[str] | None = None
         for part in self.parts:

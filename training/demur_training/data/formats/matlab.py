@@ -1,5 +1,6 @@
 """MATLAB files, whose matrices may hold a sample in each row or in each column."""
 
+import math
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -48,6 +49,8 @@ def _unpacked(path: Path, name: str, value: Any) -> Iterator[tuple[str, NDArray[
             f"{path} holds a MATLAB object, such as a table or a string array, that only MATLAB reads. "
             "Save plain matrices and cell arrays, or use writetable."
         )
+    if value is None or not math.prod(value.shape):  # an empty struct, cell or matrix
+        return
     if hasattr(value, "toarray"):
         limits.check(f"{path}: {name}", value.shape[0] * value.shape[1], limits.CELLS, "cells")
         yield name, value.toarray()

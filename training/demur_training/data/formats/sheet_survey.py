@@ -17,7 +17,8 @@ _ERROR_CELL = re.compile(
 _UNCALCULATED = re.compile(
     rb'<c r="([A-Z]{1,3})(\d{1,9})"(?: s="\d+")?(?: t="n")?><f[^>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>'
 )
-_MERGE = re.compile(rb'<mergeCell ref="([A-Z]{1,3})(\d{1,9}):\1(\d{1,9})"')
+_RESULT = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,9})"[^>]*>(?:<f[^>]*/>|<f[^>]*>[^<]*</f>)<v>([^<]*)</v>')
+_MERGE = re.compile(rb'<mergeCell ref="([A-Z]{1,3})(\d{1,9}):([A-Z]{1,3})(\d{1,9})"')
 
 
 @dataclass
@@ -27,7 +28,8 @@ class Survey:
     rows: int = 0
     columns: int = 0
     errors: dict[int, list[tuple[int, str]]] = field(default_factory=dict)
-    merges: dict[int, list[tuple[int, int]]] = field(default_factory=dict)
+    merges: list[tuple[int, int, int, int]] = field(default_factory=list)
+    """Left, top, right and bottom."""
     uncalculated: dict[int, int] = field(default_factory=dict)
     """Each column's first formula without a value."""
 
@@ -41,12 +43,17 @@ def survey_sheets(path: Path) -> dict[str, Survey]:
         limits.check(f"{path}, unpacked,", unpacked, limits.WORKBOOK_BYTES, "bytes", advice)
         links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
         parts = {link.get("Id"): link.get("Target", "") for link in links}
-        for sheet in ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet"):
+        book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+        # A library that can't calculate sets this, and a spreadsheet clears it.
+        awaits_calculation = any(
+            each.get("fullCalcOnLoad") in ("1", "true") for each in book.iterfind("{*}calcPr")
+        )
+        for sheet in book.iterfind(".//{*}sheet"):
             part = next((parts[value] for key, value in sheet.items() if key.endswith("}id")), "")
             if sheet.get("state", "visible") != "visible" or "chartsheets/" in part:
                 continue
             with archive.open(part[1:] if part.startswith("/") else f"xl/{part}") as file:
-                survey = _survey(file)
+                survey = _survey(file, awaits_calculation)
             # The reader allots the whole rectangle, however few of its cells are filled.
             limits.check(
                 f"{path}, sheet {sheet.get('name')!r},",
@@ -60,8 +67,9 @@ def survey_sheets(path: Path) -> dict[str, Survey]:
     return surveys
 
 
-def _survey(file: IO[bytes]) -> Survey:
-    survey = Survey()
+def _survey(file: IO[bytes], awaits_calculation: bool) -> Survey:
+    survey, calculated = Survey(), set()
+    zeros: dict[bytes, int] = {}
     for text in _pieces(file):
         if cells := _CELL.findall(text):
             survey.columns = max(survey.columns, *(_column(name) + 1 for name in {cell[0] for cell in cells}))
@@ -72,8 +80,15 @@ def _survey(file: IO[bytes]) -> Survey:
             survey.errors.setdefault(_column(column), []).append((int(row), error.decode(errors="replace")))
         for column, row in _UNCALCULATED.findall(text) if b"</f>" in text else ():
             survey.uncalculated.setdefault(_column(column), int(row))
-        for column, top, bottom in _MERGE.findall(text):
-            survey.merges.setdefault(_column(column), []).append((int(top), int(bottom)))
+        for column, row, result in _RESULT.findall(text) if awaits_calculation and b"<f" in text else ():
+            if result == b"0":
+                zeros.setdefault(column, int(row))
+            else:
+                calculated.add(column)
+        for left, top, right, bottom in _MERGE.findall(text):
+            survey.merges.append((_column(left), int(top), _column(right), int(bottom)))
+    # Such a library may write 0 for every result.
+    survey.uncalculated |= {_column(column): row for column, row in zeros.items() if column not in calculated}
     return survey
 
 

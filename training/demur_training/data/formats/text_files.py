@@ -1,13 +1,19 @@
 """Reading a text file's lines."""
 
+import bz2
 import codecs
-from collections.abc import Generator
+import gzip
+import lzma
+import zlib
+from collections.abc import Callable, Generator
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from demur_model.errors import DataError, SettingsError
 from demur_training.data import limits
 
+PACKINGS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _ADVICE = "Name its encoding with --encoding: Excel on Windows often writes cp1252 or utf-16."
 
 
@@ -15,7 +21,8 @@ def read_lines(path: Path, encoding: str) -> Generator[str, None, None]:
     """Each line with its end, and without a byte-order mark."""
     try:
         codec = codecs.lookup(encoding).name
-        file = path.open(encoding="utf-8-sig" if codec == "utf-8" else codec, newline="")
+        opener = PACKINGS.get(path.suffix.lower(), open)
+        file = opener(path, "rt", encoding="utf-8-sig" if codec == "utf-8" else codec, newline="")
     except LookupError:
         raise SettingsError(
             f"--encoding {encoding!r} is not a text encoding. Common ones are utf-8, cp1252 and utf-16."
@@ -32,3 +39,5 @@ def read_lines(path: Path, encoding: str) -> Generator[str, None, None]:
                 yield line
         except UnicodeError:
             raise DataError(f"{path} is not {encoding} text. {_ADVICE}") from None
+        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+            raise DataError(f"{path} is damaged or cut short: {error}.") from error

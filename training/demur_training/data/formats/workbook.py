@@ -2,7 +2,8 @@
 
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
@@ -13,8 +14,15 @@ import polars as pl
 from numpy.typing import NDArray
 
 from demur_model.errors import DataError
-from demur_training.data.column_names import listed, quoted
-from demur_training.data.formats.header import SEARCHED_ROWS, find_header, title_note, without_empty_end
+from demur_training.data.column_names import listed, numbered, quoted, tidy
+from demur_training.data.formats.header import (
+    SEARCHED_ROWS,
+    check_header,
+    find_header,
+    is_headless,
+    title_note,
+    without_empty_end,
+)
 from demur_training.data.formats.sheet_survey import survey_sheets
 from demur_training.data.table import Chunk, Table, chunk_rows
 
@@ -25,9 +33,9 @@ _UNREADABLE = (
 
 
 class WorkbookTable(Table):
-    """The first visible sheet whose header has the most of the expected names."""
+    """One visible sheet: see `_data_sheet`."""
 
-    def __init__(self, path: Path, expected: Sequence[str]) -> None:
+    def __init__(self, path: Path, expected: Sequence[str], has_header: bool | None) -> None:
         try:
             surveys = survey_sheets(path)
             if not surveys:
@@ -36,17 +44,22 @@ class WorkbookTable(Table):
             sheet = next(iter(surveys))
             if len(surveys) > 1:
                 heads = {name: _head(_load(book, name, "string", rows=SEARCHED_ROWS)[0]) for name in surveys}
-                sheet = max(heads, key=lambda name: find_header(heads[name] or [[]], expected)[1])
+                sheet = _data_sheet({name: head or [[]] for name, head in heads.items()}, expected)
             text, self._first_column = _load(book, sheet, "string")
             self._survey = surveys[sheet]
             head = _head(text) or [[]]
-            header, _ = find_header(head, expected)
-            self._first_row = header + 2
-            self._cells = self._body(book, sheet, text.slice(header + 1))
+            header, names_found = find_header(head, expected)
+            if is_headless(has_header, names_found):
+                names, self._first_row = numbered(text.width), header + 1
+            else:
+                check_header(str(path), head, header, expected)
+                names, self._first_row = head[header], header + 2
+            body = text.slice(self._first_row - 1)
+            self._cells = self._unmerged(self._body(book, sheet, body))
         except _UNREADABLE as error:
             raise DataError(f"{path} is damaged, has a password, or isn't an .xlsx workbook.") from error
-        super().__init__(str(path), head[header])
-        self._empty = np.ones(max(0, text.height - header - 1), np.bool_)
+        super().__init__(str(path), names)
+        self._empty = np.ones(body.height, np.bool_)
         for cells in self._cells:
             filled = cells.str.strip_chars() != "" if cells.dtype == pl.String else cells.is_not_null()
             self._empty &= ~filled.fill_null(False).to_numpy()
@@ -73,28 +86,40 @@ class WorkbookTable(Table):
                 # fastexcel writes a number as text with nine decimals, which would turn 1e-12 into 0.
                 exact = numbers().to_series(index)
                 cells = exact.cast(pl.String).zip_with((parsed != exact).fill_null(False), cells)
-            columns.append(self._completed(cells, column))
+            columns.append(self._with_errors(cells, column))
         return columns
 
-    def _completed(self, cells: pl.Series, column: int) -> pl.Series:
-        """With what the sheet shows and fastexcel leaves empty: errors, and the rest of a merged cell."""
+    def _with_errors(self, cells: pl.Series, column: int) -> pl.Series:
+        """fastexcel leaves an error's cell empty."""
         first = self._first_row
         errors = self._survey.errors.get(column, ())
         if shown := {row - first: text for row, text in errors if 0 <= row - first < len(cells)}:
             cells = cells.scatter(list(shown), list(shown.values()))
-        if merges := [(top, bottom) for top, bottom in self._survey.merges.get(column, ()) if top >= first]:
-            source = np.arange(len(cells))
-            for top, bottom in merges:
-                source[top - first : bottom - first + 1] = top - first
-            cells = cells.gather(source)
         return cells
+
+    def _unmerged(self, columns: list[pl.Series]) -> list[pl.Series]:
+        """A merged cell counts wherever it shows, unless it is a heading or a remark across the table."""
+        copies: defaultdict[tuple[int, int], list[tuple[int, int]]] = defaultdict(list)
+        for left, top, right, bottom in self._survey.merges:
+            left, right = left - self._first_column, min(right - self._first_column, len(columns) - 1)
+            if top >= self._first_row and left >= 0 and not (left == 0 < right == len(columns) - 1):
+                for column in range(left, right + 1):
+                    copies[left, column].append((top - self._first_row, bottom - self._first_row))
+        for (left, column), spans in copies.items():
+            source, cells, rows = columns[left], columns[column], np.full(len(columns[left]), -1)
+            for top, bottom in spans:
+                rows[top : bottom + 1] = top
+            if source.dtype != cells.dtype:
+                source, cells = source.cast(pl.String), cells.cast(pl.String)
+            columns[column] = source.gather(rows).zip_with(pl.Series(rows >= 0), cells)
+        return columns
 
     def _read(self, names: Sequence[str]) -> Iterator[Chunk]:
         for name in names:
             if row := self._survey.uncalculated.get(self._first_column + self.position[name]):
                 raise DataError(
                     f"{self.origin}, row {row}, column {quoted(name)}: the formula has no saved value. "
-                    "Open the workbook in a spreadsheet and save it."
+                    "Open the workbook in a spreadsheet, let it calculate, and save it."
                 )
         return without_empty_end(self._chunks(names))
 
@@ -104,6 +129,22 @@ class WorkbookTable(Table):
             part = frame.slice(start, step)
             rows = self._first_row + start + np.arange(part.height)
             yield Chunk(self.origin, part, rows), self._empty[start : start + step]
+
+
+def _data_sheet(heads: Mapping[str, list[list[str]]], expected: Sequence[str]) -> str:
+    """The first whose header has the most expected names, passing over a list of another's columns."""
+    found = {name: find_header(head, expected) for name, head in heads.items()}
+    most = max(count for _, count in found.values())
+    headers = {
+        name: set(map(tidy, heads[name][row])) - {""} for name, (row, count) in found.items() if count == most
+    }
+
+    def is_codebook(sheet: str) -> bool:
+        columns = [set(map(tidy, cells)) for cells in zip(*heads[sheet], strict=True)]
+        others = [names for name, names in headers.items() if name != sheet]
+        return any(len(names & cells) > max(1, len(names) / 2) for names in others for cells in columns)
+
+    return min(headers, key=is_codebook)
 
 
 def _load(

@@ -5,23 +5,28 @@ from pathlib import Path
 import polars as pl
 
 from demur_model.errors import DataError
+from demur_training.data.column_names import listed
+from demur_training.data.formats.frames import PolarsTable
+from demur_training.data.table import Table
 
 _SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".jfif", ".webp"})
-# Leaving these out quietly would lose data, so they are listed, and reading them names the cause.
+# A request can't hold these either, so a model of them would be of no use.
 _OTHER_IMAGE_SUFFIXES = frozenset({".avif", ".bmp", ".gif", ".heic", ".tif", ".tiff"})
+_CONVERT = " Convert other formats to PNG."
 
 
-def read_folder(path: Path, label: str, column: str) -> pl.DataFrame:
+def read_folder(path: Path, label: str, column: str) -> Table:
     """`column` holds each image's path from the folder, and `label` its subfolder, if it is in one."""
     if label == column:
         raise DataError(f"The label and the images of a folder can't both be called {label!r}.")
     # Listing each subfolder on its own follows the ones that are links.
     found = (file for entry in path.iterdir() for file in (entry.rglob("*") if entry.is_dir() else [entry]))
     images = sorted(name for file in found if _is_image(name := file.relative_to(path)) and not file.is_dir())
-    if not images:
-        raise DataError(f"The folder {path} holds no PNG, JPEG or WebP image.")
+    others = [image for image in images if image.suffix.lower() not in _SUFFIXES]
+    if not (images := [image for image in images if image.suffix.lower() in _SUFFIXES]):
+        raise DataError(f"The folder {path} holds no PNG, JPEG or WebP image." + _CONVERT * bool(others))
     try:
-        return pl.DataFrame(
+        frame = pl.DataFrame(
             {
                 column: [image.as_posix() for image in images],
                 label: [image.parts[0] if len(image.parts) > 1 else None for image in images],
@@ -30,6 +35,14 @@ def read_folder(path: Path, label: str, column: str) -> pl.DataFrame:
         )
     except (UnicodeError, TypeError) as error:
         raise DataError(f"A file in {path} has a name that isn't valid UTF-8.") from error
+    table = PolarsTable(frame, str(path))
+    table.folder = path
+    if others:
+        table.notes.append(
+            f"{path}: left out {len(others):,} of {len(others) + len(images):,} images, "
+            f"for not being PNG, JPEG or WebP: {listed(others, 3)}.{_CONVERT}"
+        )
+    return table
 
 
 def _is_image(name: Path) -> bool:
