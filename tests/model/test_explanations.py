@@ -33,7 +33,7 @@ def explain(instance, name="robust", with_row=True, **changes):
 
 def test_a_plain_answer_has_no_causes():
     found = explain(OK)
-    assert found["text"] == "Answered “ok” with a belief of 1.00."
+    assert found["text"] == "Answered “ok” with a belief of over 0.99."
     assert (found["causes"], found["columns"]) == ([], [])
 
 
@@ -122,9 +122,9 @@ def test_a_bound_on_misses_and_a_cost_give_their_figures():
     )
     found = under_a_rule("miss", guarantees=[bound])
     assert found["causes"] == ["miss"]
-    assert "“worn” has a probability of 0.04, and to miss at most 10% of that class" in found["text"]
+    assert "it might be “worn” (4%), and to miss at most 10% of that class" in found["text"]
     found = under_a_rule("cost", policy=Policy(costs={"worn": 20}, review_cost=0.25))
-    assert found["text"].endswith("answering “ok” would cost 0.8 on average, and a review 0.25.")
+    assert found["text"].endswith("answering “ok” would cost 0.8 on average, against 0.25 for a review.")
 
 
 def test_a_gap_or_a_distrusted_view_that_a_guarantee_does_not_cover_is_named():

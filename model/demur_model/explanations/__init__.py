@@ -21,9 +21,13 @@ class Explainer:
         """Without the prediction's row, no column is named."""
         signs = read_signs(self._manifest, prediction, row)
         if not prediction["abstain"]:
-            named = [oddity for oddity in unusual(signs) if oddity.view in signs.distrusted]
-            causes = ["strange"] * bool(signs.distrusted) + ["missing"] * bool(signs.missing)
-            return _explanation(answered(prediction, signs, named), causes, named)
+            ignored = [oddity for oddity in unusual(signs) if oddity.view in signs.distrusted]
+            heard = [oddity for oddity in signs.oddities if oddity.view not in signs.distrusted]
+            despite = [oddity for oddity in heard if oddity.is_far or oddity.is_gap][:NAMES_LISTED]
+            is_strange = bool(signs.distrusted) or any(oddity.is_far for oddity in despite)
+            has_gaps = bool(signs.missing) or any(oddity.is_gap for oddity in despite)
+            causes = ["strange"] * is_strange + ["missing"] * has_gaps
+            return _explanation(answered(prediction, signs, ignored, despite), causes, ignored + despite)
         manifest, reasons = self._manifest, prediction["reasons"]
         causes = []
         if "vacuity" in reasons or (reasons == ["risk"] and lacks_belief(manifest, prediction)):
@@ -32,7 +36,9 @@ class Explainer:
             causes, signs = uncovered(manifest, signs)
         # Where vacuity forbids an answer anyway, the other rules would only lengthen the sentence.
         told = causes if "vacuity" in reasons else [*reasons, *causes]
-        clauses = [CLAUSES[cause](manifest, prediction, signs) for cause in told]
+        # A row's fault comes before the rule that it falls outside of.
+        in_words = told if lacks_belief(manifest, prediction) else sorted(told, key="risk".__eq__)
+        clauses = [CLAUSES[cause](manifest, prediction, signs) for cause in in_words]
         named = unusual(signs) * ("strange" in causes) + signs.gaps[:NAMES_LISTED] * ("missing" in causes)
         causes = [cause for cause in dict.fromkeys([*told, *reasons]) if cause != "vacuity"]
         return _explanation(f"Declined: {'; '.join(clauses)}.", causes, named)

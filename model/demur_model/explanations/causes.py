@@ -11,11 +11,13 @@ from dataclasses import dataclass
 from demur_model.answers import Record
 from demur_model.instances import Row
 from demur_model.manifest import Manifest
+from demur_model.views import tables_of
 from demur_model.views.base import Oddity
 
 DISTRUSTED_BELOW = 0.5
 _LEAST_SHARE = 0.15
 _SLIGHT_LOSS = 0.05
+_CLEAR_FAVOURITE = 0.8
 _SMALLEST_FACTOR = 1e-6
 
 
@@ -30,6 +32,8 @@ class Signs:
     """The trusted sources that favour each class."""
     oddities: list[Oddity]
     """Those of distrusted views first, then the furthest out."""
+    usual_cells: frozenset[str] = frozenset()
+    """The table views in which no cell stands out."""
 
     @property
     def distrusted(self) -> list[str]:
@@ -56,7 +60,8 @@ def read_signs(manifest: Manifest, prediction: Record, row: Row | None) -> Signs
             if source["trust"] >= DISTRUSTED_BELOW and source["label"] is not None:
                 votes.setdefault(source["label"], []).append(name)
     oddities.sort(key=lambda oddity: (trust[oddity.view] >= DISTRUSTED_BELOW, -oddity.distance))
-    return Signs(trust, missing, votes, oddities)
+    tables = frozenset(view.name for view in tables_of(manifest.views) if row is not None)
+    return Signs(trust, missing, votes, oddities, tables - {oddity.view for oddity in oddities})
 
 
 def rank_causes(manifest: Manifest, prediction: Record, signs: Signs) -> list[str]:
@@ -97,6 +102,8 @@ def rank_causes(manifest: Manifest, prediction: Record, signs: Signs) -> list[st
     if is_odd:  # such a value is what a reader most needs to hear of
         least["strange"] = min(least["strange"], _SLIGHT_LOSS)
     causes = sorted((name for name in losses if losses[name] > least[name]), key=lambda name: -losses[name])
+    if len(causes) > 1 and causes[0] != "ambiguous" and max(prediction["probability"]) > _CLEAR_FAVOURITE:
+        causes = [cause for cause in causes if cause != "ambiguous"]
     return causes + ["missing"] * bool(signs.gaps and "missing" not in causes)
 
 
@@ -128,4 +135,4 @@ def uncovered(manifest: Manifest, signs: Signs) -> tuple[list[str], Signs]:
     unusual = [oddity for oddity in signs.oddities if oddity.view in distrusted and not oddity.is_gap]
     trust = {view: trust if view in distrusted else 1.0 for view, trust in signs.trust.items()}
     causes = ["strange"] * bool(distrusted) + ["missing"] * bool(missing or gaps)
-    return causes, Signs(trust, missing, signs.votes, unusual + gaps)
+    return causes, Signs(trust, missing, signs.votes, unusual + gaps, signs.usual_cells)

@@ -13,13 +13,17 @@ from demur_model.views.base import Oddity
 NAMES_LISTED = 3
 
 
-def answered(prediction: Record, signs: Signs, named: list[Oddity]) -> str:
-    text = f"Answered {_quoted(prediction['label'])} with a belief of {prediction['interval'][0]:.2f}"
+def answered(prediction: Record, signs: Signs, ignored: list[Oddity], despite: list[Oddity]) -> str:
+    belief = prediction["interval"][0]
+    shown = "over 0.99" if belief >= 0.995 else f"{belief:.2f}"
+    text = f"Answered {_quoted(prediction['label'])} with a belief of {shown}"
     if signs.missing:
         text += f", without {_views(signs.missing)}"
+    if despite:
+        text += f", although {_told(despite)}"
     if signs.distrusted:
-        why = _joined([oddity.text for oddity in named], ", and ") if named else "unlike the training rows"
-        text += f", all but ignoring {_views(signs.distrusted)}{':' if named else ' as'} {why}"
+        text += f", all but ignoring {_views(signs.distrusted)}"
+        text += f": {_told(ignored)}" if ignored else " as unlike the training rows"
     return f"{text}."
 
 
@@ -34,11 +38,14 @@ def unusual(signs: Signs) -> list[Oddity]:
 def _strange(manifest: Manifest, prediction: Record, signs: Signs) -> str:
     named = unusual(signs)
     clauses = [oddity.text for oddity in named]
-    if others := [view for view in signs.distrusted if all(oddity.view != view for oddity in named)]:
-        clauses.append(f"{_views(others)} {_are(others)} unlike the training rows")
-    elif not any(oddity.is_far for oddity in named):
-        clauses.insert(0, "the row as a whole is unlike the training rows")
-    return _joined(clauses, ", and ")
+    others = [view for view in signs.distrusted if all(oddity.view != view for oddity in named)]
+    if mismatched := [view for view in others if view in signs.usual_cells]:
+        clauses.append(f"the values in {_views(mismatched)} are each usual, but don't fit together")
+    if rest := [view for view in others if view not in mismatched]:
+        clauses.append(f"{_views(rest)} {_are(rest)} unlike the training rows")
+    if others or any(oddity.is_far for oddity in named):
+        return _joined(clauses, ", and ")
+    return "the row as a whole is unlike the training rows" + f" ({_told(named)})" * bool(named)
 
 
 def _missing(manifest: Manifest, prediction: Record, signs: Signs) -> str:
@@ -66,7 +73,7 @@ def _ambiguous(manifest: Manifest, prediction: Record, signs: Signs) -> str:
 def _risk(manifest: Manifest, prediction: Record, signs: Signs) -> str:
     guarantee = manifest.guarantee("max_error")
     if guarantee is None or not lacks_belief(manifest, prediction):
-        return "the guarantee covers only rows like those that it was calibrated on"
+        return "the guarantee does not cover such a row"
     belief, needed = _apart(prediction["interval"][0], guarantee.threshold or 0)
     return (
         f"the guarantee of at most {_percent(guarantee.bound)} errors needs a belief of {needed}, "
@@ -79,23 +86,26 @@ def _miss(manifest: Manifest, prediction: Record, signs: Signs) -> str:
     bounds = [g for g in manifest.guarantees if g.kind == "max_miss" and g.class_name != prediction["label"]]
     guarantee = max(bounds, key=lambda g: chances[str(g.class_name)] - (g.threshold or 0))
     name = str(guarantee.class_name)
-    chance, allowed = _apart(chances[name], guarantee.threshold or 0)
+    chance, allowed = _apart(100 * chances[name], 100 * (guarantee.threshold or 0))
     return (
-        f"{_quoted(name)} has a probability of {chance}, and to miss at most {_percent(guarantee.bound)} "
-        f"of that class, the model rules it out only up to {allowed}"
+        f"it might be {_quoted(name)} ({chance}%), and to miss at most {_percent(guarantee.bound)} "
+        f"of that class, the model can't dismiss a chance above {allowed}%"
     )
 
 
 def _cost(manifest: Manifest, prediction: Record, signs: Signs) -> str:
     policy = manifest.policy or Policy()
-    chances = zip(manifest.classes, prediction["probability"], strict=True)
+    chances = dict(zip(manifest.classes, prediction["probability"], strict=True))
     risked = {
-        name: chance * policy.costs.get(name, 1) for name, chance in chances if name != prediction["label"]
+        name: chance * policy.costs.get(name, 1)
+        for name, chance in chances.items()
+        if name != prediction["label"]
     }
     expected, review = _apart(sum(risked.values()), policy.review_cost or 0)
+    worst = max(risked, key=risked.__getitem__)
     return (
-        f"it might be {_quoted(max(risked, key=risked.__getitem__))}, so answering "
-        f"{_quoted(prediction['label'])} would cost {expected} on average, and a review {review}"
+        f"it might be {_quoted(worst)} ({_percent(chances[worst], 2)}), so answering "
+        f"{_quoted(prediction['label'])} would cost {expected} on average, against {review} for a review"
     )
 
 
@@ -103,6 +113,10 @@ CLAUSES = {
     **{"strange": _strange, "missing": _missing, "disagreement": _disagreement, "ambiguous": _ambiguous},
     **{"risk": _risk, "miss": _miss, "cost": _cost},
 }
+
+
+def _told(oddities: list[Oddity]) -> str:
+    return _joined([oddity.text for oddity in oddities], ", and ")
 
 
 def _quoted(name: str) -> str:
