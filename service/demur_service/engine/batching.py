@@ -27,7 +27,7 @@ Result: TypeAlias = "asyncio.Future[tuple[list[Record], list[bytes], Tensors]]"
 """The rows' predictions, which views each row has, and the outputs that were wanted."""
 
 
-class _Job(msgspec.Struct, gc=False):
+class _QueuedQuery(msgspec.Struct, gc=False):
     blocks: Sequence[Block]
     rows: int
     outputs_wanted: Sequence[str]
@@ -44,7 +44,7 @@ class Batcher:
         self._model, self._probe, self._observers = model, probe, observers
         self._batch_rows = model.batch_rows
         self._thread = ThreadPoolExecutor(1, "demur-model")
-        self._jobs: deque[_Job] = deque()
+        self._jobs: deque[_QueuedQuery] = deque()
         self._waiting_rows = self._quick_rows = 0
         self._is_idle, self._had_company = True, False
         self._last_seconds = 0.0
@@ -61,7 +61,7 @@ class Batcher:
             # After a busy batch, the others' next requests are likely to be one turn of the loop behind.
             self._loop.call_soon(self._gather, 0 if self._had_company else rows)
         result = self._loop.create_future()
-        self._jobs.append(_Job(blocks, rows, outputs_wanted, result, perf_counter()))
+        self._jobs.append(_QueuedQuery(blocks, rows, outputs_wanted, result, perf_counter()))
         self._waiting_rows += rows
         return result
 
@@ -83,7 +83,7 @@ class Batcher:
         if self._jobs:
             self._loop.call_soon(self._gather, 0)
 
-    def _take_batch(self) -> list[_Job]:
+    def _take_batch(self) -> list[_QueuedQuery]:
         jobs, waiting, room = [], self._jobs, self._batch_rows
         while waiting and waiting[0].rows <= room:
             job = waiting.popleft()
@@ -93,14 +93,14 @@ class Batcher:
                 room -= job.rows
         return jobs
 
-    def _answer_quickly(self, jobs: list[_Job]) -> bool:
+    def _answer_quickly(self, jobs: list[_QueuedQuery]) -> bool:
         if sum([job.rows for job in jobs]) <= self._quick_rows:
             with suppress(Exception):  # it fails again in the thread, which looks into why
                 self._deliver(jobs, *self._run(jobs))
                 return True
         return False
 
-    async def _answer_in_thread(self, jobs: list[_Job]) -> None:
+    async def _answer_in_thread(self, jobs: list[_QueuedQuery]) -> None:
         try:
             self._deliver(jobs, *await self._loop.run_in_executor(self._thread, self._run, jobs))
             return
@@ -116,13 +116,13 @@ class Batcher:
             if not job.result.done():
                 job.result.set_exception(RunFailed("the model failed to run"))
 
-    def _run(self, jobs: list[_Job]) -> tuple[list[Block], Tensors, float, float]:
+    def _run(self, jobs: list[_QueuedQuery]) -> tuple[list[Block], Tensors, float, float]:
         blocks, started = [block for job in jobs for block in job.blocks], perf_counter()
         outputs = self.runner.run(blocks, sum([job.rows for job in jobs]))
         return blocks, outputs, started, perf_counter() - started
 
     def _deliver(
-        self, jobs: list[_Job], blocks: list[Block], outputs: Tensors, started: float, seconds: float
+        self, jobs: list[_QueuedQuery], blocks: list[Block], outputs: Tensors, started: float, seconds: float
     ) -> None:
         flags, views = b"".join([block[-1] for block in blocks]), len(self._probe[-1])
         present = [flags[first : first + views] for first in range(0, len(flags), views)]

@@ -28,7 +28,7 @@ def guard(rule: StoredRule, model: Model, sample: Dataset, bound: float) -> Stor
     rule = rule._replace(required_views=np.asarray(sample.present.all(0)))
     if model.manifest.format_version == 1:
         return rule
-    trial = _Trial(model, sample, min(_TOLERATED_LOSS, bound / 2))
+    trial = _RemovalTrial(model, sample, min(_TOLERATED_LOSS, bound / 2))
     # With one view, distrust is vacuity.
     trust = Outcomes.of(model, sample).source_trust if len(sample.views) > 1 else None
     gap_weight, least_trust = rule.gap_weight.copy(), rule.least_trust.copy()
@@ -63,7 +63,7 @@ def named(rule: StoredRule, sample: Dataset) -> dict[str, Sequence[str]]:
     }
 
 
-class _Trial:
+class _RemovalTrial:
     """Takes something away from the rows, and sees how far the model's opinion of them suffers."""
 
     def __init__(self, model: Model, sample: Dataset, tolerated: float) -> None:

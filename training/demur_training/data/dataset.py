@@ -21,7 +21,7 @@ class Rows(Protocol):
 
 
 @dataclass(frozen=True)
-class _Selection:
+class _TakenRows:
     source: Rows
     chosen: Indices
 
@@ -74,7 +74,7 @@ class Dataset:
         """These rows as a data set of their own. The tensors are shared, not copied."""
         return replace(
             self,
-            inputs={name: _Selection(source, rows) for name, source in self.inputs.items()},
+            inputs={name: _TakenRows(source, rows) for name, source in self.inputs.items()},
             present=self.present[rows],
             labels=self.labels[rows],
             groups=None if self.groups is None else self.groups[rows],

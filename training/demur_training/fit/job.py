@@ -10,7 +10,7 @@ from torch import Tensor
 from demur_model.nn.classifier import Classifier
 from demur_model.nn.features import FeatureLayout, Features
 from demur_training.data.dataset import Dataset, Indices
-from demur_training.fit.settings import Chosen, Settings
+from demur_training.fit.settings import Chosen, RecipeSettings
 from demur_training.reporter import Reporter
 
 
@@ -51,7 +51,7 @@ class Fitted(NamedTuple):
 
 
 class Recipe(ABC, Generic[Chosen]):
-    settings_type: ClassVar[type[Settings]]
+    settings_type: ClassVar[type[RecipeSettings]]
 
     def __init__(self, name: str, settings: Chosen) -> None:
         self.name = name

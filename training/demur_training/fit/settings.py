@@ -19,7 +19,7 @@ Chance = Annotated[float, Field(ge=0, lt=1)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 
 
-class Settings(EncoderSettings):
+class RecipeSettings(EncoderSettings):
     """Each recipe subclasses this with its own defaults and additions."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
@@ -42,7 +42,7 @@ class Settings(EncoderSettings):
         return name
 
 
-Chosen = TypeVar("Chosen", bound=Settings)
+Chosen = TypeVar("Chosen", bound=RecipeSettings)
 
 
 def read_config(path: Path) -> dict[str, Any]:

@@ -40,7 +40,7 @@ class _Input(Struct):
     data: Raw = Raw()
 
 
-class _Output(Struct):
+class _WantedOutput(Struct):
     name: str
     parameters: _Parameters | None = None
 
@@ -49,13 +49,13 @@ class InferRequest(Struct):
     inputs: list[_Input]
     id: str | None = None
     parameters: _Parameters | None = None
-    outputs: list[_Output] | None = None
+    outputs: list[_WantedOutput] | None = None
 
     def wanted_outputs(self, known: list[str]) -> dict[str, bool]:
         """Each output that is asked for, and whether as bytes."""
         usual = self.parameters is not None and self.parameters.binary_data_output
         wanted = {}
-        for output in self.outputs or map(_Output, known):
+        for output in self.outputs or map(_WantedOutput, known):
             options = output.parameters or _Parameters()
             if output.name not in known:
                 raise Invalid(f"unknown output {output.name[:80]!r}; they are {', '.join(known)}")

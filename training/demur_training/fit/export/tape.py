@@ -34,7 +34,7 @@ class Tape(NamedTuple):
 
 def record(function: Callable[..., Any], inputs: Sequence[Any], whole: Iterable[nn.Module] = ()) -> Tape:
     """A call of a module in `whole` is recorded as one, and what it does inside isn't."""
-    recorder = _Recorder()
+    recorder = _TapeMode()
     with ExitStack() as stack:
         for module in whole:
             stack.enter_context(module.register_forward_pre_hook(recorder.enter))
@@ -62,7 +62,7 @@ def replace_tensors(nested: Any, replace: Callable[[Tensor], Any]) -> Any:
     return nested
 
 
-class _Recorder(TorchFunctionMode):
+class _TapeMode(TorchFunctionMode):
     def __init__(self) -> None:
         self.calls: list[TapedCall] = []
         self.depth = 0

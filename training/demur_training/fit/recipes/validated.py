@@ -13,10 +13,10 @@ from demur_model.nn.classifier import Classifier, Judgement
 from demur_training.data.splits import hold_out
 from demur_training.fit.job import Fitted, Fold, Job, Recipe
 from demur_training.fit.loop import CHUNK, run_epoch
-from demur_training.fit.settings import Count, Settings, Share
+from demur_training.fit.settings import Count, RecipeSettings, Share
 
 
-class ValidatedSettings(Settings):
+class ValidatedSettings(RecipeSettings):
     validation_share: Share = 0.1
     patience: Count = 50
 

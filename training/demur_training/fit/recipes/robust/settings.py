@@ -3,10 +3,10 @@
 from pydantic import Field, field_validator
 
 from demur_training.fit.loop import batch_count
-from demur_training.fit.settings import Chance, Count, Positive, Settings, Share, Weight, Width
+from demur_training.fit.settings import Chance, Count, Positive, RecipeSettings, Share, Weight, Width
 
 
-class RobustSettings(Settings):
+class RobustSettings(RecipeSettings):
     epochs: Count = 40
     least_steps: Count = 300
     most_steps: Count = 12_000
