@@ -29,6 +29,7 @@ def train(
     views_by_prefix: bool = False,
     images: Mapping[str, str] | None = None,
     texts: Mapping[str, Columns] | None = None,
+    signals: Mapping[str, Columns] | None = None,
     encoders: Mapping[str, Any] | None = None,
     drop: Columns = (),
     categories: Columns = (),
@@ -54,9 +55,10 @@ def train(
     """Train a model and write it to `output`, as `demur train` does.
 
     `data` is a path, a pandas or Polars DataFrame, a list of those, or a mapping of names to arrays. `images`
-    and `texts` map a view's name to its column, or to two for a pair of texts. `encoders` maps it to a
-    Hugging Face name, a folder or a `torch.nn.Module`. `config` is a TOML file or a mapping of the recipe's
-    settings; `recipe`, `fusion` and `seed` take precedence over it.
+    and `texts` map a view's name to its column, or to two for a pair of texts. `signals` maps it to the
+    columns or the array of a sensor's readings, and `encoders` to a Hugging Face name, a folder or a
+    `torch.nn.Module`. `config` is a TOML file or a mapping of the recipe's settings; `recipe`, `fusion` and
+    `seed` take precedence over it.
     `max_miss` and `costs` map a class to a number. `device` is "auto", "cpu" or "cuda".
     """
     require("train", "Training", "torch", "lightgbm", "onnxscript")
@@ -98,6 +100,7 @@ def train(
         time=time,
         images=images,
         texts={name: _names(columns) for name, columns in texts.items()},
+        signals={name: _names(columns) for name, columns in (signals or {}).items()},
     )
     reporter = Reporter(quiet=quiet)
     return run(

@@ -38,6 +38,12 @@ def train(
         list[str] | None,
         typer.Option(metavar="NAME=COL[,COL]", help="A view of one text, or of a pair. Repeatable."),
     ] = None,
+    signal: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=COLS", help="Readings in time order: columns, an array or lists. Repeatable."
+        ),
+    ] = None,
     encoder: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME=MODEL", help="A view's encoder: a Hugging Face name or a folder."),
@@ -91,6 +97,7 @@ def train(
             views_by_prefix=views_by_prefix,
             images=_by_name(image, "--image NAME=COL"),
             texts=_by_name(text, "--text NAME=COL[,COL]"),
+            signals=_by_name(signal, "--signal NAME=COLS"),
             encoders=_by_name(encoder, "--encoder NAME=MODEL"),
             drop=",".join(drop or []),
             categories=",".join(categories or []),

@@ -34,6 +34,7 @@ class Packer:
             view.name: (index, view.row_packer(), view.number_packer()) for index, view in enumerate(views)
         }
         self._columns = [(view.name, view.column_names, view.from_columns) for view in views]
+        self._stand_ins = [view.stand_in_cells for view in views]
 
     def pack(
         self, instances: Sequence[Any], *, first: int = 0, plain_numbers: bool = False, noun: str = "instance"
@@ -87,6 +88,10 @@ class Packer:
             tidied = {tidy(name): cell for name, cell in flat_row.items()}
         needed = dict.fromkeys(name for _, names, _ in self._columns for name in names)
         tidied |= {name: tidied[given] for name, given in in_other_case(needed, tidied).items()}
+        try:
+            tidied = {name: cell for find in self._stand_ins for name, cell in find(tidied).items()} | tidied
+        except InstanceError as error:
+            raise InstanceError(f"row {number}: {error}") from None
         if absent := [name for name in needed if name not in tidied]:
             others = [name[:80] for name in tidied if name not in needed][:100]
             hint = "".join(f" (is it {near!r}?)" for near in get_close_matches(absent[0], others, 1))

@@ -1,7 +1,7 @@
 """What every kind of view can do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -126,6 +126,10 @@ class BaseView(BaseModel, ABC):
     def to_columns(self, value: Any) -> dict[str, Any]:
         """The flat row's cells, from a value that `to_row` accepts."""
         return dict(zip(self.column_names, [value] if len(self.column_names) == 1 else value, strict=True))
+
+    def stand_in_cells(self, flat_row: Mapping[str, Any]) -> dict[str, Any]:
+        """Cells of `column_names` that a flat row holds in another form."""
+        return {}
 
     def row_packer(self) -> Callable[[Any], bytes | None]:
         """`to_row`, giving bytes. A kind of view may know a quicker way."""

@@ -100,7 +100,9 @@ class SignalView(BaseView):
             return f"{cause}; transpose it"
         if channels != self.channels:
             return cause
-        return f"{cause}; " + ("cut it into windows" if length > self.length else "put null for a lost reading")
+        return f"{cause}; " + (
+            "cut it into windows" if length > self.length else "put null for a lost reading"
+        )
 
     def from_row(self, row: NDArray[Any]) -> list[Any]:
         return to_json(row[0] if self.channels == 1 else row)
@@ -115,7 +117,9 @@ class SignalView(BaseView):
             return dict.fromkeys(self.columns)
         if len(self.columns) == 1:
             return {self.columns[0]: self.from_row(row)}
-        return dict(zip(self.columns, to_json(row.ravel() if self.has_column_per_reading else row), strict=True))
+        return dict(
+            zip(self.columns, to_json(row.ravel() if self.has_column_per_reading else row), strict=True)
+        )
 
     def stand_in_cells(self, flat_row: Mapping[str, Any]) -> dict[str, Any]:
         """An array `vib` has the columns `vib_0`, `vib_1`, …, so a row may hold a signal either way."""
@@ -195,13 +199,24 @@ class SignalView(BaseView):
         if fault == "hum":
             low = octaves(len(power))[(own.tones - 1.5 * np.array(usual.tones)).argmax()]
             line = (start := max(1, low * 4 // 5 - 1)) + power[start : low * 5 // 2 + 1].argmax()
-            return f"hums, with an unusual tone that repeats about every {2 * len(power) / line:.3g} readings", None
+            return (
+                f"hums, with an unusual tone that repeats about every {2 * len(power) / line:.3g} readings",
+                None,
+            )
         if fault == "gain":
             times = np.exp(own.log_amplitude - expected_log_amplitude(seen, self.limits)[0, channel])
             return f"has {times:.2g} times the amplitude that is usual for its spectrum", None
-        value, (low_end, high_end) = (known.mean(), usual.level) if fault == "level" else (known.std(), usual.amplitude)
-        subject, side = "a level" if fault == "level" else "an amplitude", "above" if value > high_end else "below"
-        return f"has {subject} of {value:.4g}, far {side} its usual {low_end:g} to {high_end:g}", (low_end, high_end)
+        value, (low_end, high_end) = (
+            (known.mean(), usual.level) if fault == "level" else (known.std(), usual.amplitude)
+        )
+        subject, side = (
+            "a level" if fault == "level" else "an amplitude",
+            "above" if value > high_end else "below",
+        )
+        return f"has {subject} of {value:.4g}, far {side} its usual {low_end:g} to {high_end:g}", (
+            low_end,
+            high_end,
+        )
 
 
 def size_in_words(channels: int, length: int) -> str:

@@ -66,7 +66,9 @@ def _items(value: Any) -> Any:
 def _readings(items: Any) -> NDArray[np.float32]:
     if isinstance(items, np.ndarray) and items.ndim > 1:
         raise InstanceError(_EXPECTED)
-    if not (items.dtype.kind in "fiu" if isinstance(items, np.ndarray) else _PLAIN.issuperset(map(type, items))):
+    if not (
+        items.dtype.kind in "fiu" if isinstance(items, np.ndarray) else _PLAIN.issuperset(map(type, items))
+    ):
         items = [_number(item, place) for place, item in enumerate(items)]
     try:
         with np.errstate(over="ignore"):

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from demur_model.errors import DataError
 from demur_model.manifest import Manifest
+from demur_model.views import View
 from demur_training.data import limits
 from demur_training.data.cautions import cautions
 from demur_training.data.column_names import is_numbered, listed, quoted, tidy
@@ -23,6 +24,9 @@ from demur_training.data.labels import Labelled, RowLabels, read_groups, read_la
 from demur_training.data.media import media_views
 from demur_training.data.overview import show_overview
 from demur_training.data.selection import ROW_ORDER, Selection, lay_out
+from demur_training.data.signals import reading as signals
+from demur_training.data.signals.advice import signal_advice
+from demur_training.data.signals.columns import as_held_by
 from demur_training.data.sources import open_sources, require_in_each
 from demur_training.data.table import Table
 from demur_training.reporter import Reporter
@@ -61,6 +65,7 @@ def load_training(
     columns = NewColumns(layout, table, labels.labelled, reporter)
     views = _collect(table, columns, labels.labelled)
     views += media_views.learn_views(selection, table, labels.labelled)
+    views += signals.read_new(layout.signals, table, labels.labelled)
     used = [name for read in views for name in read.view.column_names]
     require_in_each(table, used, ", which another file has (--drop leaves a column out)")
     if not any(read.present.any() for read in views):
@@ -86,7 +91,7 @@ def load_training(
             f"{dataset.picked.sum():,} exported rows aren't in the random sample, and may have been picked "
             "for being hard. They are fitted, but no figure, guarantee or policy rests on them."
         )
-    for caution in cautions(dataset):
+    for caution in (*cautions(dataset), *signal_advice(dataset)):
         reporter.warn(caution)
     return dataset
 
@@ -106,6 +111,7 @@ def load_labelled(
     groups = read_groups(keys.filter(labels.labelled.mask), group_column) if group_column else None
     found = _collect(table, KnownColumns(manifest.views, table, reporter), labels.labelled)
     found += media_views.read_views(manifest.views, table, labels.labelled)
+    found += signals.read_known(manifest.views, table, labels.labelled)
     views = {read.view.name: read for read in found}
     return Dataset(
         views=manifest.views,
@@ -121,19 +127,20 @@ def load_labelled(
     )
 
 
-def model_columns(manifest: Manifest) -> list[str]:
-    return list(dict.fromkeys(name for view in manifest.views for name in view.column_names))
+def model_columns(views: Sequence[View]) -> list[str]:
+    return list(dict.fromkeys(name for view in views for name in view.column_names))
 
 
 def open_for_model(
     data: Data, manifest: Manifest, encoding: str, reporter: Reporter, also: Sequence[str] = ()
 ) -> Table:
     """A table that has every column of the model's views. It is expected to have `also` too."""
-    columns = model_columns(manifest)
+    columns = model_columns(manifest.views)
     images = [name for view in manifest.views for name, kind in view.column_kinds.items() if kind == "image"]
     has_header = None if all(map(is_numbered, columns)) else True
     table = open_sources(data, manifest.label, images, [*also, *columns], encoding, reporter, has_header)
     table.accept_other_case([*also, *columns])
+    columns = model_columns(as_held_by(table, manifest.views))
     table.require(columns, ", which the model needs")
     needed = set(columns)
     for view in manifest.views:

@@ -7,7 +7,8 @@ import numpy as np
 from rich.table import Table as Grid
 from rich.text import Text
 
-from demur_model.views import View, tables_of
+from demur_model.views import SignalView, View, tables_of
+from demur_model.views.signal import size_in_words
 from demur_training.data.column_names import listed
 from demur_training.data.dataset import Dataset
 from demur_training.data.table import Table
@@ -35,6 +36,10 @@ def show_overview(dataset: Dataset, table: Table, unused: Sequence[str], reporte
 
 
 def _contents(view: View) -> str:
+    if isinstance(view, SignalView):
+        first, *others = map(_printable, view.columns)
+        names = [first, *others] if len(others) < _COLUMNS_SHOWN else [first, "…", others[-1]]
+        return f"a signal of {size_in_words(*view.row_shape)}: {', '.join(names)}"
     values = {column.name: len(column.categories) for table in tables_of([view]) for column in table.columns}
     lines = []
     for kind, count in Counter(view.column_kinds.values()).items():

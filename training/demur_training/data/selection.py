@@ -7,6 +7,7 @@ from demur_model.errors import DataError, SettingsError
 from demur_model.views.base import check_view_name
 from demur_training.data import limits
 from demur_training.data.column_names import is_unnamed, quoted, tidy
+from demur_training.data.signals.columns import choose_columns
 from demur_training.data.table import Table
 
 ROW_ORDER = "rows"
@@ -15,7 +16,7 @@ SINGLE_VIEW = "features"
 
 @dataclass(frozen=True)
 class Selection:
-    """What the user asked for. Views, `drop` and `categories` take names and globs."""
+    """What the user asked for. Views, signals, `drop` and `categories` take names and globs."""
 
     label: str
     views: Mapping[str, Sequence[str]] = field(default_factory=dict)
@@ -28,16 +29,17 @@ class Selection:
     categories: Sequence[str] = ()
     """Columns of codes, which are categories although they look like numbers."""
     has_header: bool = True
+    signals: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.views and self.views_by_prefix:
             raise SettingsError("Give --view or --views-by-prefix, not both.")
-        names = [*self.views, *self.images, *self.texts]
+        names = [*self.views, *self.images, *self.texts, *self.signals]
         for name in names:
             _check_name(name)
             if names.count(name) > 1:
                 raise SettingsError(f"Two views are named {quoted(name)}.")
-        for name, columns in self.views.items():
+        for name, columns in (*self.views.items(), *self.signals.items()):
             if not columns:
                 raise SettingsError(f"The view {quoted(name)} names no columns.")
 
@@ -49,7 +51,9 @@ class Selection:
     @property
     def names(self) -> list[str]:
         """Names that the header should hold, the label first."""
-        patterns = (pattern for columns in self.views.values() for pattern in columns)
+        patterns = (
+            pattern for columns in (*self.views.values(), *self.signals.values()) for pattern in columns
+        )
         names = (self.label, self.group, self.time, *patterns, *self.drop, *self.media_columns)
         return [tidy(name) for name in names if name is not None]
 
@@ -64,6 +68,8 @@ class ColumnRoles:
     """None for file order too."""
     views: dict[str, list[str]]
     """The table views."""
+    signals: dict[str, list[list[str]]]
+    """The columns of each signal's channels."""
     categories: frozenset[str]
     named: frozenset[str]
     """Columns that the user asked for, and which are kept whatever they look like."""
@@ -84,6 +90,9 @@ def lay_out(selection: Selection, table: Table) -> ColumnRoles:
     dropped = set(table.match(selection.drop, "--drop"))
     table.require([name for name in table.columns if name not in dropped])
     taken = {label, group, time, *media, *dropped}
+    signals = {name: choose_columns(name, given, table, taken) for name, given in selection.signals.items()}
+    for name in (name for channels in signals.values() for channel in channels for name in channel):
+        taken.update(table.arrays.get(name, [name]))
     unnamed = [name for name in table.columns if name not in taken and is_unnamed(name)]
     taken.update(unnamed)
     remaining = [name for name in table.columns if name not in taken]
@@ -92,9 +101,11 @@ def lay_out(selection: Selection, table: Table) -> ColumnRoles:
         views = {name: _chosen(name, selection, table, taken, dropped) for name in selection.views}
     else:
         views = _remaining_views(selection, table, remaining)
-    if not views and not media:
+    if not (views or media or signals):
         raise DataError(f"{table.origin} has no columns left to learn from, beside the label.")
-    limits.check(table.origin, len(views), limits.VIEWS, "views", "Group the columns with --view.")
+    limits.check(
+        table.origin, len(views) + len(signals), limits.VIEWS, "views", "Group the columns with --view."
+    )
     used = {column for columns in views.values() for column in columns}
     categories = frozenset(table.match(selection.categories, "--categories"))
     return ColumnRoles(
@@ -102,6 +113,7 @@ def lay_out(selection: Selection, table: Table) -> ColumnRoles:
         group=group,
         time=time,
         views=views,
+        signals=signals,
         categories=categories,
         named=categories | (used if selection.views else set()),
         unnamed=[name for name in unnamed if name not in used],
@@ -134,7 +146,7 @@ def _remaining_views(selection: Selection, table: Table, remaining: list[str]) -
         views.setdefault(name, []).append(column)
     for name in views:
         _check_name(name, " Name the views with --view, or leave those columns out with --drop.")
-        if name in selection.images or name in selection.texts:
+        if name in (*selection.images, *selection.texts, *selection.signals):
             raise SettingsError(f"Two views are named {quoted(name)}. Name the table's views with --view.")
     return views
 

@@ -36,9 +36,11 @@ def prepare(
     networks: Networks | None = None,
     *,
     camera_check: bool = True,
+    sensor_check: bool = True,
     device: torch.device = CPU,
 ) -> tuple[Encoders, Job]:
-    encoders = build_encoders(dataset, networks or {}, camera_check=camera_check).to(device)
+    encoders = build_encoders(dataset, networks or {}, camera_check=camera_check, sensor_check=sensor_check)
+    encoders.to(device)
     features = compute_features(encoders, dataset, device, reporter)
     warn_of_doubts(dataset, features.trust, reporter)
     return encoders, Job(
@@ -62,9 +64,8 @@ def fit(
     dataset: Dataset, recipe: Recipe[Any], networks: Networks, reporter: Reporter, device: torch.device = CPU
 ) -> Trained:
     with seeded(recipe.settings.seed, device), full_precision(), torch_threads():
-        encoders, job = prepare(
-            dataset, reporter, networks, camera_check=recipe.settings.camera_check, device=device
-        )
+        checks = recipe.settings.model_dump(include={"camera_check", "sensor_check"})
+        encoders, job = prepare(dataset, reporter, networks, device=device, **checks)
         reporter.note(f"Fitting {recipe.name} to {len(dataset):,} rows on {job.device.type.upper()}.")
         if recipe.settings.fine_tune:
             job, fitted = fine_tune(encoders, job, recipe)

@@ -14,6 +14,8 @@ from demur_model.runtime import Model
 from demur_training.data.columns.known import KnownColumns
 from demur_training.data.loading import model_columns
 from demur_training.data.media import media_views
+from demur_training.data.signals.columns import as_held_by
+from demur_training.data.signals.reading import SignalColumns
 from demur_training.data.table import Table
 from demur_training.predict.answer_frame import answer_frame
 from demur_training.reporter import Reporter
@@ -40,9 +42,10 @@ def predict_batches(
     width = len(manifest.classes) * (4 + len(manifest.sources))
     size = step * max(1, min(_RUNS_A_BATCH, _CELLS_A_BATCH // (width * step)))
     columns = KnownColumns(manifest.views, table, reporter)
-    for chunk in table.chunks([*model_columns(manifest), *keep]):
+    signals = SignalColumns(views := as_held_by(table, manifest.views), table)
+    for chunk in table.chunks([*model_columns(views), *keep]):
         found = [*columns.encode(chunk), *media_views.read_chunk(manifest.views, chunk, table.folder)]
-        by_name = {read.view.name: read for read in found}
+        by_name = {read.view.name: read for read in (*found, *signals.encode(chunk))}
         present = np.column_stack([by_name[view.name].present for view in manifest.views])
         for start in range(0, len(chunk), size):
             rows, runs, explanations = np.arange(start, min(start + size, len(chunk))), [], []

@@ -24,6 +24,10 @@ class Encoder(nn.Module):
         """For each feature that holds a category's code, how many there are; otherwise 0."""
         return (0,) * len(self.indicators)
 
+    def measure(self, sample: Tensor) -> None:
+        """Learn how many features a network makes, by running it."""
+        self.indicators = (False,) * self(sample).features.shape[1]
+
 
 class NetworkEncoder(Encoder):
     """An encoder around a pretrained network or a user's own, which fine-tuning may change."""
@@ -33,7 +37,3 @@ class NetworkEncoder(Encoder):
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
         self.network = network
-
-    def measure(self, sample: Tensor) -> None:
-        """Learn how many features the network makes, by running it."""
-        self.indicators = (False,) * self(sample).features.shape[1]

@@ -39,7 +39,9 @@ class SensorCheck(nn.Module):
 
     def forward(self, readings: Tensor, filled: Tensor, power: Tensor) -> Tensor:
         limits = Limits(*map(self.get_buffer, Limits._fields))
-        dropout, lost, *others = doubts(torch, measure(torch, readings, filled, power), limits, filled.shape[2])
+        dropout, lost, *others = doubts(
+            torch, measure(torch, readings, filled, power), limits, filled.shape[2]
+        )
         dead, suspect = (torch.cat(each, 1).amax(1, keepdim=True) for each in ([dropout, lost], others))
         return (1 - dead) * (1 - suspect).clamp(min=_LEAST_TRUST)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool1d, conv1d, pad
+from torch.nn.functional import avg_pool1d, conv1d
 
 from demur_model.nn.encoders.waveform import Spectrum
 
@@ -74,7 +74,7 @@ class SignalFeatures(nn.Module):
     def forward(self, filled: Tensor, power: Tensor) -> Families:
         level = filled.mean(2, keepdim=True)
         offsets, slopes = filled - level, slopes_of(filled)
-        envelope = self.envelope_spectrum(pad(slopes.abs(), (0, 1)))
+        envelope = self.envelope_spectrum(torch.cat([slopes, slopes[..., -1:]], 2).abs())
         return Families(
             torch.cat([kernels(offsets) for kernels in self.shapes], 1),
             torch.cat([kernels(slopes) for kernels in self.slopes], 1),
@@ -117,8 +117,18 @@ def _statistics(level: Tensor, offsets: Tensor, slopes: Tensor) -> Tensor:
     scores = offsets / variance.sqrt()
     squares = scores.square()
     skew, kurtosis = (squares * scores).mean(2, keepdim=True), squares.square().mean(2, keepdim=True)
-    signed = [level, level + top, level + bottom, top / variance.sqrt(), bottom / variance.sqrt(), skew, kurtosis]
-    return torch.cat([_compressed(torch.cat(signed, 2)), variance.log() / 2, slope_variance.log() / 2], 2).flatten(1)
+    signed = [
+        level,
+        level + top,
+        level + bottom,
+        top / variance.sqrt(),
+        bottom / variance.sqrt(),
+        skew,
+        kurtosis,
+    ]
+    return torch.cat(
+        [_compressed(torch.cat(signed, 2)), variance.log() / 2, slope_variance.log() / 2], 2
+    ).flatten(1)
 
 
 def _compressed(values: Tensor) -> Tensor:

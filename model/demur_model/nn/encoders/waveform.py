@@ -4,7 +4,6 @@ import math
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
 
 from demur_model.views.signal_faults import padded_length, taper
 
@@ -46,7 +45,9 @@ class Spectrum(nn.Module):
     def forward(self, filled: Tensor) -> Tensor:
         channels, length = filled.shape[1:]
         values = (filled - filled.mean(2, keepdim=True)) * self.taper
-        values = pad(values, (0, self.size - length)) if length < self.size else values
+        values = (
+            torch.cat([values, values[..., : self.size - length] * 0], 2) if length < self.size else values
+        )
         values = values.reshape(-1, self.size, 1)
         real, imaginary = values, values * 0
         for stage in self.stages:

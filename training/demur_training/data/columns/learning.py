@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from demur_model.views import Column, TableView, tables_of
+from demur_model.views import Column, SignalView, TableView, tables_of
 from demur_model.views.column import UNSEEN_CATEGORY, rounded_range
 from demur_training.data.columns.sentinels import find_sentinel
 from demur_training.data.dataset import Dataset, Indices
+from demur_training.data.signals.usual import learn_usual
 
 _USUAL_QUANTILES = (0.005, 0.995)
 
@@ -20,6 +21,9 @@ def learn_columns(dataset: Dataset, rows: Indices) -> Dataset:
         inputs[view.name] = cells = inputs[view.name][np.arange(len(dataset))]
         columns = (_learn(column, cells[:, place], rows) for place, column in enumerate(view.columns))
         views[view.name] = TableView(name=view.name, columns=tuple(columns))
+    views |= {
+        view.name: learn_usual(dataset, view, rows) for view in dataset.views if isinstance(view, SignalView)
+    }
     return replace(dataset, views=tuple(views.values()), inputs=inputs)
 
 

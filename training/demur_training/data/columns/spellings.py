@@ -20,7 +20,8 @@ def as_text(cells: pl.Series) -> pl.Series:
         held = "bytes" if cells.dtype == pl.Binary else "several values a cell"
         raise DataError(
             f"The column {quoted(cells.name)} holds {held}, not numbers, booleans or categories. "
-            "Use --image NAME=COL for images, give each value a column, or leave it out with --drop."
+            "Use --image NAME=COL for images or --signal NAME=COL for readings, give each value a column, "
+            "or leave it out with --drop."
         )
     if cells.dtype == pl.Duration:
         cells = cells.dt.total_microseconds() / 1e6

@@ -22,7 +22,9 @@ _PROBES, _PROBE_READINGS, _SEARCHED_READINGS = 20, 12, 4_000_000
 
 
 def signal_advice(dataset: Dataset) -> Iterator[str]:
-    alike = [found for view in dataset.views if isinstance(view, TableView) for found in _alike(dataset, view)]
+    alike = [
+        found for view in dataset.views if isinstance(view, TableView) for found in _alike(dataset, view)
+    ]
     if alike:
         (names, option), more = alike[0], len(alike) - 1
         yield (
@@ -50,10 +52,11 @@ def _alike(dataset: Dataset, view: TableView) -> Iterator[tuple[list[str], str]]
     for names in numbered or [list(place)]:
         scores = _standard_scores(cells[:, [place[name] for name in names[:_SAMPLED_COLUMNS]]])
         *near, far = (
-            abs(np.median((scores[:, lag:] * scores[:, :-lag]).mean(0))) for lag in (*_LAGS, scores.shape[1] // 2)
+            abs(np.median((scores[:, lag:] * scores[:, :-lag]).mean(0)))
+            for lag in (*_LAGS, scores.shape[1] // 2)
         )
         if max(near) >= _TOGETHER if numbered else max(near) >= max(_CLOSELY, far + 0.1):
-            start = commonprefix(names)
+            start = commonprefix(names)  # noqa: RUF071 (these are no paths)
             glob = f"{start}*" if start else "*[0-9]*" if numbered else "COLS"
             yield names, f"{start.rstrip('_-. ') if start[:1].isalpha() else 'signal'}={glob}"
 

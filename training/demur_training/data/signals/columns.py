@@ -44,7 +44,8 @@ def choose_columns(
     if len({len(each) for each in series}) > 1:
         sizes = ", ".join(f"{len(each):,} from {quoted(each[0])} on" for each in series[:4])
         raise DataError(
-            f"The channels of the signal {quoted(view)} differ in length: {sizes}. Give each its own --signal."
+            f"The channels of the signal {quoted(view)} differ in length: {sizes}. "
+            "Give each its own --signal."
         )
     return series
 

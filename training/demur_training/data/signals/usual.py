@@ -40,7 +40,9 @@ def learn_usual(dataset: Dataset, view: SignalView, rows: Indices) -> SignalView
     parts = [measure_arrays(part, mean, spread)[0] for part in in_parts(dataset, view, rows)]
     seen = Measures(*(np.concatenate(each).astype(np.float64) for each in zip(*parts, strict=True)))
     usual = tuple(
-        _usual(Measures(*(each[:, channel] for each in seen)), dataset.labels[rows], centre.item(), size.item())
+        _usual(
+            Measures(*(each[:, channel] for each in seen)), dataset.labels[rows], centre.item(), size.item()
+        )
         for channel, (centre, size) in enumerate(zip(mean, spread, strict=True))
     )
     return SignalView.model_validate(view.model_dump() | {"usual": usual})
@@ -49,7 +51,9 @@ def learn_usual(dataset: Dataset, view: SignalView, rows: Indices) -> SignalView
 def _centre_and_size(dataset: Dataset, view: SignalView, rows: Indices) -> NDArray[np.float32]:
     """Both [C, 1]. Quantiles over windows, so that no glitch sets them, nor a class that is silent."""
     windows = [np.ma.masked_invalid(part.astype(np.float64)) for part in in_parts(dataset, view, rows)]
-    levels, deviations = (np.ma.concatenate([of(part, axis=2) for part in windows]) for of in (np.mean, np.std))
+    levels, deviations = (
+        np.ma.concatenate([of(part, axis=2) for part in windows]) for of in (np.mean, np.std)
+    )
     found = []
     for level, deviation in zip(levels.T, deviations.T, strict=True):
         centre = np.float32(np.median(level.compressed()) if level.count() else 0)

@@ -6,12 +6,11 @@ from torch import Tensor, nn
 
 from demur_model.errors import SettingsError, TrainingError
 from demur_model.nn.encoders import Encoder, Encoders, TableEncoder
-from demur_model.nn.encoders.encoder import NetworkEncoder
 from demur_model.nn.encoders.table import TableNetworkEncoder
 from demur_model.nn.features import Features
-from demur_model.views import ImageView, TextView, View
+from demur_model.views import ImageView, SignalView, TextView, View
 from demur_training.data.dataset import Dataset, Indices
-from demur_training.fit.encoders import image_networks, text_networks
+from demur_training.fit.encoders import image_networks, signal_encoder, text_networks
 from demur_training.fit.encoders.networks import Networks
 from demur_training.fit.encoders.pretrained import first_line
 from demur_training.reporter import Reporter
@@ -20,9 +19,12 @@ _TABLE_ROWS_AT_ONCE, _NETWORK_ROWS_AT_ONCE = 1024, 16
 _DOUBTED_SHARE = 0.02
 
 
-def build_encoders(dataset: Dataset, networks: Networks, *, camera_check: bool = True) -> Encoders:
+def build_encoders(
+    dataset: Dataset, networks: Networks, *, camera_check: bool = True, sensor_check: bool = True
+) -> Encoders:
     each = {
-        view.name: _encoder(view, networks.get(view.name), dataset, camera_check) for view in dataset.views
+        view.name: _encoder(view, networks.get(view.name), dataset, camera_check, sensor_check)
+        for view in dataset.views
     }
     return Encoders(each).eval()
 
@@ -68,6 +70,12 @@ def warn_of_doubts(dataset: Dataset, trust: Tensor, reporter: Reporter) -> None:
                 f"{count:,} of the {rows:,} images of {view.name!r} look like a dead camera's (flat, or only "
                 "noise), and get little trust. If they are sound, set camera_check = false."
             )
+        elif isinstance(view, SignalView):
+            reporter.warn(
+                f"{count:,} of the {rows:,} windows of {view.name!r} look like a failed sensor's (flat, "
+                "clipped, broken off or far too loud), and get little trust. If they are sound, set "
+                "sensor_check = false."
+            )
         elif isinstance(view, TextView):
             reporter.warn(
                 f"{count:,} of the {rows:,} texts of {view.name!r} have many characters that {view.encoder} "
@@ -86,12 +94,16 @@ def _in_cheapest_order(dataset: Dataset, view: View, rows: Indices) -> Indices:
 
 
 @torch.no_grad()
-def _encoder(view: View, network: nn.Module | None, dataset: Dataset, camera_check: bool) -> Encoder:
-    encoder: NetworkEncoder
-    if network is None:
+def _encoder(
+    view: View, network: nn.Module | None, dataset: Dataset, camera_check: bool, sensor_check: bool
+) -> Encoder:
+    encoder: Encoder
+    if isinstance(view, SignalView):
+        encoder = signal_encoder.build_encoder(view, network, dataset, sensor_check)
+    elif network is None:
         assert view.kind == "table", "choose_networks gives every other view a network"
         return TableEncoder(view)
-    if isinstance(view, ImageView):
+    elif isinstance(view, ImageView):
         encoder = image_networks.build_encoder(view, network, dataset, camera_check)
     elif isinstance(view, TextView):
         encoder = text_networks.build_encoder(view, network)

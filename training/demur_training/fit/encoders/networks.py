@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from torch import nn
 
 from demur_model.errors import SettingsError
-from demur_model.views import ImageView, TableView, View
+from demur_model.views import ImageView, SignalView, TableView, View
 from demur_training.data.dataset import Dataset
 from demur_training.data.media.rows import MediaRows
 from demur_training.fit.encoders import image_networks, text_networks
@@ -19,7 +19,7 @@ from demur_training.fit.encoders.settings import EncoderSettings
 from demur_training.reporter import Reporter
 
 Networks: TypeAlias = Mapping[str, nn.Module]
-"""By view. A table has one only if the user gave it."""
+"""By view. A table or a signal has one only if the user gave it."""
 
 _DEFAULTS = {"image": image_networks.DEFAULT_IMAGE_ENCODER, "text": text_networks.DEFAULT_TEXT_ENCODER}
 
@@ -57,8 +57,10 @@ def choose_networks(
 def _pretrained(
     view: View, name: str, find: Callable[[str], Pretrained], settings: EncoderSettings
 ) -> tuple[View, nn.Module]:
-    if isinstance(view, TableView):
-        raise SettingsError(f"A pretrained encoder takes an image or a text, and {view.name!r} is a table.")
+    if isinstance(view, TableView | SignalView):
+        raise SettingsError(
+            f"A pretrained encoder takes an image or a text, and {view.name!r} is a {view.kind}."
+        )
     if isinstance(view, ImageView):
         return image_networks.pretrained_network(view, find(name), settings.image_size)
     return text_networks.pretrained_network(view, find(name), settings)
@@ -77,6 +79,8 @@ def _own(view: View, choice: object, settings: EncoderSettings) -> tuple[View, n
     network = copy.deepcopy(choice).cpu().float().eval()
     if isinstance(view, TableView):
         return view, network
+    if isinstance(view, SignalView):
+        return view.model_copy(update={"encoder": type(network).__name__}), network
     if isinstance(view, ImageView):
         return image_networks.own_network(view, network, settings.image_size)
     return text_networks.own_network(view, network, tokenizer, settings)

@@ -1,4 +1,4 @@
-"""The settings of images, text and fine-tuning, which every recipe has."""
+"""The settings of images, text, signals and fine-tuning, which every recipe has."""
 
 from typing import Annotated
 
@@ -13,6 +13,7 @@ Prefix = Annotated[str, Field(max_length=1000)]
 class EncoderSettings(BaseModel):
     image_size: Annotated[int, Field(ge=8, le=LARGEST_INPUT_SIDE)] | None = None
     camera_check: bool = True
+    sensor_check: bool = True
     text_length: int = Field(128, ge=8, le=LONGEST_INPUT)
     text_prefix: Prefix | dict[str, Prefix] | None = None
     """For all text views, or by view. None takes the encoder's default prompt, if it has one."""

@@ -55,7 +55,10 @@ def build_encoder(
     shaken = _families(features, *window(lossy)[1:])
     centres = [family.mean(0) for family in families]
     offsets = [family - centre for family, centre in zip(families, centres, strict=True)]
-    frailty = [(after - before[: len(after)]).square().mean(0) for before, after in zip(families, shaken, strict=True)]
+    frailty = [
+        (after - before[: len(after)]).square().mean(0)
+        for before, after in zip(families, shaken, strict=True)
+    ]
     gains = list(map(_gain, Families._fields, offsets, frailty))
     weights = _weigh([each * gain for each, gain in zip(offsets, gains, strict=True)], labels)
     gain = torch.cat([gain * weight.sqrt() for gain, weight in zip(gains, weights, strict=True)])
@@ -77,7 +80,7 @@ def _families(features: SignalFeatures, filled: Tensor, power: Tensor) -> Famili
 
 
 def _gain(family: str, offsets: Tensor, frailty: Tensor) -> Tensor:
-    """Makes the family's variances sum to 1. A spectrum keeps its one unit, so that a lone peak stands out."""
+    """Makes the family's variances sum to 1. A spectrum keeps one unit, so that a lone peak stands out."""
     variance = offsets.square().mean(0)
     if family in _LEAST_SPREAD:
         unit = (variance.sqrt() + _LEAST_SPREAD[family]).square()

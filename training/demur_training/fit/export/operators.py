@@ -184,6 +184,20 @@ def _linear(
     return graph.node("Add", graph.node("MatMul", *factors), graph.operand(bias))
 
 
+def _convolution(
+    graph: Builder,
+    result: Value,
+    x: Value,
+    weight: Tensor,
+    bias: Tensor,
+    stride: int,
+    padding: int,
+    dilation: int,
+) -> str:
+    factors = map(graph.operand, (x, weight, bias))
+    return graph.node("Conv", *factors, strides=[stride], pads=[padding] * 2, dilations=[dilation])
+
+
 def _multiply_add(
     graph: Builder, result: Value, addend: Operand, left: Operand, right: Operand, by: str
 ) -> str:
@@ -219,7 +233,7 @@ TRANSLATIONS: dict[str, Translation] = {
     **dict.fromkeys(["transpose", "T", "mT"], _transpose),
     **dict.fromkeys(["expand", "expand_as"], _expand),
     "where": _where,
-    "clamp": _clamp,
+    **dict.fromkeys(["clamp", "clip"], _clamp),
     "permute": _permute,
     "cat": _cat,
     "stack": _stack,
@@ -228,6 +242,13 @@ TRANSLATIONS: dict[str, Translation] = {
     "index_select": _select,
     "getitem": _subscript,
     "linear": _linear,
+    "conv1d": _convolution,
+    "avg_pool1d": lambda graph, result, x, size, stride: graph.node(
+        "AveragePool", x.name, kernel_shape=[size], strides=[stride]
+    ),
+    "scatter": lambda graph, result, x, dim, index, values: graph.node(
+        "ScatterElements", *map(graph.operand, (x, index, values)), axis=dim
+    ),
     "addcmul": partial(_multiply_add, by="Mul"),
     "baddbmm": partial(_multiply_add, by="MatMul"),
     "ne": lambda graph, result, x, y: graph.node("Not", _compare("Equal", graph, result, x, y)),
