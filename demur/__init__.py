@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from demur.assessing import calibrate as calibrate, evaluate as evaluate
     from demur.comparing import compare as compare
     from demur.loading import load as load
+    from demur.serving import create_app as create_app
     from demur.storing import export as export, feedback as feedback, forget as forget
     from demur.training import train as train
     from demur_model.errors import (
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
         TrainingError as TrainingError,
     )
     from demur_model.labels import Accepted as Accepted, GivenLabel as GivenLabel, GivenLabels as GivenLabels
+    from demur_model.listing import CandidateReport as CandidateReport, ListedModel as ListedModel
     from demur_model.manifest import Guarantee as Guarantee, Manifest as Manifest
     from demur_model.prediction import (
         Prediction as Prediction,
@@ -52,6 +54,7 @@ _NAMES = {
     "demur.assessing": ["calibrate", "evaluate"],
     "demur.comparing": ["compare"],
     "demur.loading": ["load"],
+    "demur.serving": ["create_app"],
     "demur.storing": ["export", "feedback", "forget"],
     "demur.training": ["train"],
     "demur_model.errors": [
@@ -68,6 +71,7 @@ _NAMES = {
         "TrainingError",
     ],
     "demur_model.labels": ["Accepted", "GivenLabel", "GivenLabels"],
+    "demur_model.listing": ["CandidateReport", "ListedModel"],
     "demur_model.manifest": ["Guarantee", "Manifest"],
     "demur_model.prediction": ["Prediction", "Predictions", "SourceOpinion"],
     "demur_model.runtime": ["Model"],

@@ -8,11 +8,17 @@ import typer
 
 def serve(
     model: Annotated[
-        Path | None, typer.Argument(metavar="MODEL", help="A model file. Replace it to reload.")
+        Path | None,
+        typer.Argument(
+            metavar="MODEL", help="A model file, or a folder of them. Replace a file to reload it."
+        ),
     ] = None,
     host: Annotated[str | None, typer.Option(help="The address to listen on. Default: 127.0.0.1.")] = None,
     port: Annotated[int | None, typer.Option(help="0 takes any free port. Default: 8000.")] = None,
     name: Annotated[str | None, typer.Option(help="The model's name. Default: the file's stem.")] = None,
+    default: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The model of a folder that /predict means.")
+    ] = None,
     device: Annotated[
         Literal["auto", "cpu", "cuda"] | None,
         typer.Option(help="auto takes CUDA if the model really runs there. Default: auto."),
@@ -25,7 +31,7 @@ def serve(
         ),
     ] = None,
 ) -> None:
-    """Serve a model over HTTP.
+    """Serve a model, or each model of a folder, over HTTP.
 
     Each option is also a variable: DEMUR_PORT, and so on. Limits, API keys and logs are set by variables
     alone; docs/serving.md lists them.
@@ -35,6 +41,13 @@ def serve(
 
     server.serve(
         Settings.from_options(
-            model=model, host=host, port=port, name=name, device=device, workers=workers, store=store
+            model=model,
+            host=host,
+            port=port,
+            name=name,
+            default=default,
+            device=device,
+            workers=workers,
+            store=store,
         )
     )

@@ -10,6 +10,8 @@ from demur_model.errors import SettingsError
 
 MIB = 2**20
 
+_FLAGS = ("host", "port", "name", "default", "device", "workers", "store")
+
 StoredInputs = Literal["all", "review", "none"]
 
 
@@ -18,6 +20,8 @@ class Settings(BaseSettings):
 
     model: Path
     name: str | None = Field(default=None, min_length=1)
+    default: str | None = Field(default=None, min_length=1)
+    reload: Literal["any", "compatible"] = "any"
     examples: Path | None = None
 
     host: str = "127.0.0.1"
@@ -35,6 +39,7 @@ class Settings(BaseSettings):
     max_queue_bytes: int = Field(default=128 * MIB, ge=1)
     deadline_seconds: float = Field(default=30, gt=0, allow_inf_nan=False)
     drain_seconds: float = Field(default=1, ge=0, allow_inf_nan=False)
+    broken_seconds: float = Field(default=10, gt=0)
 
     api_keys: Annotated[tuple[SecretStr, ...], NoDecode] = ()
     api_keys_file: Path | None = None
@@ -84,7 +89,10 @@ class Settings(BaseSettings):
             name = str(problem["loc"][0])
             if name == "model":
                 raise SettingsError("Name the model file to serve, or set DEMUR_MODEL.") from None
-            origin = f"DEMUR_{name.upper()}" if options.get(name) is None else f"--{name.replace('_', '-')}"
+            if name not in cls.model_fields:
+                raise SettingsError(f"{name} is no setting; docs/serving.md lists them.") from None
+            given = f"--{name}" if name in _FLAGS else name
+            origin = f"DEMUR_{name.upper()}" if options.get(name) is None else given
             cause = problem["msg"].removeprefix("Value error, ")
             raise SettingsError(f"{origin} is invalid: {cause[0].lower()}{cause[1:]}.") from None
 

@@ -35,9 +35,9 @@ def faulty_server(model_path, faults):
     """Starts a server of a slow model that `faults` controls. Keywords are settings."""
     with ExitStack() as stack:
 
-        def start(**settings):
+        def start(path=model_path, /, **settings):
             env = {f"DEMUR_{name.upper()}": str(value) for name, value in settings.items()}
-            server = stack.enter_context(Server(model_path, env=env | faults.env, module=Faults.__module__))
+            server = stack.enter_context(Server(path, env=env | faults.env, module=Faults.__module__))
             stack.callback(faults.release)
             return server
 

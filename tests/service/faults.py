@@ -38,6 +38,9 @@ class Faults:
     def lose_device(self):
         (self.folder / "lost").touch()
 
+    def find_device(self):
+        (self.folder / "lost").unlink()
+
     def batches(self):
         """The first cell of each row, for each run so far."""
         return [list(map(float, line.split())) for line in (self.folder / "runs").read_text().splitlines()]

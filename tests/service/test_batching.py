@@ -1,6 +1,6 @@
 from tests.service.faults import POISON
 from tests.service.votes import assert_answers, read_status, send_instances, vote
-from tests.support.server import wait_for
+from tests.support.server import PATIENCE, wait_for
 
 
 def wait_until_in_progress(server, count):
@@ -60,12 +60,23 @@ def test_a_row_that_fails_the_runtime_fails_only_its_own_request(faulty_server, 
 
 
 def test_a_fatal_device_error_fails_the_health_checks(faulty_server, faults):
-    server = faulty_server()
+    server = faulty_server(broken_seconds=1000)
     faults.lose_device()
     assert server.predict(vote(1)).status_code == 500
     checks = {"/healthz": 503, "/readyz": 503, "/v2/health/live": 400, "/v2/models/votes/ready": 400}
     assert {path: server.http.get(path).status_code for path in checks} == checks
     assert "unspecified launch failure" in server.log
+    faults.find_device()
+    wait_for(lambda: server.http.get("/readyz").status_code == 200)  # with no request to show it
+
+
+def test_it_exits_once_the_device_has_stayed_lost_even_if_a_model_is_idle(faulty_server, faults, model_path):
+    model_path.with_name("idle.onnx").write_bytes(model_path.read_bytes())
+    server = faulty_server(model_path.parent, default="votes", broken_seconds=0.5)
+    faults.lose_device()
+    assert server.predict(vote(1)).status_code == 500
+    assert server.process.wait(PATIENCE) == 1
+    assert "Exiting, to be started afresh" in server.log
 
 
 def test_work_for_a_client_that_has_gone_is_dropped(faulty_server, faults):

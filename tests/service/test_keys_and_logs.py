@@ -8,6 +8,10 @@ from tests.support.server import Server, wait_for
 GUARDED = [
     ("POST", "/predict"),
     ("GET", "/model"),
+    ("GET", "/models"),
+    ("GET", "/models/votes"),
+    ("POST", "/models/votes/predict"),
+    ("POST", "/models/unknown/predict"),
     ("GET", "/v2/models/votes"),
     ("GET", "/v2/models/votes/versions/1"),
     ("POST", "/v2/models/votes/infer"),

@@ -97,7 +97,8 @@ def test_a_bad_variable_is_named(monkeypatch, name, value):
 
 
 def test_the_manual_lists_every_setting():
-    listed = re.findall(r"^\| `DEMUR_(\w+)`", (ROOT / "docs" / "serving.md").read_text(), re.MULTILINE)
+    manual = "".join((ROOT / "docs" / name).read_text() for name in ("serving.md", "store.md"))
+    listed = re.findall(r"DEMUR_(\w+)", "".join(re.findall(r"^\| `DEMUR_[^|]+", manual, re.MULTILINE)))
     assert sorted(listed) == sorted(name.upper() for name in Settings.model_fields)
 
 

@@ -42,6 +42,16 @@ def test_every_count_is_exact(model_path):
         assert [(name, labels, server.metric(name, **labels)) for name, labels, _ in expected] == expected
 
 
+def test_missing_cells_are_counted_in_views_that_are_present(tmp_path):
+    with Server(write_model(tmp_path / "wide.onnx", list(map(str, range(202))), ["left", "right"])) as server:
+        server.predict(*[{"left": [None] + [1] * 199 + [None] * 2}] * 300, {"right": [None] * 202})
+        tensor = {"name": "right", "datatype": "FP32", "shape": [1, 202], "data": [1, None] + [1] * 200}
+        server.http.post("/v2/models/wide/infer", json={"inputs": [tensor]})
+        gaps = [sample for sample in server.samples() if sample.name == "demur_cell_missing_total"]
+        found = {(gap.labels["view"], gap.labels["column"]): gap.value for gap in gaps if gap.value}
+        assert found == {("left", "left_0"): 300, ("left", ""): 300, ("right", "right_1"): 1}
+
+
 def test_series_are_bounded_and_odd_names_stay_text(tmp_path):
     classes = ['a"b\\c\nd', *map(str, range(300))]
     with Server(write_model(tmp_path / "wide.onnx", classes, ["größe {x}"])) as server:
@@ -51,7 +61,7 @@ def test_series_are_bounded_and_odd_names_stay_text(tmp_path):
         for number in range(20):
             server.http.get(f"/unknown/{number}")
         server.predict({"größe {x}": [9] + [0] * 300}, {"größe {x}": [0] * 300 + [9]})
-        assert len(server.samples()) == before < 600
+        assert len(server.samples()) == before < 850
         assert server.metric("demur_class_predictions_total", **{"class": classes[0]}) == 1
         assert server.metric("demur_class_predictions_total", **{"class": ""}) == 1
         assert server.metric("demur_view_trust_count", view="größe {x}") == 2

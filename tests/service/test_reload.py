@@ -1,8 +1,15 @@
 import hashlib
+import re
 import threading
 
+import psutil
+import pytest
+
+from demur_model.manifest import Guarantee
 from tests.service.votes import assert_answers, vote, write_model
 from tests.support.server import Server, wait_for
+
+GUARANTEE = Guarantee(kind="max_error", bound=0.05, confidence=0.95, rows=100)
 
 
 def version_of(path):
@@ -84,3 +91,38 @@ def test_a_swapped_symlink_is_followed(model_path, tmp_path):
         draft.replace(link)
         wait_until_serving(server, link)
         assert server.predict(vote(3)).json()["predictions"][0]["label"] == "x"
+
+
+@pytest.mark.parametrize("workers", ["1", "2"])
+def test_an_incompatible_file_is_refused_when_asked(model_path, workers):
+    with Server(model_path, "--workers", workers, env={"DEMUR_RELOAD": "compatible"}) as server:
+        write_model(model_path, views=["other"])
+        wait_for(lambda: server.metric("demur_model_incompatible_reloads_total", result="refused") == 1)
+        assert "the views are gone" in server.log
+        assert server.metric("demur_model_last_reload_successful") == 0
+        assert_answers(server.predict(vote(3)), 3)
+        write_model(model_path, views=["left", "right"], guarantees=[GUARANTEE])
+        wait_for(lambda: server.metric("demur_model_last_reload_successful") == 1)
+        wait_until_serving(server, model_path)
+
+
+def test_a_dropped_guarantee_is_a_warning_and_a_metric(model_path):
+    with Server(write_model(model_path, guarantees=[GUARANTEE])) as server:
+        wait_until_serving(server, write_model(model_path))
+        assert re.search(r"WARNING votes \w+ is incompatible .* guarantee .* dropped", server.log)
+        assert server.metric("demur_model_incompatible_reloads_total", result="loaded") == 1
+
+
+def test_a_changed_file_that_could_not_be_read_is_tried_again(model_path, tmp_path):
+    (keys := tmp_path / "keys").write_text("old")
+    with Server(model_path, env={"DEMUR_API_KEYS_FILE": str(keys)}) as server:
+        server.http.headers["Authorization"] = "Bearer new"
+        process = psutil.Process(server.process.pid)
+        limits = process.rlimit(psutil.RLIMIT_NOFILE)
+        process.rlimit(psutil.RLIMIT_NOFILE, (3, limits[1]))
+        keys.write_text("new")
+        write_model(model_path, ["x", "y", "z"])
+        wait_for(lambda: server.log.count("Too many open files") == 2)
+        process.rlimit(psutil.RLIMIT_NOFILE, limits)
+        wait_for(lambda: server.predict(vote(3)).json().get("classes") == ["x", "y", "z"])
+        assert server.metric("demur_model_last_reload_successful") == 1

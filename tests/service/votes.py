@@ -4,15 +4,21 @@ import json
 import socket
 from http.client import HTTPResponse
 
+import onnx
 import pytest
 
 from demur_model import model_file
+from demur_model.runtime import Model
 from tests.support.server import PATIENCE
 from tests.support.voting_model import voting_model
 
 
-def write_model(path, classes=("a", "b", "c"), views=("left", "right")):
-    model_file.write(voting_model(classes, views), path)
+def write_model(path, classes=("a", "b", "c"), views=("left", "right"), guarantees=()):
+    content = voting_model(classes, views)
+    if guarantees:
+        manifest = Model(content, "votes").manifest.model_copy(update={"guarantees": tuple(guarantees)})
+        content = model_file.to_bytes(onnx.load_from_string(content), manifest)
+    model_file.write(content, path)
     return path
 
 

@@ -7,6 +7,7 @@ from typing import Self
 import httpx
 
 from demur_model.labels import Accepted, GivenLabels
+from demur_model.listing import ListedModel
 from demur_model.prediction import Instances, Predictions
 from demur_service.client.call import Call, Calls, Result, connection_options
 
@@ -15,6 +16,8 @@ _TIMEOUT = 35.0  # beyond the service's default deadline, so that its own answer
 
 class Client:
     """A connection to a Demur service, which threads may share.
+
+    `model` names one of several models, for each call that names none.
 
     `timeout` is the longest wait in seconds for one attempt to connect, send or hear back. A request is sent
     up to `retries` more times if the service is overloaded or can't be reached. `feedback` and `labels` send
@@ -25,17 +28,24 @@ class Client:
         self,
         url: str,
         *,
+        model: str | None = None,
         api_key: str | None = None,
         review_key: str | None = None,
         timeout: float = _TIMEOUT,
         retries: int = 3,
     ) -> None:
         self._http = httpx.Client(**connection_options(url, api_key, timeout, retries))
-        self._calls = Calls(self._http, review_key, timeout, retries)
+        self._calls = Calls(self._http, model, review_key, timeout, retries)
 
-    def predict(self, instances: Instances, *, explain: bool = False) -> Predictions:
+    def predict(
+        self, instances: Instances, *, explain: bool = False, model: str | None = None
+    ) -> Predictions:
         """Answer for each instance, as `Model.predict` does. Raises `ServiceError` or `InstanceError`."""
-        return self._make(self._calls.predict(instances, explain))
+        return self._make(self._calls.predict(instances, explain, model))
+
+    def models(self) -> list[ListedModel]:
+        """The models in service, and how their candidates have fared."""
+        return self._make(self._calls.models()).models
 
     def feedback(self, labels: Instances) -> Accepted:
         """Each has `label`, and `prediction_id` or `_id`. All are kept, or none."""
@@ -73,17 +83,24 @@ class AsyncClient:
         self,
         url: str,
         *,
+        model: str | None = None,
         api_key: str | None = None,
         review_key: str | None = None,
         timeout: float = _TIMEOUT,
         retries: int = 3,
     ) -> None:
         self._http = httpx.AsyncClient(**connection_options(url, api_key, timeout, retries))
-        self._calls = Calls(self._http, review_key, timeout, retries)
+        self._calls = Calls(self._http, model, review_key, timeout, retries)
 
-    async def predict(self, instances: Instances, *, explain: bool = False) -> Predictions:
+    async def predict(
+        self, instances: Instances, *, explain: bool = False, model: str | None = None
+    ) -> Predictions:
         """Answer for each instance, as `Model.predict` does. Raises `ServiceError` or `InstanceError`."""
-        return await self._make(self._calls.predict(instances, explain))
+        return await self._make(self._calls.predict(instances, explain, model))
+
+    async def models(self) -> list[ListedModel]:
+        """The models in service, and how their candidates have fared."""
+        return (await self._make(self._calls.models())).models
 
     async def feedback(self, labels: Instances) -> Accepted:
         """Each has `label`, and `prediction_id` or `_id`. All are kept, or none."""

@@ -5,12 +5,14 @@ import time
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any, Generic, TypeVar
+from urllib.parse import quote
 
 import httpx
 from pydantic import BaseModel
 
 from demur_model.errors import SettingsError
 from demur_model.labels import Accepted, GivenLabels
+from demur_model.listing import ModelListing
 from demur_model.prediction import Instances, Predictions
 from demur_service.client import errors
 from demur_service.client.encoding import encode_labels, encode_request
@@ -43,21 +45,32 @@ class Calls:
     """What a client can ask. Each is safe to send again, though a store may then hold a prediction twice."""
 
     def __init__(
-        self, http: httpx.Client | httpx.AsyncClient, review_key: str | None, timeout: float, retries: int
+        self,
+        http: httpx.Client | httpx.AsyncClient,
+        model: str | None,
+        review_key: str | None,
+        timeout: float,
+        retries: int,
     ) -> None:
         self._build, self._reviewing = http.build_request, _bearing(review_key)
-        self._patience = timeout, retries
+        self._model, self._patience = model, (timeout, retries)
 
-    def predict(self, instances: Instances, explain: bool) -> "Call[Predictions]":
-        request = self._build("POST", "predict", content=encode_request(instances, explain))
+    def predict(self, instances: Instances, explain: bool, model: str | None) -> "Call[Predictions]":
+        path = f"models/{quote(name, safe='')}/predict" if (name := model or self._model) else "predict"
+        request = self._build("POST", path, content=encode_request(instances, explain))
         return Call(request, Predictions, *self._patience)
 
+    def models(self) -> "Call[ModelListing]":
+        return Call(self._build("GET", "models"), ModelListing, *self._patience)
+
     def feedback(self, labels: Instances) -> "Call[Accepted]":
-        request = self._build("POST", "feedback", content=encode_labels(labels), headers=self._reviewing)
+        request = self._build(
+            "POST", "feedback", content=encode_labels(labels, self._model), headers=self._reviewing
+        )
         return Call(request, Accepted, *self._patience)
 
     def labels(self, after: str | None, model: str | None) -> "Call[GivenLabels]":
-        query = {name: value for name, value in (("after", after), ("model", model)) if value}
+        query = {name: value for name, value in (("after", after), ("model", model or self._model)) if value}
         request = self._build("GET", "feedback", params=query, headers=self._reviewing)
         return Call(request, GivenLabels, *self._patience)
 

@@ -32,9 +32,13 @@ def encode_request(instances: Instances, explain: bool) -> bytes:
     return json.dumps({f"{noun}s": encoded, **asked}, separators=(",", ":")).encode()
 
 
-def encode_labels(labels: Instances) -> bytes:
+def encode_labels(labels: Instances, model: str | None) -> bytes:
+    """Several models may have answered for one `_id`, so each label names the client's."""
     rows = rows_of(labels)
-    return json.dumps({"labels": _plain(labels if rows is None else rows)}, separators=(",", ":")).encode()
+    given = _plain(labels if rows is None else rows)
+    if model and isinstance(given, list):
+        given = [{"model": model} | label if isinstance(label, dict) else label for label in given]
+    return json.dumps({"labels": given}, separators=(",", ":")).encode()
 
 
 def _plain(value: Any) -> Any:

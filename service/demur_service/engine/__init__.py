@@ -4,11 +4,13 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from demur_service.engine.admission import Admission, Ticket
+from demur_service.engine.device_watch import DeviceWatch
+from demur_service.engine.models import Models
 from demur_service.engine.observer import Answered, Keeper, Observer
 from demur_service.engine.query import Query
 from demur_service.engine.served import ServedModel
+from demur_service.engine.shadow import Shadows
 from demur_service.engine.version import ModelVersion
-from demur_service.refusals import NotFound
 from demur_service.settings import Settings
 
 
@@ -19,16 +21,9 @@ class Engine:
         self.observers = observers
         self.keepers: list[Keeper] = []
         self.admission = Admission(settings)
-        name, spare = settings.model_name, shared_folder and shared_folder / "last-good.onnx"
-        self.models = {name: ServedModel(name, settings.model, settings, observers, spare)}
-
-    def find(self, name: str | None = None) -> ServedModel:
-        """The model of this name, or the default one."""
-        if name is None:
-            return next(iter(self.models.values()))
-        if name not in self.models:
-            raise NotFound("no model has this name; GET /model shows the one in service")
-        return self.models[name]
+        self.models = Models(settings, observers, shared_folder)
+        self.device = DeviceWatch(self.models)
+        self._shadows = Shadows(self.admission, observers)
 
     async def predict(
         self, served: ServedModel, ticket: Ticket, read: Callable[[ModelVersion], Awaitable[Query]]
@@ -41,11 +36,9 @@ class Engine:
         answered = await version.answer(query)
         for keep in self.keepers:
             await keep(answered)
-        for observer in self.observers:
-            observer.answered(answered)
+        if not query.is_trial:
+            for observer in self.observers:
+                observer.answered(answered)
+            if candidate := served.candidate:
+                self._shadows.offer(candidate, answered, ticket.body_bytes)
         return answered
-
-    def refresh(self) -> None:
-        """Follow the files. Loading takes a while, so call it in a thread."""
-        for served in self.models.values():
-            served.refresh()

@@ -16,7 +16,7 @@ class Ticket:
     """One request, from its first byte to its answer."""
 
     model = ""
-    held_bytes = 0
+    body_bytes = held_bytes = 0
     has_place = False
     verdict: Refusal | None = None
 
@@ -41,6 +41,7 @@ class Admission:
         self._settings = settings
         self.in_progress: Counter[str] = Counter()
         self._held_bytes: Counter[str] = Counter()
+        self._strained_until = 0.0
         self._open: set[Ticket] = set()
         self._sweeping: asyncio.AbstractEventLoop | None = None
 
@@ -51,9 +52,9 @@ class Admission:
 
     def take_place(self, ticket: Ticket, backlog_seconds: float) -> None:
         if self.in_progress[ticket.model] >= self._settings.max_queue:
-            raise Overloaded("the queue is full; try again shortly")
+            raise self._shed("the queue is full; try again shortly")
         if backlog_seconds > self._settings.deadline_seconds / 2:
-            raise Overloaded("the queue is too long to meet the deadline; try again shortly")
+            raise self._shed("the queue is too long to meet the deadline; try again shortly")
         self.in_progress[ticket.model] += 1
         ticket.has_place = True
 
@@ -62,7 +63,7 @@ class Admission:
         if size > SMALL_BYTES and size > ticket.held_bytes:
             total = self._held_bytes.total() - ticket.held_bytes + size
             if self._held_bytes[ticket.model] > ticket.held_bytes and total > self._settings.max_queue_bytes:
-                raise Overloaded("too many large requests are in progress; try again shortly")
+                raise self._shed("too many large requests are in progress; try again shortly")
             self.set_held(ticket, size)
 
     def set_held(self, ticket: Ticket, size: int) -> None:
@@ -74,6 +75,15 @@ class Admission:
         self.in_progress[ticket.model] -= ticket.has_place
         if ticket.held_bytes:
             self.set_held(ticket, 0)
+
+    @property
+    def is_strained(self) -> bool:
+        """Whether any request was shed in the last second."""
+        return perf_counter() < self._strained_until
+
+    def _shed(self, cause: str) -> Overloaded:
+        self._strained_until = perf_counter() + 1
+        return Overloaded(cause)
 
     def _sweep(self) -> None:
         """A timer for each request would slow them all."""

@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from time import perf_counter
 from typing import TypeAlias
@@ -49,6 +49,7 @@ class Batcher:
         self._is_idle, self._had_company = True, False
         self._last_seconds = 0.0
         self._slow_run: asyncio.Task[None] | None = None
+        self._trial: Future[bool] | None = None
 
     def backlog_seconds(self) -> float:
         """About the least that a new job would wait."""
@@ -64,6 +65,12 @@ class Batcher:
         self._jobs.append(_QueuedQuery(blocks, rows, outputs_wanted, result, perf_counter()))
         self._waiting_rows += rows
         return result
+
+    def try_example(self) -> "Future[bool]":
+        """Find out, in the model's thread, whether it still runs at all."""
+        if self._trial is None or self._trial.done():
+            self._trial = self._thread.submit(self._runs_example)
+        return self._trial
 
     def _gather(self, rows_before: int) -> None:
         if rows_before < self._waiting_rows < self._batch_rows:
@@ -106,7 +113,7 @@ class Batcher:
             return
         except Exception as error:  # the runtime's errors share no base class
             kind = type(error).__name__  # its message can quote an input
-        if await self._device_works() and len(jobs) > 1:
+        if await asyncio.wrap_future(self.try_example()) and len(jobs) > 1:
             # Each half runs again, so that only a job that fails alone is refused.
             await self._answer_in_thread(jobs[: len(jobs) // 2])
             await self._answer_in_thread(jobs[len(jobs) // 2 :])
@@ -135,7 +142,7 @@ class Batcher:
                 job.result.set_result((predictions[own], present[own], tensors))
         waits = [started - job.queued for job in jobs]
         for observer in self._observers:
-            observer.ran(self._model.name, blocks, rows, seconds, waits)
+            observer.ran(self._model.name, rows, seconds, waits)
         self._last_seconds, self._had_company, self.is_broken = seconds, len(jobs) > 1, False
         # A GPU can stall without warning, so it never gets the event loop.
         if self._model.provider == devices.CPU and seconds < QUICK_SECONDS:
@@ -143,13 +150,14 @@ class Batcher:
         else:
             self._quick_rows = 0
 
-    async def _device_works(self) -> bool:
+    def _runs_example(self) -> bool:
         try:
-            await self._loop.run_in_executor(self._thread, self.runner.run, [self._probe], 1)
+            RowRunner(self._model).run([self._probe], 1)  # the event loop may be using the other's buffers
         except Exception as error:
             if not self.is_broken:
                 cause = devices.first_line(error)
                 logger.critical("The model %s now fails on its own example: %s", self._model.name, cause)
             self.is_broken = True
-            return False
-        return True
+        else:
+            self.is_broken = False
+        return not self.is_broken

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from demur_model.answers import Record
 from demur_model.instances import Tensors
 from demur_model.row_runner import Block
+from demur_model.runtime import Model
 from demur_service.engine.query import Query
 
 if TYPE_CHECKING:
@@ -34,13 +35,22 @@ It is cancelled if the deadline passes or the caller leaves.
 
 
 class Observer:
-    """Told of what has happened, and can't change it. Each method must return at once."""
+    """Told of what has happened, and can't change it. Each method must return at once.
+
+    A trial's rows are only in `ran`.
+    """
 
     def answered(self, answered: Answered) -> None:
         """The keepers are done, and the answer is about to leave."""
 
-    def ran(self, name: str, blocks: Sequence[Block], rows: int, seconds: float, waits: list[float]) -> None:
-        """The model of this name ran a batch, for which its requests had waited so many seconds."""
+    def read(self, version: "ModelVersion", blocks: Sequence[Block], rows: int) -> None:
+        """A piece of a request, as the model got it."""
+
+    def ran(self, name: str, rows: int, seconds: float, waits: list[float]) -> None:
+        """A model ran a batch, for which its requests had waited so many seconds."""
 
     def loaded(self, version: "ModelVersion") -> None:
         """A version is about to serve. This may be called in any thread."""
+
+    def shadowed(self, candidate: Model, served: list[Record], own: list[Record]) -> None:
+        """A candidate has answered some rows: the predictions that the callers got, and its own."""

@@ -14,6 +14,8 @@ class Query(ABC):
     """Each row's `_id` or None, known once the row is packed. A `msgspec.Raw` is JSON as it was written."""
     explain = False
     """Only for a query that packs one block a row."""
+    is_trial = False
+    """Someone is trying the model out, so these rows say nothing of its traffic."""
     outputs_wanted: Sequence[str] = ()
 
     @abstractmethod

@@ -33,6 +33,7 @@ class ModelVersion:
         self._decoded_pieces = asyncio.Semaphore(_COSTLY_PIECES)
         self._probe = model.packer.pack([self.example])[0]
         self.batcher = Batcher(model, self._probe, observers)
+        self._observers = observers
         self._warm_up(origin)
 
     async def answer(self, query: Query) -> Answered:
@@ -46,6 +47,8 @@ class ModelVersion:
             else:
                 blocks = query.pack(piece)
                 predictions, present, outputs = await submit(blocks, len(piece), query.outputs_wanted)
+            for observer in () if query.is_trial else self._observers:
+                observer.read(self, blocks, len(piece))
             if query.explain:
                 explaining = self._threads.submit(self.model.add_explanations, predictions, blocks)
                 await asyncio.wrap_future(explaining)

@@ -1,6 +1,7 @@
-"""The ASGI application: FastAPI, with the two predicting routes in front of it."""
+"""The ASGI application: FastAPI, with the predicting routes in front of it."""
 
-from collections.abc import Coroutine, Mapping
+import weakref
+from collections.abc import Awaitable, Mapping
 from importlib import metadata
 from time import perf_counter
 
@@ -8,38 +9,59 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
-from starlette.types import Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from demur_service.http import api_docs, page_routes, predict, routes
 from demur_service.http.exchange import CLOSE, Exchange, request_id
 from demur_service.http.service import Service
 from demur_service.http.v2 import infer, routes as v2_routes
 from demur_service.observe.metrics import OTHER, PROBES, ROUTES, STORE_ROUTES
-from demur_service.observe.traffic_counts import PREDICT
 from demur_service.refusals import Refusal, describe
+from demur_service.settings import Settings
 
 
-class App:
-    """FastAPI's routing and middleware would take longer than a small model, so predictions go round them."""
+def own_app(service: Service) -> ASGIApp:
+    """For `demur serve`. FastAPI's own middleware would take longer than a small model."""
+    return _Front(_api(service), service)
 
-    def __init__(self, service: Service) -> None:
-        self._service, self._api = service, _api(service)
 
-    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Coroutine[None, None, None]:
-        path, is_post = scope["path"], scope["method"] == "POST"
-        if is_post and path == PREDICT:
-            return Exchange(self._service, scope, receive, {}).answer(predict.ROUTE, send)
-        if is_post and (address := infer.PATH.fullmatch(path)):
-            return Exchange(self._service, scope, receive, address.groupdict()).answer(infer.ROUTE, send)
+def embeddable_app(settings: Settings) -> FastAPI:
+    """For a team's own server. Middleware that it adds goes outside Demur's, and so covers predictions."""
+    service = Service(settings, None)
+    api = _api(service)
+    api.add_middleware(_Front, service=service)
+    # A mounted application is told of neither the server's start nor its end.
+    service.start()
+    weakref.finalize(api, service.stop)
+    return api
+
+
+class _Front:
+    """Answers the predicting routes, and passes the others on to `app`."""
+
+    def __init__(self, app: ASGIApp, service: Service) -> None:
+        self._service, self._api = service, app
+
+    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+        if scope["type"] != "http":
+            return self._api(scope, receive, send)
+        if scope["method"] == "POST":
+            path = _own_path(scope)
+            if address := predict.PATH.fullmatch(path):
+                return Exchange(self._service, scope, receive, address.groupdict()).answer(
+                    predict.ROUTE, send
+                )
+            if address := infer.PATH.fullmatch(path):
+                return Exchange(self._service, scope, receive, address.groupdict()).answer(infer.ROUTE, send)
         return self._pass_on(scope, receive, send)
 
     async def _pass_on(self, scope: Scope, receive: Receive, send: Send) -> None:
-        started, route = perf_counter(), _route_name(scope["path"])
+        started, route = perf_counter(), _route_name(scope)
         identifier = request_id(dict(scope["headers"]).get(b"x-request-id"))
 
         async def send_and_count(message: Message) -> None:
             if message["type"] == "http.response.start":
-                message["headers"] = [*message["headers"], (b"x-request-id", identifier)]
+                message["headers"] = [*message.get("headers", ()), (b"x-request-id", identifier)]
                 message["headers"] += [CLOSE] * self._service.is_stopping
                 status, seconds = message["status"], perf_counter() - started
                 self._service.metrics.count_request(route, status, seconds)
@@ -83,22 +105,29 @@ async def _on_bad_query(request: Request, error: RequestValidationError) -> JSON
 
 
 async def _on_routing_error(request: Request, error: HTTPException) -> JSONResponse:
-    path = request.scope["path"]
-    if path == PREDICT or infer.PATH.fullmatch(path):
+    path = _own_path(request.scope)
+    if predict.PATH.fullmatch(path) or infer.PATH.fullmatch(path):
         return _error(request, 405, "this route takes POST", {"allow": "POST"})
-    if _route_name(path) in STORE_ROUTES and not request.app.state.service.store:
+    if _route_name(request.scope) in STORE_ROUTES and not request.app.state.service.store:
         return _error(request, 404, "this route needs a store; start the server with --store", None)
     return _error(request, error.status_code, error.detail, error.headers)
 
 
 def _error(request: Request, status: int, cause: str, headers: Mapping[str, str] | None) -> JSONResponse:
-    field = "error" if _route_name(request.scope["path"]) == "/v2" else "detail"
+    field = "error" if _route_name(request.scope) == "/v2" else "detail"
     return JSONResponse({field: cause}, status, headers)
 
 
-def _route_name(path: str) -> str:
+def _own_path(scope: Scope) -> str:
+    """Without the prefix that the application is mounted under."""
+    path: str = scope["path"]
+    prefix = scope.get("root_path")
+    return path[len(prefix) :] if prefix and path.startswith(prefix + "/") else path
+
+
+def _route_name(scope: Scope) -> str:
     """One of a few fixed names, so that a caller can't make series or put text in the log."""
-    first = "/" + path[1:].partition("/")[0]
+    first = "/" + _own_path(scope)[1:].partition("/")[0]
     if first in ("/playground", "/shared"):
         return "/"
     return first if first in ROUTES else OTHER

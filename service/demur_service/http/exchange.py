@@ -71,12 +71,13 @@ class Exchange(Ticket):
         self.admission.enter(self)
         try:
             try:
-                served = service.engine.find(self.address.get("name"))
+                served = service.engine.models.find(self.address.get("name"))
                 self.model = served.name
             finally:  # without a key, a caller mustn't learn which names exist
                 service.keys.check(self.headers.get(b"authorization"))
             # A place is taken only after the upload, so that a client that stalls holds none.
-            decode = partial(route.decode, self, await self._read())
+            self.body_bytes = len(given := await self._read())
+            decode = partial(route.decode, self, given)
             status, (body, headers) = 200, route.encode(await service.engine.predict(served, self, decode))
         except (Exception, asyncio.CancelledError) as error:
             status, (body, headers) = route.refuse(self._as_refusal(error, identifier))

@@ -42,7 +42,8 @@ class Keys:
             try:
                 self._digests = self._fixed + _read(self._file.path)
             except SettingsError as error:
-                logger.error("%s The earlier keys stay in force.", error)
+                if self._file.retry_later():
+                    logger.error("%s The earlier keys stay in force until it can be read.", error)
             else:
                 logger.info("Read %s again; keys in force: %d.", self._file.path, len(self._digests))
 

@@ -1,6 +1,7 @@
-"""`POST /predict`: from a body of instances or rows to a body of predictions."""
+"""`POST [/models/NAME]/predict`: from a body of instances or rows to a body of predictions."""
 
 import codecs
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
@@ -17,6 +18,8 @@ from demur_service.http.exchange import JSON, Body, Exchange, Reply, Route
 from demur_service.http.json_limits import check_outline, refusing_bad_json
 from demur_service.observe.traffic_counts import PREDICT
 from demur_service.refusals import Invalid
+
+PATH = re.compile(r"(?:/models/(?P<name>[^/]+))?/predict")
 
 _SHAPE = 'the body must be {"instances": [...]}, each an object of views, or {"rows": [...]}, each of columns'
 _PIECE_BYTES = 2**19
@@ -35,6 +38,7 @@ class _Request(msgspec.Struct, Generic[_Item], forbid_unknown_fields=True, gc=Fa
     instances: list[_Item] | None = None
     rows: list[_Item] | None = None
     explain: bool = False
+    trial: bool = False
 
 
 class _Identified(msgspec.Struct, gc=False):
@@ -56,7 +60,7 @@ class _PlainQuery(Query):
         if items is None or (request.instances is not None and request.rows is not None):
             raise Invalid(_SHAPE)
         self.items, self.is_flat, self._packer = items, request.rows is not None, packer
-        self.ids, self.explain = [None] * len(items), request.explain
+        self.ids, self.explain, self.is_trial = [None] * len(items), request.explain, request.trial
 
     def pieces(self, most: int) -> Iterator[range]:
         for first in range(0, len(self.items), most):

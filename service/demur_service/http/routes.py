@@ -1,4 +1,4 @@
-"""Health, the model's description and metrics."""
+"""Health, the models' descriptions and metrics."""
 
 from typing import Any
 
@@ -7,14 +7,14 @@ from fastapi.responses import JSONResponse
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from pydantic import BaseModel, Field
 
+from demur_model.listing import ListedModel, ModelListing
 from demur_model.manifest import Guarantee, HeldOut, Source
 from demur_model.views import View
 from demur_service.http.dependencies import NEEDS_KEY, CurrentService
 from demur_service.http.examples import Example
+from demur_service.http.service import BROKEN
 
 router = APIRouter(tags=["Service"])
-
-_BROKEN = "the model no longer runs on its device"
 
 
 class ModelDescription(BaseModel):
@@ -36,24 +36,39 @@ class ModelDescription(BaseModel):
 @router.get("/healthz", summary="Whether the process should be kept")
 @router.head("/healthz", include_in_schema=False)
 async def healthz(service: CurrentService) -> JSONResponse:
-    return JSONResponse({"status": "ok"}) if service.is_alive else JSONResponse({"detail": _BROKEN}, 503)
+    return JSONResponse({"status": "ok"}) if service.is_alive else JSONResponse({"detail": BROKEN}, 503)
 
 
 @router.get("/readyz", summary="Whether the process should get requests")
 @router.head("/readyz", include_in_schema=False)
 async def readyz(service: CurrentService) -> JSONResponse:
-    if service.is_ready:
-        return JSONResponse({"status": "ok"})
-    return JSONResponse({"detail": "the service is stopping" if service.is_stopping else _BROKEN}, 503)
+    cause = service.unreadiness
+    return JSONResponse({"detail": cause}, 503) if cause else JSONResponse({"status": "ok"})
 
 
-@router.get("/model", summary="The model in service", dependencies=[NEEDS_KEY])
-def describe_model(service: CurrentService) -> ModelDescription:
+@router.get("/models", summary="The models in service, and their candidates", dependencies=[NEEDS_KEY])
+async def list_models(service: CurrentService) -> ModelListing:
+    models, report = service.engine.models, service.metrics.candidate_report
+    return ModelListing(
+        models=[
+            ListedModel(**served.version.identity, default=name == models.default, candidate=report(served))
+            for name, served in models.serving.items()
+        ]
+    )
+
+
+@router.get("/model", summary="The only model, or the default one", dependencies=[NEEDS_KEY])
+def describe_default(service: CurrentService) -> ModelDescription:
+    return describe_model("", service)
+
+
+@router.get("/models/{name}", summary="One model", dependencies=[NEEDS_KEY])
+def describe_model(name: str, service: CurrentService) -> ModelDescription:
     # Not async: trying the examples can mean decoding images.
-    version = service.engine.find().version
+    version = service.engine.models.find(name).version
     model = version.model
     return ModelDescription(
-        **{name: value for name, value in model.manifest if name in ModelDescription.model_fields},
+        **{field: value for field, value in model.manifest if field in ModelDescription.model_fields},
         **version.identity,
         provider=model.provider,
         provider_reason=model.provider_reason,

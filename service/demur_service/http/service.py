@@ -1,7 +1,7 @@
-"""One worker's parts, and the thread that follows their files."""
+"""One worker's parts, and the threads that look after them."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from prometheus_client.core import Metric
@@ -10,13 +10,15 @@ from demur_model.runtime import Model
 from demur_service.engine import Engine
 from demur_service.http.examples import read_examples
 from demur_service.http.keys import Keys
-from demur_service.logs import RequestLog
+from demur_service.logs import RequestLog, log_defect
 from demur_service.observe.metrics import Metrics
 from demur_service.observe.shared_counters import WorkerSlot
 from demur_service.settings import Settings
 
 if TYPE_CHECKING:
     from demur_service.store.live_store import Store
+
+BROKEN = "the model no longer runs on its device"
 
 _POLL_SECONDS = 0.25
 
@@ -34,14 +36,24 @@ class Service:
         self.is_stopping = False
         self._stopped = threading.Event()
 
-    @property
-    def is_alive(self) -> bool:
+    def works(self, name: str) -> bool:
+        """Whether this model runs in every worker."""
         self.metrics.publish(self.engine)
-        return not all(self.metrics.traffic[name].is_broken_anywhere() for name in self.engine.models)
+        return not self.metrics.traffic[name].is_broken_anywhere()
 
     @property
-    def is_ready(self) -> bool:
-        return not self.is_stopping and self.is_alive
+    def is_alive(self) -> bool:
+        names = self.engine.models.serving
+        return not names or any(map(self.works, names))
+
+    @property
+    def unreadiness(self) -> str | None:
+        """Why it should get no requests. One model that works is enough."""
+        if self.is_stopping:
+            return "the service is stopping"
+        if not self.engine.models.serving:
+            return "the folder holds no model that can be served"
+        return None if self.is_alive else BROKEN
 
     def collect(self) -> Iterator[Metric]:
         yield from self.metrics.collect(self.engine)
@@ -49,10 +61,11 @@ class Service:
             yield from self.store.collect()
 
     def start(self) -> None:
-        """Called in the event loop, before the first request."""
-        threading.Thread(target=self._watch, name="demur-watch", daemon=True).start()
+        # Two threads, so that a revoked key doesn't wait for a large model to load.
+        for name, job in (("demur-load", self.engine.models.refresh), ("demur-watch", self._look_round)):
+            threading.Thread(target=self._repeat, args=[job], name=name, daemon=True).start()
 
-    async def stop(self) -> None:
+    def stop(self) -> None:
         """Called after the last request."""
         self._stopped.set()
         if self.store:
@@ -63,14 +76,21 @@ class Service:
 
         store = Store(location, self.settings, self._models_in_service, slot)
         self.engine.keepers.append(store.recorder.record)
+        self.engine.observers.append(store.recorder)
         return store
 
     def _models_in_service(self) -> list[Model]:
-        return [served.version.model for served in self.engine.models.values()]
+        return [served.version.model for served in self.engine.models.serving.values()]
 
-    def _watch(self) -> None:
+    def _look_round(self) -> None:
+        self.keys.refresh()
+        self.review_keys.refresh()
+        self.engine.device.check()
+        self.metrics.publish(self.engine)
+
+    def _repeat(self, job: Callable[[], None]) -> None:
         while not self._stopped.wait(_POLL_SECONDS):
-            self.keys.refresh()
-            self.review_keys.refresh()
-            self.engine.refresh()
-            self.metrics.publish(self.engine)
+            try:
+                job()
+            except Exception as error:  # the next change must still be seen
+                log_defect(error, "-")

@@ -9,10 +9,14 @@ from weakref import WeakKeyDictionary
 from prometheus_client import ProcessCollector
 from prometheus_client.core import Metric
 
+from demur_model.listing import CandidateReport
 from demur_model.row_runner import Block
 from demur_service.engine import Engine
 from demur_service.engine.observer import Answered, Observer
+from demur_service.engine.served import ServedModel
 from demur_service.engine.version import ModelVersion
+from demur_service.observe.candidate_counts import CandidateCounts
+from demur_service.observe.gap_counts import GapCounts
 from demur_service.observe.model_facts import model_facts
 from demur_service.observe.prediction_counts import PredictionCounts
 from demur_service.observe.shared_counters import Reading, SharedCounters, WorkerSlot
@@ -21,7 +25,7 @@ from demur_service.observe.traffic_counts import INFER, PREDICT, REQUESTS, Traff
 OTHER = "other"
 PROBES = ("/healthz", "/readyz", "/metrics")
 STORE_ROUTES = ("/predictions", "/versions", "/reviews", "/feedback", "/audit", "/review")
-ROUTES = (*PROBES, *STORE_ROUTES, "/model", "/openapi.json", "/docs", "/v2", "/", OTHER)
+ROUTES = (*PROBES, *STORE_ROUTES, "/model", "/models", "/openapi.json", "/docs", "/v2", "/", OTHER)
 """The routes that don't predict."""
 
 
@@ -29,7 +33,9 @@ class Metrics(Observer):
     def __init__(self, slot: WorkerSlot | None, *, gpu_wanted: bool) -> None:
         self._slot, self._gpu_wanted = slot, gpu_wanted
         self.traffic: dict[str, TrafficCounts] = {}
-        self._latest: dict[str, PredictionCounts] = {}
+        self._latest: dict[str, tuple[PredictionCounts, GapCounts]] = {}
+        self._gaps: WeakKeyDictionary[ModelVersion, GapCounts] = WeakKeyDictionary()
+        self._candidates: dict[str, CandidateCounts] = {}
         self._predictions: WeakKeyDictionary[ModelVersion, PredictionCounts] = WeakKeyDictionary()
         self._process = own = SharedCounters(slot)
         self._requests = {
@@ -41,19 +47,22 @@ class Metrics(Observer):
         self._memory = own.gauge("process_resident_memory_bytes", "Memory of all workers.")
         own.open()
         self._earlier_cpu = own.cells[self._cpu]
-        self._collector, self._publishing = ProcessCollector(registry=None), threading.Lock()
+        self._collector, self._publishing = ProcessCollector(registry=None), threading.RLock()
 
     def loaded(self, version: ModelVersion) -> None:
-        name = version.model.name
-        if name not in self.traffic:
-            self.traffic[name] = TrafficCounts(name, self._slot)
-        counts = PredictionCounts(version.model, self._slot, self._latest.get(name))
-        self._latest[name] = self._predictions[version] = counts
+        model = version.model
+        self._traffic_of(model.name)
+        predictions, gaps = self._latest.get(model.name, (None, None))
+        counts = PredictionCounts(model, self._slot, predictions), GapCounts(model, self._slot, gaps)
+        self._latest[model.name] = self._predictions[version], self._gaps[version] = counts
 
     def answered(self, answered: Answered) -> None:
         self._predictions[answered.version].count(answered)
 
-    def ran(self, name: str, blocks: Sequence[Block], rows: int, seconds: float, waits: list[float]) -> None:
+    def read(self, version: ModelVersion, blocks: Sequence[Block], rows: int) -> None:
+        self._gaps[version].add(blocks, rows)
+
+    def ran(self, name: str, rows: int, seconds: float, waits: list[float]) -> None:
         traffic = self.traffic[name]
         traffic.batch(rows)
         traffic.run(seconds)
@@ -66,11 +75,20 @@ class Metrics(Observer):
         else:
             self._process.cells[self._requests[route, status]] += 1.0
 
+    def candidate_report(self, served: ServedModel) -> CandidateReport | None:
+        counts = self._publish_candidate(served)
+        return counts.report() if counts else None
+
     def publish(self, engine: Engine) -> None:
         """Put this worker's state where the others can read it."""
         with self._publishing:
-            for name, served in engine.models.items():
-                self.traffic[name].publish(served, engine.admission.in_progress[name])
+            known = engine.models.known
+            for name, served in known.items():
+                self._traffic_of(name).publish(served, engine.admission.in_progress[name])
+                self._publish_candidate(served)
+                if served.is_loaded:
+                    self._gaps[served.version].count()
+            self._candidates = {name: each for name, each in self._candidates.items() if name in known}
             self._process.cells[self._cpu] = self._earlier_cpu + time.process_time()
             for metric in self._collector.collect():
                 if metric.name == "process_resident_memory_bytes":
@@ -85,10 +103,31 @@ class Metrics(Observer):
             families[name].add_sample(name + suffix, labels, value)
         yield from families.values()
 
+    def _traffic_of(self, name: str) -> TrafficCounts:
+        with self._publishing:
+            if name not in self.traffic:
+                self.traffic[name] = TrafficCounts(name, self._slot)
+            return self.traffic[name]
+
+    def _publish_candidate(self, served: ServedModel) -> CandidateCounts | None:
+        with self._publishing:
+            candidate, counts = served.candidate, self._candidates.pop(served.name, None)
+            if candidate is None:
+                return None
+            if counts is None or counts.candidate is not candidate:
+                counts = CandidateCounts(candidate, self._slot)
+            counts.publish()
+            self._candidates[served.name] = counts
+            return counts
+
     def _read(self, engine: Engine) -> Iterator[Reading]:
-        for name, served in engine.models.items():
-            version = served.version
-            yield from self.traffic[name].counters.read()
-            yield from self._predictions[version].read()
-            yield from model_facts(version.model, gpu_wanted=self._gpu_wanted)
+        for name, served in engine.models.known.items():
+            yield from self._traffic_of(name).counters.read()
+            if served.is_loaded:
+                version = served.version
+                yield from self._predictions[version].read()
+                yield from self._gaps[version].counters.read()
+                yield from model_facts(version.model, gpu_wanted=self._gpu_wanted)
+            if candidate := self._publish_candidate(served):
+                yield from candidate.counters.read()
         yield from ((each, value) for each, value in self._process.read() if value or not each.labels)

@@ -7,6 +7,7 @@ behind for ever, and it takes a lock for each increment. Here a worker adds to c
 import hashlib
 import mmap
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Callable, Iterator, MutableSequence, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias, cast
@@ -82,6 +83,13 @@ class SharedCounters:
         with (self._slot.folder / f"{self._name}.{self._slot.number}.cells").open("a+b") as file:
             file.truncate(size := len(self._series) * 8)
             self.cells = cast(MutableSequence[float], memoryview(mmap.mmap(file.fileno(), size)).cast("d"))
+
+    def add_growth(self, cells: dict[str, int], counts: Counter[str], added: Counter[str]) -> None:
+        """Add what `counts` has gained since `added`, and bring that up to date."""
+        for key, cell in cells.items():
+            count = counts[key]
+            self.cells[cell] += count - added[key]
+            added[key] = count
 
     def totals(self) -> list[float]:
         files = self._slot.folder.glob(f"{self._name}.*.cells") if self._slot else ()

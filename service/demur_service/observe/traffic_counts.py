@@ -8,7 +8,7 @@ from demur_service.observe.shared_counters import SharedCounters, WorkerSlot
 PREDICT, INFER = "/predict", "/v2/infer"
 REQUESTS = ("demur_requests", "HTTP requests.")
 
-_STATUSES = (200, 400, 401, 404, 413, 422, 499, 500, 503, 504)
+_STATUSES = (200, 400, 401, 404, 408, 413, 415, 422, 499, 500, 503, 504)
 _SECONDS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 
 
@@ -30,12 +30,18 @@ class TrafficCounts:
             result: own.counter("demur_model_reloads", "Changes of the model file.", result=result)
             for result in ("success", "failure")
         }
+        incompatible = ("demur_model_incompatible_reloads", "Files that break callers or drop a guarantee.")
+        self._reloads["incompatible"] = own.counter(*incompatible, result="loaded")
+        self._reloads["refused"] = own.counter(*incompatible, result="refused")
+        self._candidate_failed = own.gauge("demur_candidate_load_failed", "1 while its file can't be loaded.")
         self._in_progress = own.gauge("demur_requests_in_progress", "Requests accepted and not answered.")
         self._loads = own.gauge("demur_model_last_reload_successful", "0 while the file can't be served.")
         self._broken = own.gauge("demur_model_broken", "1 while the model fails on its own example.")
         # Every worker sees the same change of a file.
-        own.combine = {**dict.fromkeys(self._reloads.values(), max), self._loads: min, self._broken: max}
+        own.combine = dict.fromkeys([*self._reloads.values(), self._broken, self._candidate_failed], max)
+        own.combine[self._loads] = min
         own.open()
+        self._reloads_seen: Counter[str] = Counter()
         self._published: Counter[str] = Counter()
 
     def count_request(self, route: str, status: int, seconds: float) -> None:
@@ -44,12 +50,13 @@ class TrafficCounts:
         observe(seconds)
 
     def publish(self, served: ServedModel, in_progress: int) -> None:
-        cells, reloads = self.counters.cells, served.reloads.copy()
-        for result, cell in self._reloads.items():
-            cells[cell] += reloads[result] - self._published[result]
-        self._published = reloads
-        cells[self._in_progress], cells[self._loads] = in_progress, not served.reload_failed
-        cells[self._broken] = served.version.batcher.is_broken
+        if served.reloads is not self._reloads_seen:  # the file had gone, and is back
+            self._reloads_seen, self._published = served.reloads, Counter()
+        self.counters.add_growth(self._reloads, served.reloads, self._published)
+        cells = self.counters.cells
+        cells[self._in_progress], cells[self._loads] = in_progress, served.failure is None
+        cells[self._candidate_failed] = served.candidate_failed
+        cells[self._broken] = served.is_loaded and served.version.batcher.is_broken
 
     def is_broken_anywhere(self) -> bool:
         return bool(self.counters.totals()[self._broken])

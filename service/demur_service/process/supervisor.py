@@ -56,7 +56,8 @@ def supervise(settings: Settings, listener: socket.socket, on_ready: Callable[[]
             while not stop.wait(_POLL_SECONDS):
                 for index, worker in enumerate(workers):
                     if not worker.process.is_alive():
-                        workers[index] = _replace(worker, settings, listener, stop)
+                        has_company = any(other.process.is_alive() for other in workers)
+                        workers[index] = _replace(worker, settings, listener, stop, has_company)
         finally:
             listener.close()
             for worker in workers:
@@ -65,7 +66,9 @@ def supervise(settings: Settings, listener: socket.socket, on_ready: Callable[[]
                 worker.process.join()
 
 
-def _replace(dead: _Worker, settings: Settings, listener: socket.socket, stop: threading.Event) -> _Worker:
+def _replace(
+    dead: _Worker, settings: Settings, listener: socket.socket, stop: threading.Event, has_company: bool
+) -> _Worker:
     if stop.wait(_POLL_SECONDS):  # Ctrl+C reaches the workers too
         return dead
     logger.error("Worker %d ended with status %d; starting another.", dead.process.pid, dead.process.exitcode)
@@ -73,6 +76,8 @@ def _replace(dead: _Worker, settings: Settings, listener: socket.socket, stop: t
     try:
         worker.wait_until_ready(stop)
     except DemurError as error:
+        if not has_company:  # nothing serves, so whatever keeps the service running must learn of it
+            raise
         logger.error("The new worker can't start: %s", error)
         stop.wait(_RETRY_SECONDS)
     return worker

@@ -13,8 +13,9 @@ from typing import cast
 import uvicorn
 
 from demur_model.errors import SettingsError
-from demur_service.http.app import App
+from demur_service.http.app import own_app
 from demur_service.http.service import Service
+from demur_service.logs import logger
 from demur_service.observe.shared_counters import WorkerSlot
 from demur_service.process.connection import Connection
 from demur_service.settings import Settings
@@ -33,7 +34,7 @@ def run_worker(
     except OSError as error:  # another server bound the port at the same time
         raise SettingsError(f"Can't listen on port {settings.port}: {error.strerror}.") from None
     config = uvicorn.Config(
-        App(service),
+        own_app(service),
         interface="asgi3",
         http=Connection,
         ws="none",
@@ -46,14 +47,16 @@ def run_worker(
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=int(settings.deadline_seconds) + 5,
     )
-    _Server(config, service, on_ready).run([listener])
+    (server := _Server(config, service, on_ready)).run([listener])
+    if server.has_lost_device:
+        raise SystemExit(1)
 
 
 class _Server(uvicorn.Server):
     def __init__(self, config: uvicorn.Config, service: Service, on_ready: Callable[[], None]) -> None:
         super().__init__(config)
         self._service, self._on_ready = service, on_ready
-        self._is_interrupted = False
+        self._is_interrupted = self.has_lost_device = False
         self._next_idle_check = 0.0
 
     async def main_loop(self) -> None:
@@ -69,6 +72,9 @@ class _Server(uvicorn.Server):
             self._next_idle_check = now + _KEEP_ALIVE_SECONDS
             for connection in list(self.server_state.connections):
                 cast(Connection, connection).close_if_idle()
+        if (seconds := self._service.engine.device.seconds_lost) > self._service.settings.broken_seconds:
+            logger.critical("The device has failed for %.0f s. Exiting, to be started afresh.", seconds)
+            self.has_lost_device = self._service.is_stopping = self.should_exit = True
         supervisor = multiprocessing.parent_process()
         is_orphan = supervisor is not None and not supervisor.is_alive()
         return await super().on_tick(counter) or is_orphan
@@ -89,4 +95,4 @@ class _Server(uvicorn.Server):
         # uvicorn closes a connection that it has accepted but whose request it hasn't read yet.
         await asyncio.sleep(_ARRIVAL_SECONDS)
         await super().shutdown(sockets)
-        await self._service.stop()
+        self._service.stop()

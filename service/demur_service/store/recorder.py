@@ -11,7 +11,7 @@ from queue import SimpleQueue
 from demur_model.answers import Record
 from demur_model.errors import StoreError
 from demur_model.runtime import Model
-from demur_service.engine.observer import Answered
+from demur_service.engine.observer import Answered, Observer
 from demur_service.logs import log_defect, logger
 from demur_service.refusals import Overloaded
 from demur_service.settings import Settings
@@ -43,7 +43,7 @@ class _Round:
                 waiter.set_result(own)
 
 
-class Recorder:
+class Recorder(Observer):
     """It holds only requests that still wait for their answer, so admission bounds its memory."""
 
     def __init__(self, database: Database, settings: Settings, count: Callable[[bool, int], None]) -> None:
@@ -79,15 +79,9 @@ class Recorder:
         for number, prediction in enumerate(predictions):
             prediction["prediction_id"] = ids and ids[number]
 
-    def record_shadow(
-        self, candidate: Model, served: Sequence[Record], predictions: Sequence[Record]
-    ) -> None:
+    def shadowed(self, candidate: Model, served: list[Record], own: list[Record]) -> None:
         """Keep a candidate's predictions beside those that were served, unless the store is behind."""
-        by_id = {
-            name: own
-            for each, own in zip(served, predictions, strict=True)
-            if (name := each["prediction_id"])
-        }
+        by_id = {name: its for each, its in zip(served, own, strict=True) if (name := each["prediction_id"])}
         if by_id and not self.is_down and self._gathering.shadow_rows < _MOST_SHADOW_ROWS:
             key = VersionKey(candidate.name, candidate.version)
             self._gathering.shadowed.append(Shadowed(key, candidate.manifest, by_id))

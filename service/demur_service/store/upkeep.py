@@ -20,7 +20,7 @@ _SILENT_SECONDS = 15.0
 
 
 class Upkeep:
-    """`in_service` gives the versions that answer now, or that run in a shadow."""
+    """`in_service` gives the versions that answer now. A candidate is none, so it raises no alert."""
 
     def __init__(
         self, database: Database, retain_days: float, in_service: Callable[[], Iterable[Model]]

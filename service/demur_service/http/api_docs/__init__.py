@@ -1,4 +1,4 @@
-"""`/openapi.json` for the model in service, and `/docs`, which loads nothing from elsewhere."""
+"""`/openapi.json` for the models in service, and `/docs`, which loads nothing from elsewhere."""
 
 from importlib import resources
 from pathlib import Path
@@ -23,9 +23,11 @@ router = APIRouter(include_in_schema=False)
 
 @router.get("/openapi.json")
 async def openapi(request: Request, service: CurrentService) -> JSONResponse:
-    """Without a key that the service needs, the schema tells nothing of the model."""
-    version = service.engine.find().version if service.keys.accepts(authorization(request)) else None
-    schema = openapi_schema(request.app, version, needs_key=service.keys.required)
+    """Without a key that the service needs, the schema tells nothing of the models."""
+    models = service.engine.models if service.keys.accepts(authorization(request)) else None
+    schema = openapi_schema(request.app, models, needs_key=service.keys.required)
+    if prefix := request.scope.get("root_path"):
+        schema["servers"] = [{"url": prefix}]
     return JSONResponse(schema, headers={"Cache-Control": "no-store"})
 
 

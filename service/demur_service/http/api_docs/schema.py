@@ -2,10 +2,12 @@
 
 from copy import deepcopy
 from typing import Any
+from urllib.parse import quote
 
 from fastapi import FastAPI
 
 from demur_model.prediction import Predictions
+from demur_service.engine.models import Models
 from demur_service.engine.version import ModelVersion
 
 _SCHEMAS = "#/components/schemas/"
@@ -18,15 +20,25 @@ _REFUSALS = {
     "503": "The service is overloaded; `Retry-After` says when to try again.",
     "504": "The deadline passed.",
 }
-_KEYED = [
-    ("/predict", "post"),
-    ("/model", "get"),
-    ("/v2/models/{name}", "get"),
-    ("/v2/models/{name}/infer", "post"),
-]
+_KEYED = ("/model", "/models", "/models/{name}", "/v2/models/{name}", "/v2/models/{name}/infer")
+_NAME = {"name": "name", "in": "path", "required": True, "schema": {"type": "string"}}
 
 
-def openapi_schema(app: FastAPI, version: ModelVersion | None, *, needs_key: bool) -> dict[str, Any]:
+def openapi_schema(app: FastAPI, models: Models | None, *, needs_key: bool) -> dict[str, Any]:
+    """Each of several models gets a path of its own, so that its example can be run as it stands."""
+    versions = {name: served.version for name, served in models.serving.items()} if models else {}
+    version = versions.get(models.default or "") if models else None
+    predicting = {}
+    if version or not versions:
+        instance, row = ({"$ref": _SCHEMAS + name} for name in ("Instance", "Row"))
+        predicting["/predict"] = _predict(version, instance, row)
+    if not versions:
+        by_name = {"operationId": "predict_by_name", "summary": "Ask one model", "parameters": [_NAME]}
+        predicting["/models/{name}/predict"] = predicting["/predict"] | by_name
+    for number, (name, each) in enumerate(versions.items(), 1):
+        own = {"operationId": f"predict_{number}", "summary": "Ask this model"}
+        predicting[f"/models/{quote(name)}/predict"] = _predict(each, _instance(each), _row(each)) | own
+
     schema = deepcopy(app.openapi())
     answer = Predictions.model_json_schema(ref_template=_SCHEMAS + "{model}")
     schema["components"]["schemas"] |= answer.pop("$defs") | {
@@ -36,14 +48,15 @@ def openapi_schema(app: FastAPI, version: ModelVersion | None, *, needs_key: boo
         "Error": {"type": "object", "properties": {"detail": {"type": "string"}}, "required": ["detail"]},
     }
     schema["paths"] = {
-        "/predict": {"post": _predict(version)},
+        **{path: {"post": operation} for path, operation in predicting.items()},
         **schema["paths"],
-        "/v2/models/{name}/infer": {"post": _infer(version)},
+        "/v2/models/{name}/infer": {"post": _infer(version or next(iter(versions.values()), None))},
     }
     if needs_key:
         schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-        for path, method in _KEYED:
-            schema["paths"][path][method]["security"] = [{"key": []}]
+        for path in (*predicting, *_KEYED):
+            for operation in schema["paths"][path].values():
+                operation["security"] = [{"key": []}]
     return schema
 
 
@@ -71,13 +84,14 @@ def _row(version: ModelVersion | None) -> dict[str, Any]:
     }
 
 
-def _predict(version: ModelVersion | None) -> dict[str, Any]:
+def _predict(version: ModelVersion | None, instance: dict[str, Any], row: dict[str, Any]) -> dict[str, Any]:
     request = {
         "type": "object",
         "properties": {
-            "instances": {"type": "array", "items": {"$ref": _SCHEMAS + "Instance"}},
-            "rows": {"type": "array", "items": {"$ref": _SCHEMAS + "Row"}},
+            "instances": {"type": "array", "items": instance},
+            "rows": {"type": "array", "items": row},
             "explain": {"type": "boolean", "description": "Add an `explanation` to each prediction."},
+            "trial": {"type": "boolean", "description": "Made-up rows: leave them out of the monitoring."},
         },
         "oneOf": [{"required": ["instances"]}, {"required": ["rows"]}],
         "additionalProperties": False,
@@ -95,7 +109,7 @@ def _predict(version: ModelVersion | None) -> dict[str, Any]:
 
 
 def _infer(version: ModelVersion | None) -> dict[str, Any]:
-    name = {"name": "name", "in": "path", "required": True, "schema": {"type": "string"}}
+    name = dict(_NAME)
     inputs = []
     if version:
         name["example"] = version.model.name

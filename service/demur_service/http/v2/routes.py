@@ -27,20 +27,20 @@ async def server_live(service: CurrentService) -> JSONResponse:
 
 @router.get("/v2/health/ready")
 async def server_ready(service: CurrentService) -> JSONResponse:
-    return _health(live=service.is_alive, ready=service.is_ready)
+    return _health(live=service.is_alive, ready=not service.unreadiness)
 
 
 @router.get("/v2/models/{name}/ready")
 @router.get("/v2/models/{name}/versions/{version}/ready", include_in_schema=False)
 async def model_ready(name: str, request: Request, service: CurrentService) -> JSONResponse:
-    check_version(service.engine.find(name).version, request.path_params.get("version"))
-    return _health(name=name, ready=service.is_ready)
+    check_version(service.engine.models.find(name).version, request.path_params.get("version"))
+    return _health(name=name, ready=not service.is_stopping and service.works(name))
 
 
 @router.get("/v2/models/{name}", dependencies=[NEEDS_KEY])
 @router.get("/v2/models/{name}/versions/{version}", dependencies=[NEEDS_KEY], include_in_schema=False)
 async def model_metadata(name: str, request: Request, service: CurrentService) -> dict[str, Any]:
-    version = service.engine.find(name).version
+    version = service.engine.models.find(name).version
     check_version(version, request.path_params.get("version"))
     return {
         "name": name,
