@@ -34,6 +34,7 @@ class Candidate:
         self.counts: Counter[str] = Counter()
         own, theirs = ([(view.name, view.column_names) for view in m.manifest.views] for m in (model, live))
         self._has_same_views = own == theirs
+        self._takes_instances = all(view in own for view in theirs)
         self._columns = [column for _, columns in own for column in columns]
 
     def answer(self, rows: Sequence[tuple[Answered, int]]) -> tuple[list[Record], list[Record]]:
@@ -60,13 +61,14 @@ class Candidate:
 
     def _pack(self, query: Query, number: int) -> list[Row]:
         instance = query.instance(number)
-        if self._has_same_views:
+        cells = {} if self._has_same_views else query.cells(number, self._columns)
+        if self._takes_instances and not cells:  # a view that only it has is missing, as after a promotion
             return self.model.packer.pack([instance])
         flat: dict[str, Any] = {}
         for view in self.live.manifest.views:
             value = instance.get(view.name)
             flat |= dict.fromkeys(view.column_names) if value is None else view.to_columns(value)
-        return self.model.packer.pack_rows([flat | query.cells(number, self._columns)])
+        return self.model.packer.pack_rows([flat | cells])
 
 
 class Shadows:
