@@ -26,12 +26,21 @@ class NotFound(Refusal):
     status = 404
 
 
+class StalledUpload(Refusal):
+    status = 408
+    headers: ClassVar = {"connection": "close"}
+
+
 class TooLarge(Refusal):
     status = 413
 
 
 class UnsupportedType(Refusal):
     status = 415
+
+
+class UnsupportedCoding(UnsupportedType):
+    headers: ClassVar = {"accept-encoding": "gzip, deflate"}
 
 
 class Invalid(Refusal):

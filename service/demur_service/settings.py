@@ -37,6 +37,7 @@ class Settings(BaseSettings):
     max_depth: int = Field(default=32, ge=4, le=128)
     max_queue: int = Field(default=1024, ge=1)
     max_queue_bytes: int = Field(default=128 * MIB, ge=1)
+    max_connections: int = Field(default=2048, ge=1)
     deadline_seconds: float = Field(default=30, gt=0, allow_inf_nan=False)
     drain_seconds: float = Field(default=1, ge=0, allow_inf_nan=False)
     broken_seconds: float = Field(default=10, gt=0)

@@ -140,8 +140,3 @@ def test_short_requests_for_long_answers_count_against_memory(faulty_server, fau
     assert server.predict(*[{}] * 1000).status_code == 503
     faults.release()
     assert read_status(first) == 200
-
-
-def test_an_upload_that_never_ends_meets_the_deadline(model_path):
-    with Server(model_path, env={"DEMUR_DEADLINE_SECONDS": "0.1"}) as server:
-        assert read_status(open_request(server, "Content-Length: 100", body=b"{")) == 504

@@ -18,11 +18,11 @@ from demur_service.client import errors
 from demur_service.client.encoding import encode_labels, encode_request
 
 _ERRORS: dict[int, type[errors.ServiceError]] = {
-    **dict.fromkeys((400, 413, 422), errors.InvalidRequestError),
+    **dict.fromkeys((400, 413, 415, 422), errors.InvalidRequestError),
     **dict.fromkeys((401, 403), errors.AuthenticationError),
     **dict.fromkeys((429, 503), errors.OverloadedError),
     502: errors.ServiceUnreachableError,
-    504: errors.ServiceTimeoutError,
+    **dict.fromkeys((408, 504), errors.ServiceTimeoutError),
 }
 _FIRST_PAUSE = 0.2
 

@@ -41,6 +41,8 @@ class Admission:
         self._settings = settings
         self.in_progress: Counter[str] = Counter()
         self._held_bytes: Counter[str] = Counter()
+        self.unread_bytes = 0
+        """Of answers that have been sent, and that their callers haven't taken yet."""
         self._strained_until = 0.0
         self._open: set[Ticket] = set()
         self._sweeping: asyncio.AbstractEventLoop | None = None
@@ -61,8 +63,9 @@ class Admission:
     def hold(self, ticket: Ticket, size: int) -> None:
         """Count a large request against the memory for all of them. A model's only one is always let in."""
         if size > SMALL_BYTES and size > ticket.held_bytes:
-            total = self._held_bytes.total() - ticket.held_bytes + size
-            if self._held_bytes[ticket.model] > ticket.held_bytes and total > self._settings.max_queue_bytes:
+            total = self._held_bytes.total() + self.unread_bytes - ticket.held_bytes + size
+            has_company = self._held_bytes[ticket.model] > ticket.held_bytes or self.is_full_of_unread
+            if has_company and total > self._settings.max_queue_bytes:
                 raise self._shed("too many large requests are in progress; try again shortly")
             self.set_held(ticket, size)
 
@@ -80,6 +83,10 @@ class Admission:
     def is_strained(self) -> bool:
         """Whether any request was shed in the last second."""
         return perf_counter() < self._strained_until
+
+    @property
+    def is_full_of_unread(self) -> bool:
+        return self.unread_bytes > self._settings.max_queue_bytes / 2
 
     def _shed(self, cause: str) -> Overloaded:
         self._strained_until = perf_counter() + 1

@@ -16,7 +16,8 @@ from demur_service.http.exchange import CLOSE, Exchange, request_id
 from demur_service.http.service import Service
 from demur_service.http.v2 import infer, routes as v2_routes
 from demur_service.observe.metrics import OTHER, PROBES, ROUTES, STORE_ROUTES
-from demur_service.refusals import Refusal, describe
+from demur_service.observe.traffic_counts import INFER, PREDICT
+from demur_service.refusals import Overloaded, Refusal, describe
 from demur_service.settings import Settings
 
 
@@ -36,6 +37,23 @@ def embeddable_app(settings: Settings) -> FastAPI:
     return api
 
 
+def only_health_checks(app: ASGIApp, service: Service) -> ASGIApp:
+    """For a connection that there is no room for. Its first answer closes it."""
+
+    async def answer(scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_and_close(message: Message) -> None:
+            await send({**message, "headers": [*message.get("headers", ()), CLOSE]})
+
+        if scope["path"] in PROBES or scope["path"].startswith("/v2/health/"):
+            return await app(scope, receive, send_and_close)
+        route = PREDICT if predict.PATH.fullmatch(scope["path"]) else _route_name(scope)
+        service.metrics.count_request(INFER if infer.PATH.fullmatch(scope["path"]) else route, 503, 0)
+        refusal = await _on_refusal(Request(scope), Overloaded("too many connections; try again shortly"))
+        return await refusal(scope, receive, send_and_close)
+
+    return answer
+
+
 class _Front:
     """Answers the predicting routes, and passes the others on to `app`."""
 
@@ -53,6 +71,8 @@ class _Front:
                 )
             if address := infer.PATH.fullmatch(path):
                 return Exchange(self._service, scope, receive, address.groupdict()).answer(infer.ROUTE, send)
+        elif scope["method"] == "HEAD":  # the server keeps its own scope, and so leaves out the body
+            scope = {**scope, "method": "GET"}
         return self._pass_on(scope, receive, send)
 
     async def _pass_on(self, scope: Scope, receive: Receive, send: Send) -> None:

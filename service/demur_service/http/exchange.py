@@ -17,9 +17,19 @@ from demur_service.engine.admission import SMALL_BYTES, Ticket
 from demur_service.engine.observer import Answered
 from demur_service.engine.query import Query
 from demur_service.engine.version import ModelVersion
+from demur_service.http import codings
 from demur_service.http.service import Service
 from demur_service.logs import log_defect
-from demur_service.refusals import ClientGone, Invalid, Refusal, RunFailed, TooLarge
+from demur_service.refusals import (
+    ClientGone,
+    Invalid,
+    PastDeadline,
+    Refusal,
+    RunFailed,
+    StalledUpload,
+    TooLarge,
+)
+from demur_service.settings import Settings
 
 Body: TypeAlias = bytes | bytearray
 Reply: TypeAlias = tuple[bytes, list[tuple[bytes, bytes]]]
@@ -29,6 +39,8 @@ CLOSE = (b"connection", b"close")
 
 _STALLED_SECONDS = 0.25
 """An upload that is silent for this long gives back the room that it hasn't filled."""
+_LAST_SECONDS = 5
+"""How long a service that is stopping waits for a silent upload."""
 _SAFE_ID = re.compile(rb"[\w.:=/+-]{1,128}")
 _ID_FORMAT = secrets.token_hex(4).encode() + b"-%x"
 _ids = itertools.count(1)
@@ -37,6 +49,10 @@ _ids = itertools.count(1)
 def request_id(given: bytes | None) -> bytes:
     """The caller's `X-Request-ID` if it is safe in a log, or else a new one."""
     return given if given and _SAFE_ID.fullmatch(given) else _ID_FORMAT % next(_ids)
+
+
+def late_body(settings: Settings) -> StalledUpload:
+    return StalledUpload(f"the body didn't arrive within the deadline of {settings.deadline_seconds:g} s")
 
 
 class Route(NamedTuple):
@@ -75,9 +91,14 @@ class Exchange(Ticket):
                 self.model = served.name
             finally:  # without a key, a caller mustn't learn which names exist
                 service.keys.check(self.headers.get(b"authorization"))
+            is_packed = codings.is_packed(self.headers.get(b"content-encoding"))
             # A place is taken only after the upload, so that a client that stalls holds none.
             self.body_bytes = len(given := await self._read())
-            decode = partial(route.decode, self, given)
+            if is_packed:
+                decode = partial(self._unpack_and_decode, route, given)
+            else:
+                codings.check_plain(given)
+                decode = partial(route.decode, self, given)
             status, (body, headers) = 200, route.encode(await service.engine.predict(served, self, decode))
         except (Exception, asyncio.CancelledError) as error:
             status, (body, headers) = route.refuse(self._as_refusal(error, identifier))
@@ -91,7 +112,7 @@ class Exchange(Ticket):
         if status != 200 or service.log.is_complete:
             service.log.write(identifier.decode(), route.name, status, seconds, self.model)
         headers += ((b"content-length", b"%d" % len(body)), (b"x-request-id", identifier))
-        if service.is_stopping:
+        if service.is_stopping and CLOSE not in headers:
             headers.append(CLOSE)
         await send({"type": "http.response.start", "status": status, "headers": headers})
         await send({"type": "http.response.body", "body": body})
@@ -99,8 +120,12 @@ class Exchange(Ticket):
     def look_after(self, now: float) -> None:
         if self.has_place:
             self._listener = self._listener or asyncio.create_task(self._abandon_when_client_goes())
-        elif self.held_bytes > self._received and now - (self._last_heard or self.started) > _STALLED_SECONDS:
+            return
+        silent = now - (self._last_heard or self.started)
+        if self.held_bytes > self._received and silent > _STALLED_SECONDS:
             self.admission.set_held(self, self._received)
+        if self._service.is_stopping and silent > _LAST_SECONDS:
+            self.abandon(StalledUpload("the body didn't arrive, and the service is stopping"))
 
     async def _read(self) -> Body:
         limit, body = self.settings.max_body_bytes, bytearray()
@@ -122,6 +147,11 @@ class Exchange(Ticket):
             self._received, self._last_heard, size = len(body), perf_counter(), max(size, len(body))
         raise TooLarge(f"the body is larger than the limit of {limit} bytes")
 
+    async def _unpack_and_decode(self, route: Route, packed: Body, version: ModelVersion) -> Query:
+        body = await codings.unpack(packed, self.settings.max_body_bytes, partial(self.admission.hold, self))
+        self.body_bytes = len(body)
+        return await route.decode(self, body, version)
+
     async def _abandon_when_client_goes(self) -> None:
         while (await self._receive())["type"] != "http.disconnect":
             pass
@@ -136,6 +166,8 @@ class Exchange(Ticket):
             if self.task is None or self.verdict is None:
                 raise error
             self.task.uncancel()
+            if isinstance(self.verdict, PastDeadline) and not self.has_place:
+                return late_body(self.settings)
             return self.verdict
         log_defect(error, identifier.decode())
         return RunFailed("the service failed on this request")

@@ -34,13 +34,11 @@ class ModelDescription(BaseModel):
 
 
 @router.get("/healthz", summary="Whether the process should be kept")
-@router.head("/healthz", include_in_schema=False)
 async def healthz(service: CurrentService) -> JSONResponse:
     return JSONResponse({"status": "ok"}) if service.is_alive else JSONResponse({"detail": BROKEN}, 503)
 
 
 @router.get("/readyz", summary="Whether the process should get requests")
-@router.head("/readyz", include_in_schema=False)
 async def readyz(service: CurrentService) -> JSONResponse:
     cause = service.unreadiness
     return JSONResponse({"detail": cause}, 503) if cause else JSONResponse({"status": "ok"})

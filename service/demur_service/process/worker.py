@@ -7,8 +7,9 @@ import signal
 import socket
 import time
 from collections.abc import Callable
+from functools import partial
 from types import FrameType
-from typing import cast
+from typing import Any, cast
 
 import uvicorn
 
@@ -18,10 +19,9 @@ from demur_service.http.service import Service
 from demur_service.logs import logger
 from demur_service.observe.shared_counters import WorkerSlot
 from demur_service.process.connection import Connection
+from demur_service.process.connections import IDLE_SECONDS, Connections
 from demur_service.settings import Settings
 
-# Longer than the minute for which proxies keep a connection, so that they are the ones to close it.
-_KEEP_ALIVE_SECONDS = 75
 _ARRIVAL_SECONDS = 0.1
 
 
@@ -33,31 +33,37 @@ def run_worker(
         listener.listen()
     except OSError as error:  # another server bound the port at the same time
         raise SettingsError(f"Can't listen on port {settings.port}: {error.strerror}.") from None
+    connections = Connections(service)
     config = uvicorn.Config(
         own_app(service),
         interface="asgi3",
-        http=Connection,
+        http=cast(Any, partial(Connection, among=connections)),
         ws="none",
         lifespan="off",
         log_config=None,
         access_log=False,
         proxy_headers=False,
         server_header=False,
-        date_header=False,
-        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_keep_alive=int(IDLE_SECONDS),
         timeout_graceful_shutdown=int(settings.deadline_seconds) + 5,
     )
-    (server := _Server(config, service, on_ready)).run([listener])
+    (server := _Server(config, service, connections, on_ready)).run([listener])
     if server.has_lost_device:
         raise SystemExit(1)
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, service: Service, on_ready: Callable[[], None]) -> None:
+    def __init__(
+        self, config: uvicorn.Config, service: Service, connections: Connections, on_ready: Callable[[], None]
+    ) -> None:
         super().__init__(config)
-        self._service, self._on_ready = service, on_ready
+        self._service, self._connections, self._on_ready = service, connections, on_ready
         self._is_interrupted = self.has_lost_device = False
-        self._next_idle_check = 0.0
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        self._connections.watch(self.server_state)
+        await self.on_tick(0)  # it sets the date, which the first answers would otherwise lack
+        await super().startup(sockets)
 
     async def main_loop(self) -> None:
         # The collector would otherwise walk every imported module, again and again.
@@ -68,10 +74,6 @@ class _Server(uvicorn.Server):
         await super().main_loop()
 
     async def on_tick(self, counter: int) -> bool:
-        if (now := time.monotonic()) > self._next_idle_check:
-            self._next_idle_check = now + _KEEP_ALIVE_SECONDS
-            for connection in list(self.server_state.connections):
-                cast(Connection, connection).close_if_idle()
         if (seconds := self._service.engine.device.seconds_lost) > self._service.settings.broken_seconds:
             logger.critical("The device has failed for %.0f s. Exiting, to be started afresh.", seconds)
             self.has_lost_device = self._service.is_stopping = self.should_exit = True

@@ -14,7 +14,9 @@ _SCHEMAS = "#/components/schemas/"
 _REFUSALS = {
     "400": "The body isn't JSON.",
     "401": "The API key is absent or wrong.",
+    "408": "The body didn't arrive in time.",
     "413": "The request is past a limit.",
+    "415": "`Content-Encoding` is neither gzip nor deflate.",
     "422": "An instance doesn't fit the model.",
     "500": "The model failed to run.",
     "503": "The service is overloaded; `Retry-After` says when to try again.",

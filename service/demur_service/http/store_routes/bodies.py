@@ -1,12 +1,17 @@
 """JSON in and out. FastAPI would read a body of any size before it looked at the key."""
 
+import asyncio
 from typing import Annotated, Any, TypeVar
 
 from fastapi import Request, Response
 from msgspec.json import encode
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
+from starlette.requests import ClientDisconnect
 
-from demur_service.refusals import Invalid, TooLarge, UnsupportedType, describe
+from demur_service.http import codings
+from demur_service.http.exchange import late_body
+from demur_service.refusals import ClientGone, Invalid, TooLarge, UnsupportedType, describe
+from demur_service.settings import Settings
 
 _LARGEST_BODY = 8 * 2**20
 
@@ -29,11 +34,11 @@ _Body = TypeVar("_Body", bound=Body)
 
 
 async def read_body(request: Request, shape: type[_Body]) -> _Body:
-    content = bytearray()
-    async for chunk in request.stream():
-        content += chunk
-        if len(content) > _LARGEST_BODY:
-            raise TooLarge(f"the body is larger than the limit of {_LARGEST_BODY} bytes")
+    is_packed = codings.is_packed(dict(request.scope["headers"]).get(b"content-encoding"))
+    content = await _receive(request, request.app.state.service.settings)
+    if is_packed:
+        content = await codings.unpack(content, _LARGEST_BODY, lambda size: None)
+    codings.check_plain(content)
     # A form on another site can't send this type.
     if (
         content
@@ -44,6 +49,21 @@ async def read_body(request: Request, shape: type[_Body]) -> _Body:
         return shape.model_validate_json(content.removeprefix(b"\xef\xbb\xbf") or b"{}")
     except ValidationError as error:
         raise Invalid(describe(error.errors()[0])) from None
+
+
+async def _receive(request: Request, settings: Settings) -> bytearray:
+    content = bytearray()
+    try:
+        async with asyncio.timeout(settings.deadline_seconds):
+            async for chunk in request.stream():
+                content += chunk
+                if len(content) > _LARGEST_BODY:
+                    raise TooLarge(f"the body is larger than the limit of {_LARGEST_BODY} bytes")
+    except TimeoutError:
+        raise late_body(settings) from None
+    except ClientDisconnect:
+        raise ClientGone from None
+    return content
 
 
 def described(shape: type[Body]) -> dict[str, Any]:

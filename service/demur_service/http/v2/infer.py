@@ -1,8 +1,6 @@
 """`POST /v2/models/NAME[/versions/VERSION]/infer`."""
 
-import asyncio
 import re
-import zlib
 from typing import Any, cast
 
 import numpy as np
@@ -14,13 +12,11 @@ from demur_service.http.exchange import JSON, Body, Exchange, Reply, Route
 from demur_service.http.v2.request import TensorQuery, read_inputs, read_request
 from demur_service.http.v2.tensors import DATATYPES
 from demur_service.observe.traffic_counts import INFER
-from demur_service.refusals import Malformed, NotFound, TooLarge
+from demur_service.refusals import Malformed, NotFound
 
 PATH = re.compile(r"/v2/models/(?P<name>[^/]+)(?:/versions/(?P<version>[^/]+))?/infer")
 
 _JSON_LENGTH = b"inference-header-content-length"
-_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
-_INFLATED_CHUNK = 2**20
 
 
 def check_version(version: ModelVersion, wanted: str | None) -> None:
@@ -30,29 +26,11 @@ def check_version(version: ModelVersion, wanted: str | None) -> None:
 
 async def _decode(exchange: Exchange, body: Body, version: ModelVersion) -> TensorQuery:
     check_version(version, exchange.address["version"])
-    if exchange.headers.get(b"content-encoding") in (b"gzip", b"deflate"):
-        body = await _inflate(exchange, body)
     text, binary = _split(memoryview(body), exchange.headers.get(_JSON_LENGTH))
     request, model = await read_request(text, exchange.settings), version.model
     wanted = request.wanted_outputs([name for name, _, _ in model.outputs])
     inputs = await read_inputs(request, binary, model, exchange.settings.max_instances)
     return TensorQuery(model, inputs, wanted, request.id)
-
-
-async def _inflate(exchange: Exchange, packed: Body) -> Body:
-    limit = exchange.settings.max_body_bytes
-    inflater, body = zlib.decompressobj(_GZIP_OR_ZLIB), bytearray()
-    try:
-        while chunk := inflater.decompress(packed, _INFLATED_CHUNK):
-            body += chunk
-            if len(body) > limit:
-                raise TooLarge(f"the body unpacks to more than the limit of {limit} bytes")
-            exchange.admission.hold(exchange, len(body))
-            packed = inflater.unconsumed_tail
-            await asyncio.sleep(0)
-    except zlib.error:
-        raise Malformed("the body isn't compressed as Content-Encoding says") from None
-    return body
 
 
 def _split(body: memoryview, json_length: bytes | None) -> tuple[memoryview, memoryview]:
