@@ -55,6 +55,12 @@ def test_an_answer_says_which_view_it_ignored_or_lacked():
     assert explain(WORN | {"audio": None})["text"].endswith("without the view “audio”.")
 
 
+def test_an_answer_names_a_gap_that_it_was_given_despite():
+    found = explain(OK | {"process": OK["process"] | {"temp": None}})
+    assert found["text"].endswith(", although temp is missing.")
+    assert (found["causes"], [column["column"] for column in found["columns"]]) == (["missing"], ["temp"])
+
+
 def test_without_the_row_only_views_are_named():
     found = explain({"vibration": WILD, "audio": [30, 30, 30], "process": OK["process"]}, with_row=False)
     assert found["text"] == "Declined: the views “vibration” and “audio” are unlike the training rows."

@@ -37,9 +37,7 @@ def predict(pump_model, tmp_path, monkeypatch):
             (tmp_path / "in.csv").write_text(data, encoding="utf-8")
             data = tmp_path / "in.csv"
         output = tmp_path / f"out.{suffix}"
-        predict_file(
-            model, data, keep=keep, output=output, encoding="utf-8", reporter=Reporter(quiet=True), **options
-        )
+        predict_file(model, data, keep=keep, output=output, encoding="utf-8", reporter=Reporter(), **options)
         return output
 
     return run
@@ -111,6 +109,21 @@ def test_an_empty_row_keeps_its_place_and_those_at_the_end_go(predict):
     rows = rows_of(predict("\n".join([header, first, *empty, "", second, *empty]), "parquet", ["run"]))
     assert [row["run"] or None for row in rows] == ["002", *[None] * 7, "003"]
     assert all(row["abstain"] and row["vacuity"] == 1 and row["label"] is None for row in rows[1:8])
+
+
+def test_a_row_of_units_is_named(predict, capsys):
+    header, *lines = PUMPS[2:].write_csv().splitlines()
+    predict("\n".join([header, *lines]))
+    assert "Warning" not in capsys.readouterr().err
+    units = dict.fromkeys(PUMPS.columns, "-") | {"line": "name"}
+    assert rows_of(predict("\n".join([header, ",".join(units.values()), *lines])))[0]["abstain"]
+    assert "row 2, has no number and no known category" in capsys.readouterr().err
+    with pytest.raises(DataError, match=r"row 2, column 'temp': '°C'.*If this row holds units"):
+        predict("\n".join([header, ",".join((units | {"temp": "°C"}).values()), *lines]))
+
+
+def test_a_header_may_differ_in_case(predict):
+    assert rows_of(predict(PUMPS.rename(str.upper).write_csv())) == rows_of(predict(PUMPS.write_csv()))
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)

@@ -14,7 +14,7 @@ from demur_training.data.column_names import listed, quoted
 from demur_training.data.columns.kinds import Kind, kind_of
 from demur_training.data.columns.known import ReadView, gather_view
 from demur_training.data.columns.lost_digits import lost_digits
-from demur_training.data.columns.numbers import NumberReader, fault_error
+from demur_training.data.columns.numbers import UNITS_ADVICE, NumberReader, fault_error
 from demur_training.data.columns.spellings import distinct, lookalikes
 from demur_training.data.columns.times import read_dates
 from demur_training.data.dataset import DateColumn
@@ -145,7 +145,7 @@ def _advice(kind: Kind, is_units: bool) -> str:
     other_uses = "If the column holds codes, name it in --categories or --drop."
     if kind == "measurement":
         return f" Put a unit in the column's name, and leave plain numbers in its cells. {other_uses}"
-    return f" {'If this row holds units, delete it. ' * is_units}{other_uses}"
+    return f" {UNITS_ADVICE}" * is_units + f" {other_uses}"
 
 
 def _is_index(cells: NDArray[np.float32], name: str) -> bool:

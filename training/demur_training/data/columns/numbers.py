@@ -21,6 +21,7 @@ from demur_training.data.columns.spellings import as_text
 from demur_training.data.table import Chunk
 
 MEND_CELL = "Correct the cell, or empty it to mark it as missing."
+UNITS_ADVICE = "If this row holds units, delete it."
 _DECIMAL, _THOUSANDS = "decimal", "thousands"
 _Use = tuple[str, str]
 """A mark, and what it is used for."""
