@@ -1,13 +1,15 @@
 """Train the model that `demur demo` serves, and choose its examples.
 
 The data is scikit-learn's copy of "Optical Recognition of Handwritten Digits" (Alpaydin and Kaynak, UCI
-Machine Learning Repository, CC BY 4.0). Each quarter of an 8 × 8 image is a view.
+Machine Learning Repository, CC BY 4.0). Each quarter of an 8 × 8 image is a view. The pages draw the digit
+because its columns are named pixel_ROW_COLUMN.
 """
 
 import json
 from typing import Any
 
 import numpy as np
+import polars as pl
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
@@ -16,6 +18,8 @@ from demur import demo
 
 QUARTERS = {"top_left": (0, 0), "top_right": (0, 4), "bottom_left": (4, 0), "bottom_right": (4, 4)}
 HELD_OUT_ROWS = 300
+# A bound on errors would make the model decline every row with a broken quarter, as it covers none.
+SET_COVERAGE = 0.9
 
 
 def choose_examples(model: demur.Model, instances: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -38,17 +42,20 @@ def choose_examples(model: demur.Model, instances: list[dict[str, Any]]) -> list
 
 def main() -> None:
     digits = load_digits()
+    table = pl.DataFrame(digits.data.astype(int), digits.feature_names).with_columns(digit=digits.target)
     views = {
-        name: digits.images[:, top : top + 4, left : left + 4].reshape(-1, 16).astype(int)
+        name: [f"pixel_{top + row}_{left + column}" for row in range(4) for column in range(4)]
         for name, (top, left) in QUARTERS.items()
     }
     kept, held = train_test_split(
         np.arange(len(digits.target)), test_size=HELD_OUT_ROWS, stratify=digits.target, random_state=0
     )
-    data = {name: cells[kept] for name, cells in views.items()} | {"digit": digits.target[kept]}
-    result = demur.train(data, label="digit", output=demo.MODEL)
+    result = demur.train(
+        table[kept], label="digit", views=views, set_coverage=SET_COVERAGE, output=demo.MODEL
+    )
     print(result)
-    instances = [{name: cells[row].tolist() for name, cells in views.items()} for row in held]
+    rows = table[held].to_dicts()
+    instances = [{name: [row[pixel] for pixel in pixels] for name, pixels in views.items()} for row in rows]
     for path, items in ((demo.EXAMPLES, choose_examples(result.model, instances)), (demo.TRAFFIC, instances)):
         lines = ",\n".join(json.dumps(item, separators=(",", ":")) for item in items)
         path.write_text(f"[\n{lines}\n]\n")

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Any
@@ -28,16 +29,18 @@ def demo(
             model=MODEL, examples=EXAMPLES, host=host, port=port, store=path, audit_share=store.AUDIT_SHARE
         )
         store.fill(path, settings.name or MODEL.stem)
-        serve(settings, on_ready=_welcome)
+        serve(settings, on_ready=partial(_welcome, store=path))
 
 
-def _welcome(url: str) -> None:
+def _welcome(url: str, store: Path) -> None:
     answered, abstained, *_ = json.loads(EXAMPLES.read_bytes())
     print(
-        f"\nThe playground is at {url}/, and rows wait for your labels at {url}/review.\n"
-        "In another terminal, try these.\n\n"
+        f"\nThe playground is at {url}/. In another terminal, try these.\n\n"
         f"{answered['title']} is answered:\n{_curl(url, answered['instance'])}\n\n"
-        f"{abstained['title']} makes the model abstain:\n{_curl(url, abstained['instance'])}\n",
+        f"{abstained['title']} makes the model abstain:\n{_curl(url, abstained['instance'])}\n\n"
+        f"Declined rows and a random sample wait for your labels at {url}/review,\n"
+        "where the tab Guarantees checks the model against them. This hands them to training:\n"
+        f"{shlex.join(['demur', 'export', '--store', str(store), '--labelled', '-o', 'labelled.csv'])}\n",
         flush=True,
     )
 

@@ -1,4 +1,6 @@
 import { element } from "../shared/dom.js";
+import { blobOf, withoutPrefix } from "../shared/instance.js";
+import { quoted } from "../shared/words.js";
 import { Random } from "./random.js";
 
 /** Edits an image view. Without noise the file's own bytes are sent, so the browser changes nothing. */
@@ -11,8 +13,9 @@ export class ImageEditor {
   #preview = element("canvas", { className: "preview", role: "img" });
   #file = element("input", { type: "file", accept: "image/png,image/jpeg,image/webp" });
 
-  constructor(view, changed) {
+  constructor(view, { changed }) {
     this.#view = view;
+    this.columns = [view.column];
     this.caption = `image, ${view.width} × ${view.height}`;
     const ariaLabel = `The image of ${view.name}, at the model's size`;
     Object.assign(this.#preview, { ariaLabel, width: view.width, height: view.height });
@@ -26,11 +29,26 @@ export class ImageEditor {
     this.element = element("div", {}, this.#preview, this.#file);
   }
 
-  load(value) {
-    const bytes = (b64) => Uint8Array.from(atob(withoutPrefix(b64)), (letter) => letter.charCodeAt(0));
-    this.#image = value && read(new Blob([bytes(value.b64)]));
+  get cells() {
+    return [this.#image];
+  }
+
+  set cells([image]) {
+    this.#image = image;
     this.#file.value = "";
     this.#preview.hidden = true;
+  }
+
+  load(value) {
+    this.cells = [value && read(blobOf(value.b64))];
+  }
+
+  /** The service's refusal, in terms of the file that was chosen. */
+  reword(cause) {
+    const [file] = this.#file.files;
+    const subject = file ? quoted(file.name) : `The image for ${quoted(this.#view.name)}`;
+    const fault = cause.replace(/^the image /, "").replace("its header is corrupt", "is damaged").replace("corrupt", "damaged");
+    return `${subject} ${fault}. Choose another file.`;
   }
 
   /** The value to send, blended with `noise` per cent of pure noise. */
@@ -57,8 +75,6 @@ export class ImageEditor {
     return pixels;
   }
 }
-
-const withoutPrefix = (dataUrl) => dataUrl.slice(dataUrl.indexOf(",") + 1);
 
 async function read(blob) {
   const reader = new FileReader();

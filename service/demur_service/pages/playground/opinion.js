@@ -1,6 +1,7 @@
 import { byId, element } from "../shared/dom.js";
-import { DISTRUSTED_BELOW } from "./verdict.js";
+import { listed, named } from "../shared/words.js";
 
+const DISTRUSTED_BELOW = 0.5;
 const CLASSES_SHOWN = 12;
 
 const fixed = (mass) => mass.toFixed(2);
@@ -11,10 +12,19 @@ let showsAll = false;
 export function showOpinion(model, prediction) {
   showClasses(model.classes, prediction);
   byId("vacuity").replaceChildren(massRow("Vacuity", bar({ vacuity: prediction.vacuity }), fixed(prediction.vacuity)));
+  const members = (prediction.prediction_set ?? []).flatMap((name, place) => [place ? ", " : "", named(name)]);
   byId("prediction-set").hidden = !prediction.prediction_set;
-  byId("prediction-set").textContent = `Prediction set: ${prediction.prediction_set?.join(", ") ?? ""}`;
+  byId("prediction-set").replaceChildren("Prediction set, the classes that can't be ruled out: ", ...members);
   byId("sources").replaceChildren(...model.sources.map(({ name }) => sourceRow(name, prediction.sources[name])));
+  byId("sources-legend").textContent = sourcesLegend(model);
   byId("conflict").textContent = fixed(prediction.conflict);
+}
+
+function sourcesLegend({ sources, views }) {
+  const ofAll = sources.filter((source) => source.views.length > 1).map(({ name }) => name);
+  if (!ofAll.length) return `Each source judges ${views.length > 1 ? "one view" : "the row"} by itself.`;
+  const together = `${listed(ofAll)} ${ofAll.length > 1 ? "judge" : "judges"} all views together`;
+  return ofAll.length < sources.length ? `${together}, and each other source one view by itself.` : `${together}.`;
 }
 
 function showClasses(classes, prediction) {

@@ -1,117 +1,123 @@
-import { Problem, Service } from "../shared/api.js";
-import { byId, element } from "../shared/dom.js";
+import { Problem } from "../shared/api.js";
+import { byId } from "../shared/dom.js";
+import { sentence } from "../shared/words.js";
+import { ModelService } from "./model-service.js";
 import { showOpinion } from "./opinion.js";
+import { Pasting } from "./pasting.js";
+import { Row } from "./row.js";
 import { announce, showVerdict } from "./verdict.js";
-import { ViewCard } from "./view-card.js";
 
-const service = new Service();
+/** An answer that comes sooner replaces the last without a flicker. */
+const OLD_AFTER_MS = 400;
+
 const main = document.querySelector("main");
+const service = new ModelService();
+const row = new Row({ changed: refresh, read: (view, cells) => service.read(view, cells), chosen: startAfresh });
+const pasting = new Pasting(service, row);
+let wanted = new URLSearchParams(location.search).get("model") ?? "";
 let model;
-let cards = [];
-let instanceJson = "";
 let outdated = false;
-/** JSON that a person has typed and not yet used is overwritten only by choosing an example. */
-let jsonEdited = false;
 
-/** Asks about the instance as it now stands. One request is out at a time, so answers can't cross. */
+/** Asks about the row as it now stands. One request is out at a time, so answers can't cross. */
 async function refresh() {
   outdated = true;
   if (main.ariaBusy === "true") return;
   main.ariaBusy = "true";
   while (outdated) {
     outdated = false;
+    const timer = setTimeout(showWaiting, OLD_AFTER_MS);
     await ask().catch(showProblem);
+    clearTimeout(timer);
   }
   main.ariaBusy = "false";
 }
 
 async function ask() {
-  if (!model) return describe();
-  const values = await Promise.all(cards.map(async (card) => [card.name, await card.value()]));
-  instanceJson = JSON.stringify(Object.fromEntries(values));
-  showJson();
-  const answer = await service.predict(`{"instances": [${instanceJson}]}`).catch(async (problem) => {
-    // The instance may only be wrong for a model that has replaced ours.
+  if (model?.name !== wanted) return describe();
+  const answer = await predict().catch(async (problem) => {
+    // A second model has come, and so ours now goes by its name.
+    if (problem.status === 404 && !service.name && (await service.models()).length > 1) return;
+    // The row may only be wrong for a model that has replaced ours.
     if (problem.status !== 422 || (await service.describe()).version === model.version) throw problem;
   });
-  if (answer?.model.version !== model.version) return describe();
-  showVerdict(model, answer.predictions[0]);
-  showOpinion(model, answer.predictions[0]);
+  if (answer?.model.version !== model.version || answer.model.name !== model.name) return describe();
+  const [prediction] = answer.predictions;
+  showVerdict(prediction);
+  showOpinion(model, prediction);
   byId("opinion").hidden = false;
+  byId("old").hidden = true;
+  byId("review").hidden = !("prediction_id" in prediction);
+}
+
+async function predict() {
+  const json = JSON.stringify(await row.instance());
+  pasting.show(json);
+  return service.predict(`{"instances": [${json}], "explain": true, "trial": true}`);
 }
 
 async function describe() {
+  const models = await listModels();
+  if (!models.length) throw new Problem("The service has no model yet.");
+  wanted ||= (models.find((each) => each.default) ?? models[0]).name;
+  service.name = models.length === 1 && models[0].name === wanted ? "" : wanted;
   const previous = model;
   model = await service.describe();
   const device = model.provider.replace("ExecutionProvider", "");
-  byId("identity").textContent = `${model.name} · ${model.version} · ${model.recipe} · ${device}`;
-  byId("examples").replaceChildren(...model.examples.map(exampleButton));
+  const facts = [...(models.length > 1 ? [] : [model.name]), model.version, model.recipe, device];
+  byId("identity").textContent = facts.join(" · ");
+  byId("model").value = model.name;
+  byId("opinion").hidden = true;
   main.hidden = false;
   outdated = true;
-  // A recalibrated model has the same views, and the person's edits carry over to it.
-  if (JSON.stringify(previous?.views) === JSON.stringify(model.views)) return;
-  cards = model.views.map((view) => new ViewCard(view, edited));
-  byId("views").replaceChildren(...cards.map((card) => card.element));
-  load(model.examples[0]?.instance ?? model.example, byId("examples").firstChild);
+  // Someone who has just chosen another model knows that it changed.
+  const isNews = previous?.name === model.name && previous.version !== model.version;
+  const fate = row.fit(model, { partly: isNews });
+  showNotice(isNews ? `The model changed, from version ${previous.version} to ${model.version}. ${fate}` : "");
 }
 
-function exampleButton({ title, instance }) {
-  const button = element("button", { type: "button", ariaPressed: "false" }, title);
-  button.onclick = () => {
-    jsonEdited = false;
-    load(instance, button);
-  };
-  return button;
+async function listModels() {
+  const models = await service.models();
+  const gone = wanted && !models.some(({ name }) => name === wanted) ? [new Option(`${wanted} (not served)`, wanted)] : [];
+  byId("model").replaceChildren(...gone, ...models.map(({ name }) => new Option(name, name, false, name === wanted)));
+  byId("model").hidden = byId("model").length < 2;
+  return models;
 }
 
-function load(instance, example) {
-  for (const card of cards) card.load(instance);
-  edited(example);
+function startAfresh() {
+  pasting.reset();
+  showNotice("");
 }
 
-function edited(example) {
-  for (const button of byId("examples").children) button.ariaPressed = String(button === example);
-  refresh();
+function showNotice(text) {
+  Object.assign(byId("notice"), { hidden: !text, textContent: text });
 }
 
-function showProblem(problem) {
-  // An opinion on an earlier instance would mislead.
+function showWaiting() {
+  byId("old").hidden = false;
+  announce("waiting", "Waiting for the service…");
+}
+
+async function showProblem({ status, message }) {
+  byId("old").hidden = false;
+  if (status === 401) return askForKey();
+  if (status === 404) await listModels().catch(() => {});
+  if (status !== 413 && status !== 422) return announce("problem", "No opinion.", sentence(message), { canRetry: true });
   byId("opinion").hidden = true;
-  if (problem.status !== 401) return announce("problem", "No opinion.", problem.message);
-  announce("problem", service.key ? "That key was refused." : "This service needs an API key.", "");
+  const tooLarge = "This row is too large for the service. Choose a smaller image, or a shorter text.";
+  announce("problem", "No opinion.", status === 413 ? tooLarge : row.reword(message));
+}
+
+function askForKey() {
+  announce("problem", service.key ? "That key was refused." : "This service needs an API key.");
   byId("key-form").hidden = false;
   byId("key").focus();
 }
 
-/** Only while it is in view: a photo makes megabytes of text. */
-function showJson() {
-  if (byId("json").open && !jsonEdited) byId("json-text").value = instanceJson;
-}
-
-async function useJson() {
-  const text = byId("json-text").value;
-  let pasted;
-  try {
-    pasted = JSON.parse(text);
-  } catch (error) {
-    throw new Problem(`This isn't JSON: ${error.message}`);
-  }
-  const isBody = Array.isArray(pasted?.instances) && !cards.some(({ name }) => name === "instances");
-  const instances = isBody ? pasted.instances : [pasted].flat();
-  if (!instances.length) throw new Problem("There is no instance in this JSON.");
-  // The service judges the text as it was typed: parsing has already turned 1e999 into Infinity.
-  await service.predict(isBody ? text : `{"instances": ${Array.isArray(pasted) ? text : `[${text}]`}}`);
-  jsonEdited = false;
-  load(instances[0]);
-  return instances.length > 1 ? `Showing the first of ${instances.length} instances.` : "";
-}
-
-byId("json").ontoggle = showJson;
-byId("json-text").oninput = () => (jsonEdited = true);
-byId("json-use").onclick = async () => {
-  byId("json").ariaBusy = "true";
-  byId("json-note").textContent = await useJson().catch((problem) => problem.message);
-  byId("json").ariaBusy = "false";
+byId("retry").onclick = refresh;
+byId("model").onchange = ({ target }) => {
+  wanted = target.value;
+  history.replaceState(null, "", `?${new URLSearchParams({ model: wanted })}`);
+  refresh();
 };
 byId("key-form").onsubmit = (event) => {
   event.preventDefault();

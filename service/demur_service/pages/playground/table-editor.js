@@ -1,122 +1,143 @@
-import { Problem } from "../shared/api.js";
-import { element, quoted } from "../shared/dom.js";
+import { element } from "../shared/dom.js";
+import { cellsOf } from "../shared/instance.js";
+import { counted, whole } from "../shared/words.js";
 import { Random } from "./random.js";
 
 const OPEN_UP_TO = 8;
+const CHART_FROM = 9;
 const FIELDS_SHOWN = 48;
-const NUMBER = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
-const BOOLEANS = new Map([["true", true], ["1", true], ["false", false], ["0", false]]);
-const PROFILE = { width: 640, height: 72, deviations: 6 };
+const LONGEST_LINE = 26;
+const PROFILE = { width: 640, height: 56, deviations: 6 };
 
-/** Edits a table view. */
+/** Edits a table view. A cell goes out as it was typed, and only the service says what it means. */
 export class TableEditor {
   noiseScale = { max: 10, step: 0.25, unit: "σ" };
+  /** What the cells came to when they were last sent, noise and all. */
+  numbers = [];
 
   #view;
-  #changed;
-  /** Each cell as it was typed; an empty one is missing. */
-  #texts;
+  #page;
+  #cells;
+  /** The service's readings, and the cells that they are of. */
+  #read = {};
+  /** For each field in view, by its column's index: the control, and the remark under it. */
+  #shown = new Map();
   #profile = element("canvas", { className: "profile", width: PROFILE.width, height: PROFILE.height });
   #filter = element("input", { type: "search", placeholder: "Find a column" });
   #fields = element("div", { className: "fields" });
   #overflow = element("p", { className: "muted" });
 
-  constructor(view, changed) {
+  constructor(view, page) {
     const count = view.columns.length;
     this.#view = view;
-    this.#changed = changed;
-    this.caption = count === 1 ? "1 column" : `${count.toLocaleString("en")} columns`;
+    this.#page = page;
+    this.columns = view.columns.map(({ name }) => name);
+    this.caption = counted(count, "column");
     this.#profile.role = "img";
     this.#profile.title = "How far each number that is sent lies from its training mean";
-    this.#profile.hidden = count <= OPEN_UP_TO;
+    this.#profile.hidden = view.columns.filter(({ kind }) => kind === "number").length < CHART_FROM;
     this.#filter.ariaLabel = `Find a column of ${view.name}`;
     this.#filter.hidden = count <= FIELDS_SHOWN;
     this.#filter.oninput = () => this.#showFields();
+    const longest = this.columns.reduce((most, name) => Math.max(most, name.length), 0);
+    const width = Math.max(view.columns.some(({ kind }) => kind === "date") ? 20 : 10, Math.min(longest, LONGEST_LINE));
+    this.#fields.style.setProperty("--width", `${width}ch`);
+    const open = count <= OPEN_UP_TO || this.#profile.hidden;
     const cells = [element("summary", {}, "Cells"), this.#filter, this.#fields, this.#overflow];
-    this.element = element("div", {}, this.#profile, element("details", { open: count <= OPEN_UP_TO }, ...cells));
+    this.element = element("div", {}, this.#profile, element("details", { open }, ...cells));
   }
 
-  /** Takes a value that the service accepts: an array, an object by column name, or null. */
-  load(value) {
-    this.#texts = this.#view.columns.map(({ name }, index) => String(value?.[Array.isArray(value) ? index : name] ?? ""));
+  get cells() {
+    return this.#cells;
+  }
+
+  set cells(cells) {
+    this.#cells = cells;
     this.#showFields();
-    this.#draw(this.#cells());
+    this.#draw([]);
   }
 
-  /** The value to send, with `noise` training standard deviations added. Throws a Problem for a bad cell. */
-  value(noise) {
-    const random = new Random(this.#view.name);
-    const cells = this.#cells().map((cell, index) => disturb(this.#view.columns[index], cell, noise, random));
-    this.#draw(cells);
-    return cells;
+  load(value) {
+    this.cells = cellsOf(this.#view, value);
   }
 
-  #cells() {
-    return this.#view.columns.map((column, index) => {
-      const cell = parse(column, this.#texts[index]);
-      if (cell !== undefined) return cell;
-      const wanted = column.kind === "boolean" ? "true or false" : "a number such as 1234.5";
-      const place = `Column ${quoted(column.name)} of view ${quoted(this.#view.name)}`;
-      throw new Problem(`${place} needs ${wanted}, or nothing for a missing cell.`);
-    });
+  /** The value to send, with `noise` training standard deviations added. */
+  async value(noise) {
+    const { name, columns } = this.#view;
+    const cells = this.#cells;
+    if (this.#read.cells !== cells) this.#read = { cells, readings: await this.#page.read(name, cells) };
+    const { readings } = this.#read;
+    this.#showRemarks();
+    const random = new Random(name);
+    const noisy = readings.map(({ value }, index) => disturb(columns[index], value, noise, random));
+    this.#draw(readings.map(({ value }, index) => noisy[index] ?? value));
+    return cells.map((cell, index) => noisy[index] ?? cell);
   }
 
   #showFields() {
     const wanted = this.#filter.value.trim().toLowerCase();
-    const { columns } = this.#view;
-    const matches = [...columns.keys()].filter((index) => columns[index].name.toLowerCase().includes(wanted));
+    const matches = [...this.columns.keys()].filter((index) => this.columns[index].toLowerCase().includes(wanted));
     const shown = matches.slice(0, FIELDS_SHOWN);
-    this.#fields.replaceChildren(...shown.map((index) => this.#field(columns[index], index)));
+    this.#shown.clear();
+    this.#fields.replaceChildren(...shown.map((index) => this.#field(this.#view.columns[index], index)));
+    this.#showRemarks();
     this.#overflow.hidden = shown.length > 0 && shown.length === matches.length;
     this.#overflow.textContent = shown.length
-      ? `The first ${shown.length} of ${matches.length.toLocaleString("en")}. Find the others by name.`
+      ? `The first ${shown.length} of ${whole(matches.length)}. Find the others by name.`
       : "No column has that in its name.";
   }
 
   #field(column, index) {
-    const typed = this.#texts[index];
-    const text = column.kind === "boolean" ? String(parse(column, typed) ?? typed) : typed;
-    const control =
-      column.kind === "number"
-        ? element("input", { placeholder: "missing", spellcheck: false })
-        : element("select", {}, ...options(column, text));
-    const mark = () => (control.ariaInvalid = String(parse(column, control.value) === undefined));
+    const text = String(this.#cells[index] ?? "");
+    const control = choices(column).length
+      ? element("select", {}, ...options(column, text))
+      : element("input", { placeholder: "missing", spellcheck: false });
+    const remark = element("small");
     control.value = text;
     control.ariaLabel = column.name;
-    control.oninput = () => {
-      this.#texts[index] = control.value;
-      mark();
-      this.#changed();
-    };
-    control.onpaste = (event) => this.#pasteRow(event, index);
-    mark();
-    return element("label", {}, element("span", { title: column.name }, column.name), control);
+    control.oninput = () => this.#type(index, [control.value]);
+    control.onpaste = (event) => this.#pasteCells(event, index);
+    this.#shown.set(index, { control, remark });
+    return element("label", {}, element("span", { dir: "auto" }, column.name), control, remark);
   }
 
-  /** A row copied from a spreadsheet fills this cell and those after it. */
-  #pasteRow(event, first) {
-    const texts = event.clipboardData.getData("text").replace(/\r?\n$/, "").split("\t");
-    // Anything else lands in the one field, which then shows it as mistyped.
-    if (texts.length < 2 || first + texts.length > this.#texts.length) return;
+  #type(first, texts) {
+    this.#cells = this.#cells.map((cell, index) => (index - first in texts ? texts[index - first] || null : cell));
+    this.#page.changed();
+  }
+
+  /** A few cells from a spreadsheet fill this one and those after it. The page takes anything longer, as a whole row. */
+  #pasteCells(event, first) {
+    const text = event.clipboardData.getData("text").replace(/\r?\n$/, "");
+    const texts = text.split("\t");
+    if (texts.length < 2 || /[\n"]/.test(text) || first + texts.length > this.columns.length) return;
     event.preventDefault();
-    const position = [...this.#fields.children].indexOf(event.target.parentNode);
-    texts.forEach((text, offset) => (this.#texts[first + offset] = text));
+    this.#type(first, texts);
     this.#showFields();
-    this.#fields.children[position].control.focus();
-    this.#changed();
+    this.#shown.get(first).control.focus();
   }
 
-  #draw(cells) {
+  #showRemarks() {
+    if (this.#read.cells !== this.#cells) return;
+    for (const [index, { control, remark }] of this.#shown) {
+      const reading = this.#read.readings[index];
+      control.ariaInvalid = String(Boolean(reading.unreadable));
+      remark.textContent = remarkOn(this.#cells[index], reading);
+    }
+  }
+
+  #draw(values) {
     const { width, height, deviations } = PROFILE;
     const pen = this.#profile.getContext("2d");
-    const step = width / cells.length;
+    const step = width / this.columns.length;
     pen.clearRect(0, 0, width, height);
     pen.fillStyle = "#5b8fe0";
     this.#view.columns.forEach(({ mean, spread }, index) => {
-      if (typeof cells[index] !== "number") return;
-      const size = spread ? (cells[index] - mean) / spread / deviations : 0;
+      if (typeof values[index] !== "number") return;
+      const size = spread ? (values[index] - mean) / spread / deviations : 0;
       pen.fillRect(index * step, height / 2, Math.max(step * 0.85, 1), (-size * height) / 2);
     });
+    this.numbers = values;
   }
 }
 
@@ -124,25 +145,23 @@ const choices = (column) => (column.kind === "boolean" ? [false, true] : column.
 
 function options(column, current) {
   const known = choices(column).map(String);
-  const unseen = current && !known.includes(current) ? [new Option(`${current} (unseen)`, current)] : [];
-  return [new Option("(missing)", ""), ...known.map((choice) => new Option(choice, choice)), ...unseen];
+  const pasted = current && !known.includes(current) ? [current] : [];
+  return [new Option("(missing)", ""), ...[...known, ...pasted].map((choice) => new Option(choice, choice))];
 }
 
-/** The cell's JSON value, or undefined if it is mistyped. */
-function parse(column, typed) {
-  const text = typed.trim();
-  if (!text) return null;
-  if (column.kind === "category") return text;
-  if (column.kind === "boolean") return BOOLEANS.get(text.toLowerCase());
-  // Infinity would travel as null, and so pass for a missing cell.
-  return NUMBER.test(text) && Number.isFinite(Number(text)) ? Number(text) : undefined;
+function remarkOn(cell, { value, unseen, unreadable }) {
+  if (unreadable) return "can't be read";
+  if (unseen) return "not seen in training";
+  const typed = String(cell ?? "").trim();
+  if (value === null) return typed && "read as missing";
+  return typed === String(value).trim() || Number(typed) === value ? "" : `read as ${value}`;
 }
 
-/** A number moves by its spread. Any other cell is redrawn, the more likely the larger the noise. */
-function disturb(column, cell, noise, random) {
+/** A number moves by its spread. A choice is redrawn, the more likely the larger the noise. Undefined is no change. */
+function disturb(column, value, noise, random) {
   const [shift, chance, pick] = [random.normal(), random.uniform(), random.uniform()];
-  if (cell === null || noise === 0) return cell;
-  if (column.kind === "number") return cell + noise * (column.spread ?? 0) * shift;
+  if (value === null || value === undefined || noise === 0) return undefined;
+  if (column.kind === "number") return value + noise * (column.spread ?? 0) * shift;
   const others = choices(column);
-  return chance < noise / (1 + noise) ? others[Math.floor(pick * others.length)] : cell;
+  return chance < noise / (1 + noise) ? others[Math.floor(pick * others.length)] : undefined;
 }

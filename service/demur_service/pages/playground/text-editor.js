@@ -11,8 +11,9 @@ export class TextEditor {
   #boxes;
   #garbled = element("p", { className: "garbled muted", dir: "auto", hidden: true });
 
-  constructor(view, changed) {
+  constructor(view, { changed }) {
     this.#view = view;
+    this.columns = view.columns;
     this.caption = `${view.columns.length === 1 ? "text" : "text pair"}, up to ${view.length} tokens`;
     this.#boxes = view.columns.map((ariaLabel) =>
       element("textarea", { ariaLabel, rows: 2, dir: "auto", placeholder: "missing", oninput: () => changed() }),
@@ -21,10 +22,17 @@ export class TextEditor {
     this.element = element("div", {}, ...this.#boxes.map(labelled), this.#garbled);
   }
 
-  load(value) {
-    const texts = [value].flat();
+  get cells() {
+    return this.#boxes.map((box) => box.value);
+  }
+
+  set cells(texts) {
     this.#boxes.forEach((box, index) => (box.value = texts[index] ?? ""));
     this.#garbled.hidden = true;
+  }
+
+  load(value) {
+    this.cells = [value].flat();
   }
 
   /** The value to send, with `noise` per cent of its characters replaced by random letters. */

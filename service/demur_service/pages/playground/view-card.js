@@ -1,13 +1,15 @@
 import { element } from "../shared/dom.js";
+import { quoted, sentence } from "../shared/words.js";
 import { ImageEditor } from "./image-editor.js";
+import { SignalEditor } from "./signal-editor.js";
 import { TableEditor } from "./table-editor.js";
 import { TextEditor } from "./text-editor.js";
 
 /**
- * An editor is built from the view's description and a callback for changes. It has `element`, `caption`,
- * `noiseScale`, `load(value)`, and `value(noise)`, which may be async.
+ * An editor is built from the view's description and the page's `changed` and `read`. It has `element`, `caption`,
+ * `noiseScale`, `columns` and their `cells`, `load(value)`, `value(noise)`, which may be async, and maybe `reword(cause)`.
  */
-const EDITORS = { table: TableEditor, image: ImageEditor, text: TextEditor };
+const EDITORS = { table: TableEditor, image: ImageEditor, text: TextEditor, signal: SignalEditor };
 
 /** One view of the instance: its switch, its noise, and the editor for its kind. */
 export class ViewCard {
@@ -17,14 +19,15 @@ export class ViewCard {
   #noiseLevel = element("span", { className: "figure" });
   #body = element("fieldset");
 
-  constructor(view, changed) {
+  constructor(view, page) {
     this.name = view.name;
-    this.#editor = new EDITORS[view.kind](view, changed);
+    this.#editor = new EDITORS[view.kind](view, page);
+    this.columns = this.#editor.columns.map((name) => ({ name, key: `${view.kind} ${name}` }));
     const { max, step } = this.#editor.noiseScale;
     this.#noise = element("input", { type: "range", max, step, ariaLabel: `Noise on ${view.name}` });
     this.#switch.oninput = this.#noise.oninput = () => {
       this.#showControls();
-      changed();
+      page.changed();
     };
     const title = element("label", { className: "name" }, this.#switch, element("bdi", {}, view.name));
     const caption = element("span", { className: "muted" }, this.#editor.caption);
@@ -34,12 +37,35 @@ export class ViewCard {
     this.element = element("div", { className: "view", role: "group", ariaLabel: view.name }, heading, this.#body);
   }
 
-  load(instance) {
-    const value = Object.hasOwn(instance, this.name) ? instance[this.name] : null;
+  load(value) {
     this.#switch.checked = value !== null;
     this.#noise.value = 0;
     this.#editor.load(value);
     this.#showControls();
+  }
+
+  /** Its cells by their columns' keys, for another model's cards to take over. */
+  get entries() {
+    const { cells } = this.#editor;
+    return this.columns.map(({ key }, index) => [key, { cell: cells[index], isOn: this.#switch.checked, noise: this.#noise.value }]);
+  }
+
+  /** A column that isn't in the map starts empty. */
+  takeOver(entries) {
+    const found = this.columns.map(({ key }) => entries.get(key));
+    this.#switch.checked = found.some((entry) => entry?.isOn ?? true);
+    this.#noise.value = Math.min(...found.map((entry) => entry?.noise ?? 0));
+    this.#editor.cells = found.map((entry) => (entry?.isOn || !this.#switch.checked ? entry?.cell : null) ?? null);
+    this.#showControls();
+  }
+
+  /** Why the service refused this view, without the API's terms. */
+  reword(cause) {
+    return this.#editor.reword?.(cause) ?? sentence(`In ${quoted(this.name)}, ${cause.replace(/,? or null$/, ", or empty")}`);
+  }
+
+  get numbers() {
+    return this.#switch.checked ? this.#editor.numbers : [];
   }
 
   async value() {

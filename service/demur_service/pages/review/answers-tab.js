@@ -62,7 +62,7 @@ export class AnswersTab {
     const { prediction, truth, model } = record;
     const isHidden = !truth && this.#isHeld(record.prediction_id);
     const isWrong = truth && !prediction.abstain && truth.label !== prediction.label;
-    let outcome = element("span", {}, named(prediction.label));
+    let outcome = element("span", {}, "Answered ", named(prediction.label));
     if (prediction.abstain) outcome = element("span", { className: "declined" }, "Declined");
     if (isHidden) outcome = element("span", { className: "muted" }, "In your queue");
     const summary = element(
@@ -96,7 +96,7 @@ export class AnswersTab {
     const audit = record.audit && record.truth ? " Drawn at random for the live check." : "";
     return [
       element("p", {}, ...isolated(prediction.explanation.text)),
-      muted("Likeliest: ", ...likeliest.flatMap(([name, share], place) => [place ? ", " : "", named(name), ` ${chance(share)}`])),
+      muted("Likeliest: ", ...likeliest.flatMap(([name, share], place) => [place ? ", " : "", named(name), ` (${chance(share)})`])),
       ...record.candidates.map((shadow) => muted(`The candidate ${shadow.version} `, ...decision(shadow.prediction))),
       element("ul", { hidden: !record.history.length }, ...record.history.map(historyLine)),
       this.#labelForm(record, entry),

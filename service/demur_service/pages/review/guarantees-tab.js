@@ -46,7 +46,7 @@ function card(check) {
 function terms({ kind, bound, class: name }) {
   const share = bound === null ? "" : percent(bound);
   const rows = name === null ? "all rows" : `the rows of ${quoted(name)}`;
-  const sets = { promise: `The prediction set holds the true class for at least ${share} of ${rows}`, unit: "set", fate: "held the true class" };
+  const sets = { promise: `The prediction set holds the true class for at least ${share} of ${rows}`, unit: "row", fate: "had their class in the set" };
   return {
     error: { promise: "The estimated error", unit: "answer", fate: "were wrong" },
     max_error: { promise: `At most ${share} of the answers are wrong`, unit: "answer", fate: "were wrong" },

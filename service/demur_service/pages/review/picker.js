@@ -3,6 +3,7 @@ import { named, quoted, whole } from "../shared/words.js";
 
 const KEYS = [..."1234567890"];
 const MOST_SHOWN = 100;
+const SHORT_NAME = 2;
 const LONG_NAME = 14;
 
 const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
@@ -73,13 +74,14 @@ export class Picker {
     if (typed && !classes.some((name) => name.toLowerCase() === typed.toLowerCase())) buttons.push(this.#adder(typed));
     this.#choices.replaceChildren(...buttons);
     this.#choices.classList.toggle("many", this.#isMany);
-    this.#choices.style.setProperty("--width", classes.some((name) => name.length > LONG_NAME) ? "16rem" : "");
+    this.#choices.classList.toggle("long", classes.some((name) => name.length > LONG_NAME));
+    this.#choices.classList.toggle("short", classes.every((name) => name.length <= SHORT_NAME));
     byId("more-choices").hidden = classes.length <= MOST_SHOWN;
     byId("more-choices").textContent = `${whole(Math.min(found.length, MOST_SHOWN))} of ${whole(classes.length)} classes`;
   }
 
   #button(name, key) {
-    const hint = key ? [element("kbd", { ariaHidden: "true" }, key)] : [];
+    const hint = key && key !== name ? [element("kbd", { ariaHidden: "true" }, key)] : [];
     const button = element("button", { type: "button", ariaKeyShortcuts: key ?? null }, ...hint, named(name));
     if (!this.#version.classes.includes(name)) Object.assign(button, { className: "new", title: "The model lacks this class" });
     button.onclick = (event) => this.#choose(name, event);

@@ -4,7 +4,7 @@ import { Picker } from "./picker.js";
 import { showRow } from "./row.js";
 
 /** Nobody judges a row this quickly, so it is the second half of a double click, or was meant for the row before. */
-const SETTLE_MS = 300;
+const SETTLE_MS = 250;
 
 /** One row at a time. Nothing of the model's opinion is even fetched until the row's label is stored. */
 export class QueueTab {
@@ -14,7 +14,7 @@ export class QueueTab {
   #changed;
   #picker = new Picker((label, event) => this.#give({ label }, event));
   #row;
-  #settled = 0;
+  #settling;
   #last;
   #revealed;
   #waiting;
@@ -60,20 +60,26 @@ export class QueueTab {
   #whyNoRow(left, unsent) {
     if (this.#desk.paused) return "Paused. You were away, so your rows went back to the queue.";
     if (this.#waiting === undefined || (unsent && left)) return "Waiting for the service…";
-    if (!left) return "Nothing is waiting. New rows will appear here.";
+    if (!left) return "Nothing is waiting. New rows will appear here, and “demur export” hands the labels to training.";
     return "The rows that are left are with other reviewers. Any that they leave will appear here.";
   }
 
   #showRow(row) {
+    if (this.#row) this.#settle();
     this.#row = row;
     if (!row) return;
     const source = element("span", { className: "muted" }, named(row.model.name));
     byId("row-title").replaceChildren("Row ", named(row._id ?? row.prediction_id), " ", source);
     byId("row").replaceChildren(showRow(row));
     this.#picker.show(row.version);
-    this.#settled = performance.now() + SETTLE_MS;
     if (byId("current").getBoundingClientRect().top < 0) byId("current").scrollIntoView();
     byId("current").animate({ opacity: [0.3, 1] }, SETTLE_MS);
+  }
+
+  #settle() {
+    clearTimeout(this.#settling);
+    byId("picker").ariaDisabled = "true";
+    this.#settling = setTimeout(() => (byId("picker").ariaDisabled = null), SETTLE_MS);
   }
 
   #showLast(last) {
@@ -99,13 +105,14 @@ export class QueueTab {
     this.#revealed = last;
     if (!record) return;
     const { abstain, label, explanation } = record.prediction;
-    const stance = abstain ? "The model gave no answer." : label === last.item.label ? "The model agrees." : "The model differs.";
+    const leaning = label === null ? ["had no opinion"] : ["leant to ", named(label)];
+    const stance = abstain ? leaning : [label === last.item.label ? "agrees" : "differs"];
     const audit = record.audit ? " This row was drawn at random, and counts in the live check." : "";
-    byId("last-opinion").replaceChildren(element("strong", {}, stance), " ", ...isolated(explanation.text), audit);
+    byId("last-opinion").replaceChildren(element("strong", {}, "The model ", ...stance, "."), " ", ...isolated(explanation.text), audit);
   }
 
   #give(said, event) {
-    const isMeant = this.#row && this.#row === this.#desk.rows[0] && performance.now() >= this.#settled;
+    const isMeant = this.#row && this.#row === this.#desk.rows[0] && !byId("picker").ariaDisabled;
     if (!isMeant || isRepeat(event)) return false;
     this.#desk.give(said, byId("reviewer").value.trim() || undefined);
     this.#changed();

@@ -7,11 +7,15 @@ export function element(tag, properties = {}, ...children) {
   return node;
 }
 
-const LONGEST_QUOTE = 40;
+/** The same for SVG. */
+export function shape(tag, attributes, ...children) {
+  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children);
+  return node;
+}
 
-/** A user's name for use in a sentence: cut short, and isolated so that it can't turn the writing direction. */
-export function quoted(name) {
-  const letters = [...name];
-  const short = letters.length > LONGEST_QUOTE ? `${letters.slice(0, LONGEST_QUOTE).join("")}…` : name;
-  return /^[ -~…]*$/.test(short) ? `“${short}”` : `“\u2068${short}\u2069”`;
+/** Only on a change, which a screen reader would announce. */
+export function setText(id, text) {
+  if (byId(id).textContent !== text) byId(id).textContent = text;
 }

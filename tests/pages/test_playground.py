@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from playwright.sync_api import expect
 
 from tests.support.server import Server
 from tests.support.voting_model import voting_model
@@ -27,7 +28,7 @@ def playground(visit, server):
 
 
 def test_it_opens_on_the_first_example_with_the_whole_opinion(playground):
-    assert playground.verdict == "Answers “a” because its belief, 0.80, exceeds the vacuity, 0.10."
+    assert playground.verdict == "Answered “a” with a belief of 0.80."
     assert playground.table("classes") == {
         "a": ["[0.80, 0.90]"],
         "b": ["[0.10, 0.20]"],
@@ -43,20 +44,19 @@ def test_it_opens_on_the_first_example_with_the_whole_opinion(playground):
     assert (vacuity["x"] + vacuity["width"] - track["x"]) / track["width"] == pytest.approx(0.9, abs=0.01)
 
 
-def test_it_says_why_the_model_abstains(playground):
+def test_it_says_why_the_model_abstains_in_the_services_words(playground, server):
     playground.page.get_by_role("button", name="Faint").click()
-    assert playground.verdict == (
-        "Abstains because the vacuity, 0.67, exceeds the largest belief, 0.20 in “a”; "
-        "the trusted sources disagree."
-    )
+    answer = server.http.post("/predict", json={"instances": [playground.sent], "explain": True}).json()
+    assert playground.verdict == answer["predictions"][0]["explanation"]["text"]
+    assert playground.verdict.startswith("Declined: ")
 
 
 def test_views_switch_off_and_on(playground):
     playground.switch("left", False)
-    assert playground.verdict.endswith("0.67, exceeds the vacuity, 0.33; “left” is missing.")
+    assert playground.verdict.endswith("0.67, without the view “left”.")
     assert playground.table("sources")["left"] == ["missing", "1.00", "0.00"]
     playground.switch("right", False)
-    assert playground.verdict == "Abstains because every view is missing."
+    assert playground.verdict == "Declined: every view is missing."
     playground.switch("left", True)
     assert playground.sent == CLEAR | {"right": None}
 
@@ -76,32 +76,68 @@ def test_noise_grows_with_the_slider_and_goes_again(playground):
 
 
 def test_a_mistyped_cell_gives_no_opinion_until_it_is_mended(playground):
-    for typo in ("1,5", "1e999", "0x10"):
+    for typo in ("1,500", "one", "0x10"):
         playground.type("left", "left_1", typo)
-        assert "Column “left_1” of view “left” needs a number" in playground.verdict
+        assert playground.verdict == "No opinion. In “left”, column 'left_1' must be a number, or empty."
+        assert playground.page.locator("[aria-invalid=true]").input_value() == typo
         assert playground.page.locator("#opinion").is_hidden()
     playground.type("left", "left_1", "1e39")
     assert "beyond the range of float32" in playground.verdict
     playground.type("left", "left_1", " 31 ")
-    assert playground.verdict.startswith("Answers “b”")
+    assert playground.verdict.startswith("Answered “b”")
     playground.type("left", "left_1", "")
     assert playground.sent["left"] == [6, None, 0]
 
 
-def test_a_row_from_a_spreadsheet_fills_the_cells(playground):
-    playground.page.context.grant_permissions(["clipboard-write"])
-    playground.page.evaluate("navigator.clipboard.writeText('0\\t1.5\\t9\\r\\n')")
-    playground.view("left").get_by_role("textbox", name="left_0").press("ControlOrMeta+v")
-    assert playground.sent["left"] == [0, 1.5, 9]
+def test_cells_go_out_as_pasted_and_show_how_the_service_read_them(playground):
+    playground.view("left").get_by_role("textbox", name="left_0").focus()
+    playground.paste("NA\t1,5\t9.0\r\n")
+    assert playground.sent["left"] == ["NA", "1,5", "9.0"]
+    assert playground.view("left").locator("small").all_inner_texts() == [
+        "read as missing",
+        "read as 1.5",
+        "",
+    ]
+    playground.add_noise("left", 0.25)
+    assert playground.sent["left"] == ["NA", pytest.approx(1.5, abs=4), pytest.approx(9, abs=4)]
+
+
+def test_a_whole_row_is_pasted_by_order_or_under_its_names(playground):
+    playground.view("left").get_by_role("textbox", name="left_0").focus()
+    playground.paste("1\t2\t3\t4\t5\t6\tb")
+    assert playground.sent == {"left": ["1", "2", "3"], "right": ["4", "5", "6"]}
+    names = "id\tRIGHT_0\tright_1\tright_2\tleft_0\tleft_1\tleft_2"
+    playground.paste(f"{names}\nx\t1\t2\t3\t4\t5\t6\n")
+    assert playground.sent == {"left": ["4", "5", "6"], "right": ["1", "2", "3"]}
+    playground.paste("y\t0\t0\t7\t\t0\t0\n")
+    assert playground.sent == {"left": ["", "0", "0"], "right": ["0", "0", "7"]}
 
 
 def test_an_instance_or_a_request_body_can_be_pasted(playground):
     by_name = {"_id": 7, "right": {"right_2": 4, "right_0": 0, "right_1": 0}}
     assert playground.paste_json(json.dumps(by_name)) == ""
     assert playground.sent == {"left": None, "right": [0, 0, 4]}
-    note = playground.paste_json(json.dumps({"instances": [CLEAR, by_name]}))
-    assert note == "Showing the first of 2 instances."
-    assert playground.sent == CLEAR
+    playground.paste_json(json.dumps({"instances": [CLEAR, by_name]}))
+    assert (playground.sent, playground.text("#origin")) == (CLEAR, "This is the first of 2 instances.")
+    flat = {f"{view}_{index}": index for view in CLEAR for index in range(3)}
+    playground.paste_json(json.dumps({"rows": [flat]}))
+    assert playground.sent == {"left": [0, 1, 2], "right": [0, 1, 2]}
+
+
+def test_while_the_service_hangs_the_opinion_is_marked_old_and_then_a_retry_is_offered(playground):
+    page, hung = playground.page, []
+    page.evaluate("AbortSignal.timeout = () => (window.deadline = new AbortController()).signal")
+    page.route("**/predict", lambda route: hung.append(route), times=1)
+    with page.expect_request("**/predict"):
+        playground.type("left", "left_1", "31")
+    expect(page.get_by_role("status")).to_have_text("Waiting for the service…", use_inner_text=True)
+    expect(page.get_by_text("This opinion is old")).to_be_visible()
+    page.evaluate("deadline.abort()")
+    assert playground.verdict == "No opinion. The service didn't answer within 10 seconds. Try again"
+    page.get_by_role("button", name="Try again").click()
+    assert playground.verdict.startswith("Answered “b”")
+    assert page.get_by_text("This opinion is old").is_hidden()
+    hung[0].abort()
 
 
 def test_bad_json_is_explained_and_changes_nothing(playground):
@@ -111,7 +147,8 @@ def test_bad_json_is_explained_and_changes_nothing(playground):
         '{"lefty": [1, 2, 3]}': "lefty",
         '{"left": [1, 2]}': "has 2 cells",
         "[]": "no instance",
-        "null": "object",
+        "[null]": "object",
+        "1\t2": "2 cells, and the model 6 columns",
     }.items():
         assert cause in playground.paste_json(text)
         assert playground.page.locator("#json-text").input_value() == text
@@ -133,16 +170,17 @@ def test_the_keyboard_is_enough(playground):
     keyboard.press("Enter")
     tab_to(playground.view("left").get_by_role("textbox", name="left_2"))
     keyboard.type("19")
-    assert playground.verdict.startswith("Answers “c”")
+    assert playground.verdict.startswith("Answered “c”")
     tab_to(playground.view("right").get_by_role("slider"))
     keyboard.press("ArrowRight")
     assert playground.sent["right"] != [0, 0.2, 0]
     keyboard.press("Shift+Tab")
     keyboard.press("Space")
-    assert playground.sent == {"left": [0.3, 0, 19], "right": None}
+    assert playground.sent == {"left": [0.3, 0, "19"], "right": None}
 
 
 def test_only_the_pages_own_files_are_served(server):
     assert "default-src 'self'" in server.http.get("/").headers["Content-Security-Policy"]
     assert server.http.get("/playground/page.js").headers["Content-Type"].startswith("text/javascript")
-    assert server.http.get("/playground/__init__.py").status_code == 404
+    assert server.http.get("/playground/index.html").status_code == 404
+    assert server.http.get("/review").status_code == 404

@@ -45,7 +45,7 @@ def test_a_hundred_classes_and_a_wide_view_on_a_narrow_screen(visit, served):
     playground.view("wide").get_by_text("Cells").click()
     playground.view("wide").get_by_role("searchbox").fill("_97")
     playground.type("wide", "wide_97", "9")
-    assert playground.verdict.startswith("Answers “class 97”")
+    assert playground.verdict.startswith("Answered “class 97”")
     expect(playground.page.get_by_role("status")).to_be_in_viewport(ratio=1)
     shown = playground.table("classes")
     assert (len(shown), next(iter(shown.items()))) == (12, ("class 97", ["[0.90, 1.00]"]))
@@ -57,23 +57,34 @@ def test_a_hundred_classes_and_a_wide_view_on_a_narrow_screen(visit, served):
 def test_names_stay_text(visit, served):
     playground = visit(served(voting_model(HOSTILE_CLASSES, HOSTILE_VIEWS)), width=320)
     playground.type(HOSTILE_VIEWS[0], f"{HOSTILE_VIEWS[0]}_0", "9")
-    assert playground.verdict.startswith(f"Answers “{HOSTILE_CLASSES[0]}”")
+    assert playground.verdict.startswith(f"Answered “{HOSTILE_CLASSES[0]}”")
     assert tuple(playground.table("classes")) == HOSTILE_CLASSES
     assert tuple(playground.table("sources")) == HOSTILE_VIEWS
     assert playground.page.locator("main :is(img, script, b), #verdict :is(img, script, b)").count() == 0
 
     playground.paste_json(json.dumps({"instances": [0, 0, 9, 0]}))
     assert playground.sent == dict.fromkeys(HOSTILE_VIEWS) | {"instances": [0, 0, 9, 0]}
-    assert playground.verdict.startswith(f"Answers “{'W' * 40}…”")
+    assert playground.verdict.startswith(f"Answered “{'W' * 300}”")
     assert not playground.scrolls_sideways
 
 
-def test_the_page_follows_a_replaced_model(visit, served):
-    playground = visit(served(voting_model(view_names=["old"])))
-    served(voting_model(("x", "y"), ["new"]))
-    playground.type("old", "old_0", "1")
+def test_a_replaced_model_keeps_the_row_where_it_can_and_says_so(visit, served):
+    playground = visit(served(voting_model(view_names=["left"])))
+    assert playground.text("#origin").startswith("This row is made up")
+    playground.type("left", "left_0", "7")
+    playground.settle()
+    served(voting_model(view_names=["right", "left"]))
+    playground.type("left", "left_1", "1")
+    assert playground.sent == {"right": [None] * 3, "left": ["7", "1", 0]}
+    assert playground.text("#notice").startswith("The model changed")
+    assert "kept, but has nothing for “right_0”, “right_1” and “right_2”" in playground.text("#notice")
+
+    served(voting_model(("x", "y"), ["a_view_with_a_name_that_is_longer_than_most"]))
+    playground.type("left", "left_1", "2")
     assert list(playground.table("classes")) == ["x", "y"]
-    assert list(playground.sent) == ["new"]
+    assert playground.text("#notice").endswith("none of your row's columns, so this is an example.")
+    name = playground.page.locator(".fields span").first
+    assert name.evaluate("node => node.scrollWidth <= node.clientWidth")
 
 
 def test_it_explains_what_a_guarantee_does_not_cover(visit, served, tmp_path):
@@ -86,13 +97,10 @@ def test_it_explains_what_a_guarantee_does_not_cover(visit, served, tmp_path):
     playground = visit(served(certified.read_bytes()))
 
     playground.paste_json('{"left": [5, 4, 0], "right": [0, 0, 0]}')
-    assert playground.verdict.startswith(
-        "Abstains because its guarantee of at most 5% errors needs a belief of 0."
-    )
-    assert playground.verdict.endswith("and “a” has 0.50.")
+    assert playground.verdict.startswith("Declined: the guarantee of at most 5% errors needs a belief of 0.")
     playground.paste_json('{"left": [999, 0, 0]}')
-    assert playground.verdict.endswith("the views that it was calibrated on; “right” is missing.")
-    assert playground.page.get_by_text("Prediction set: a").is_visible()
+    assert playground.verdict.endswith("the view “right” is missing.")
+    assert playground.text("#prediction-set").endswith("can't be ruled out: a")
 
 
 def test_it_asks_for_a_key_and_notices_when_the_service_has_gone(visit, tmp_path):
@@ -104,7 +112,8 @@ def test_it_asks_for_a_key_and_notices_when_the_service_has_gone(visit, tmp_path
         assert playground.verdict == "That key was refused."
         playground.page.keyboard.type("right key\n")
         playground.type("left", "left_1", "3")
-        assert playground.verdict.startswith("Answers “b”")
+        assert playground.verdict.startswith("Answered “b”")
         assert playground.page.context.storage_state() == {"cookies": [], "origins": []}
     playground.type("left", "left_1", "4")
-    assert playground.verdict == "No opinion. The service can't be reached."
+    assert playground.verdict == "No opinion. The service can't be reached. Try again"
+    assert playground.page.get_by_text("This opinion is old").is_visible()

@@ -45,7 +45,7 @@ def test_a_chosen_image_is_sent_as_it_is_until_noise_is_added(playground, server
 def test_a_file_that_is_no_image_is_explained(playground):
     for content in (b"not a picture", b""):
         choose_image(playground, content)
-        assert "isn't a PNG, JPEG or WebP image" in playground.verdict
+        assert playground.verdict.startswith("No opinion. “part.jpg” isn't a PNG, JPEG or WebP image")
     playground.switch("photo", False)
     assert playground.table("sources")["photo"][0] == "missing"
 

@@ -1,0 +1,59 @@
+"""What the playground asks so that it need read nothing for itself."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import msgspec
+from fastapi import APIRouter, Request, Response
+
+from demur_model.errors import InstanceError
+from demur_service.http.dependencies import NEEDS_KEY, CurrentService
+from demur_service.pages.pasted_row import read_pasted
+from demur_service.pages.readings import readings_of
+from demur_service.refusals import Invalid, TooLarge
+
+router = APIRouter(prefix="/playground", include_in_schema=False, dependencies=[NEEDS_KEY])
+
+_LARGEST_BODY = 4 * 2**20
+_Body = TypeVar("_Body")
+_Cell = bool | int | float | str | None
+
+
+class _Paste(msgspec.Struct):
+    text: str = ""
+    header: list[str] = []
+    """The names that came with an earlier paste."""
+    row: dict[str, Any] | None = None
+    """One of a request's `rows`, in place of text."""
+
+
+@router.post("/readings")
+async def readings(service: CurrentService, request: Request, model: str | None = None) -> Response:
+    views = service.engine.find(model).version.model.manifest.views
+    return await _answer(request, dict[str, list[_Cell]], lambda instance: readings_of(views, instance))
+
+
+@router.post("/paste")
+async def paste(service: CurrentService, request: Request, model: str | None = None) -> Response:
+    served = service.engine.find(model).version.model
+
+    def read(pasted: _Paste) -> object:
+        if pasted.row is not None:
+            return {"instance": served.packer.instance_of(pasted.row)}
+        return read_pasted(served.manifest, pasted.text, pasted.header)
+
+    return await _answer(request, _Paste, read)
+
+
+async def _answer(request: Request, shape: type[_Body], work: Callable[[_Body], object]) -> Response:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > _LARGEST_BODY:
+            raise TooLarge(f"the playground takes up to {_LARGEST_BODY // 2**20} MiB of cells at once")
+    try:
+        found = await asyncio.to_thread(lambda: work(msgspec.json.decode(body, type=shape)))
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, InstanceError) as error:
+        raise Invalid(str(error)) from None
+    return Response(msgspec.json.encode(found), media_type="application/json")
