@@ -6,17 +6,31 @@ from typing import Any
 import numpy as np
 
 from demur_model.errors import InstanceError
-from demur_model.views import Column, TableView, View
+from demur_model.views import Column, SignalView, TableView, View
 from demur_model.views.column import UNSEEN_CATEGORY
+from demur_model.views.signal_values import to_json
 
 
 def readings_of(views: Sequence[View], instance: Mapping[str, Any]) -> dict[str, Any]:
-    """By view, for those that have cells."""
-    return {
-        view.name: list(map(_reading, view.columns, view.to_columns(value).values()))
-        for view in views
-        if isinstance(view, TableView) and (value := instance.get(view.name)) is not None
-    }
+    """By view: a table's reading of each cell, and a signal's channels."""
+    found: dict[str, Any] = {}
+    for view in views:
+        if (value := instance.get(view.name)) is None:
+            continue
+        if isinstance(view, TableView):
+            found[view.name] = list(map(_reading, view.columns, view.to_columns(value).values()))
+        elif isinstance(view, SignalView):
+            found[view.name] = _channels(view, value)
+    return found
+
+
+def _channels(view: SignalView, value: object) -> list[Any] | None:
+    """None for one that is missing, or that `/predict` will refuse."""
+    try:
+        row = view.to_row(value)
+    except InstanceError:
+        return None
+    return None if row is None else to_json(row)
 
 
 def _reading(column: Column, given: object) -> dict[str, Any]:

@@ -17,7 +17,6 @@ router = APIRouter(prefix="/playground", include_in_schema=False, dependencies=[
 
 _LARGEST_BODY = 4 * 2**20
 _Body = TypeVar("_Body")
-_Cell = bool | int | float | str | None
 
 
 class _Paste(msgspec.Struct):
@@ -31,7 +30,7 @@ class _Paste(msgspec.Struct):
 @router.post("/readings")
 async def readings(service: CurrentService, request: Request, model: str | None = None) -> Response:
     views = service.engine.find(model).version.model.manifest.views
-    return await _answer(request, dict[str, list[_Cell]], lambda instance: readings_of(views, instance))
+    return await _answer(request, dict[str, Any], lambda instance: readings_of(views, instance))
 
 
 @router.post("/paste")

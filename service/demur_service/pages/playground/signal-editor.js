@@ -63,11 +63,7 @@ export class SignalEditor {
   async value(noise) {
     const value = this.#value;
     if (value === null) return null;
-    if (this.#read.value !== value) {
-      const isNumbers = value.flat().every((reading) => reading === null || typeof reading === "number");
-      const channels = isNumbers ? (Array.isArray(value[0]) ? value : [value]) : await this.#page.read(this.#view.name, value);
-      this.#read = { value, channels };
-    }
+    if (this.#read.value !== value) this.#read = { value, channels: await this.#page.read(this.#view.name, value) };
     const { channels } = this.#read;
     if (!channels) {
       this.#waves.replaceChildren();
