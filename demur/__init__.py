@@ -13,8 +13,10 @@ if TYPE_CHECKING:
     from demur.serving import create_app as create_app
     from demur.storing import export as export, feedback as feedback, forget as forget
     from demur.training import train as train
+    from demur.wrapping import wrap as wrap
     from demur_model.errors import (
         CertificationError as CertificationError,
+        ConversionError as ConversionError,
         DataError as DataError,
         DemurError as DemurError,
         DeviceError as DeviceError,
@@ -57,8 +59,10 @@ _NAMES = {
     "demur.serving": ["create_app"],
     "demur.storing": ["export", "feedback", "forget"],
     "demur.training": ["train"],
+    "demur.wrapping": ["wrap"],
     "demur_model.errors": [
         "CertificationError",
+        "ConversionError",
         "DataError",
         "DemurError",
         "DeviceError",

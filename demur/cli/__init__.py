@@ -19,6 +19,7 @@ from demur.cli import (
     store,
     traffic,
     train,
+    wrap,
 )
 from demur_model.errors import CertificationError, DemurError
 
@@ -34,6 +35,7 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(train.train)
+app.command()(wrap.wrap)
 app.command()(calibrate.calibrate)
 app.command()(evaluate.evaluate)
 app.command()(compare.compare)

@@ -1,0 +1,1 @@
+"""A wrapped LightGBM beside the bare one."""

@@ -1,0 +1,83 @@
+"""`demur wrap`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from demur.cli import guarantee_options as policy
+from demur.cli.train import _by_name
+
+
+def wrap(
+    model: Annotated[
+        Path, typer.Argument(metavar="MODEL.onnx", help="Your own classifier, as an ONNX file.")
+    ],
+    data: Annotated[
+        list[Path], typer.Argument(metavar="DATA...", help="Labelled rows that it never trained on.")
+    ],
+    label: Annotated[str, typer.Option(metavar="COL", help="The column that holds the class.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="OUT.onnx", help="Where to write the wrapped model.")
+    ],
+    view: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=COLS", help="A view and its columns or globs, with commas. Repeatable."),
+    ] = None,
+    views_by_prefix: Annotated[
+        bool, typer.Option("--views-by-prefix", help="One view for each column name up to its last '_'.")
+    ] = False,
+    drop: Annotated[
+        list[str] | None, typer.Option(metavar="COLS", help="Columns or globs that the model doesn't take.")
+    ] = None,
+    classes: Annotated[
+        str | None, typer.Option(metavar="A,B", help="The model's classes in order, if it only numbers them.")
+    ] = None,
+    group: Annotated[
+        str | None, typer.Option(metavar="COL", help="Keep rows with one value on one side of every split.")
+    ] = None,
+    time: Annotated[
+        str | None, typer.Option(metavar="COL|rows", help="Hold out the latest rows; 'rows' is file order.")
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="The random seed.")] = 0,
+    max_error: policy.MaxError = None,
+    max_miss: policy.MaxMiss = None,
+    confidence: policy.Confidence = 0.95,
+    set_coverage: policy.SetCoverage = None,
+    class_coverage: policy.ClassCoverage = None,
+    cost: policy.Cost = None,
+    review_cost: policy.ReviewCost = None,
+    review_share: policy.ReviewShare = None,
+    encoding: Annotated[str, typer.Option(metavar="NAME", help="The text encoding of DATA.")] = "utf-8",
+    no_header: Annotated[
+        bool, typer.Option("--no-header", help="DATA has no row of names: use column_1, column_2, …")
+    ] = False,
+) -> None:
+    """Add calibrated probabilities, abstention and guarantees to a model of your own."""
+    from demur import wrapping
+
+    print(
+        wrapping.wrap(
+            model,
+            data,
+            label=label,
+            output=output,
+            views=_by_name(view, "--view NAME=COLS"),
+            views_by_prefix=views_by_prefix,
+            drop=",".join(drop or []),
+            classes=classes,
+            group=group,
+            time=time,
+            seed=seed,
+            max_error=max_error,
+            confidence=confidence,
+            set_coverage=set_coverage,
+            max_miss=policy.by_class(max_miss, "--max-miss"),
+            class_coverage=class_coverage,
+            costs=policy.by_class(cost, "--cost"),
+            review_cost=review_cost,
+            review_share=review_share,
+            encoding=encoding,
+            no_header=no_header,
+        )
+    )

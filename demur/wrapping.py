@@ -1,0 +1,89 @@
+"""`demur.wrap`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from demur.arguments import names_wrong_types
+from demur.extras import require
+from demur.training import Columns, _names
+from demur_model.errors import SettingsError
+from demur_model.files import check_writable
+from demur_training.certify.targets import Targets
+from demur_training.data.selection import Selection
+from demur_training.data.sources import sources_of
+from demur_training.reporter import Reporter
+from demur_training.summary import Training
+
+
+@names_wrong_types
+def wrap(
+    model: Any,
+    data: Any,
+    *,
+    label: str,
+    output: str | os.PathLike[str],
+    views: Mapping[str, Columns] | None = None,
+    views_by_prefix: bool = False,
+    drop: Columns = (),
+    classes: str | Sequence[Any] | None = None,
+    group: str | None = None,
+    time: str | None = None,
+    seed: int = 0,
+    max_error: float | None = None,
+    confidence: float = 0.95,
+    set_coverage: float | None = None,
+    max_miss: Mapping[Any, float] | None = None,
+    class_coverage: float | None = None,
+    costs: Mapping[Any, float] | None = None,
+    review_cost: float | None = None,
+    review_share: float | None = None,
+    encoding: str = "utf-8",
+    no_header: bool = False,
+    quiet: bool = False,
+) -> Training:
+    """Give a model of your own calibrated probabilities and abstention, and write it to `output`.
+
+    `model` is a fitted classifier or pipeline of scikit-learn, LightGBM, XGBoost or CatBoost, a
+    `torch.nn.Module`, or the path of an ONNX file. `data` is labelled rows that it never trained on, in any
+    form that `train` takes. `classes` names the model's classes in its own order, if it only numbers them.
+    """
+    require("wrap", "Wrapping", "torch", "lightgbm", "onnxscript")
+    if not isinstance(label, str):
+        raise SettingsError(
+            'label is the name of a column. For arrays, use wrap(model, {"x": X, "y": y}, label="y", ...).'
+        )
+    from demur_training.fit.wrap.conversion import is_estimator
+    from demur_training.wrap import wrap as run
+
+    if is_estimator(model):
+        require("wrap", "Wrapping an estimator", "skl2onnx", "onnxmltools", "pandas")
+    output = Path(output)
+    check_writable(output)
+    for source, role in ((model, "your own model"), *((each, "its data") for each in sources_of(data))):
+        if isinstance(source, str | os.PathLike) and output.resolve() == Path(source).resolve():
+            raise SettingsError(f"The wrapped model would overwrite {role}, {output}; give another output.")
+    targets = Targets(
+        max_error, confidence, set_coverage, max_miss, class_coverage, costs, review_cost, review_share
+    )
+    selection = Selection(
+        label=label,
+        views={name: _names(columns) for name, columns in (views or {}).items()},
+        views_by_prefix=views_by_prefix,
+        drop=_names(drop),
+        has_header=not no_header,
+        group=group,
+        time=time,
+    )
+    return run(
+        model,
+        data,
+        selection,
+        targets,
+        output,
+        classes=None if classes is None else _names(classes),
+        seed=seed,
+        encoding=encoding,
+        reporter=Reporter(quiet=quiet),
+    )

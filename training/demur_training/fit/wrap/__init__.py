@@ -1,0 +1,1 @@
+"""Abstention around a model that the user already has."""

@@ -1,0 +1,1 @@
+"""Fitted estimators and pipelines of scikit-learn, LightGBM, XGBoost and CatBoost."""

@@ -1,0 +1,145 @@
+"""How an estimator is put together, and which of its input columns are categories."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import skl2onnx
+from sklearn.compose import ColumnTransformer
+from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, TargetEncoder
+from sklearn.utils import _safe_indexing
+
+from demur_model.errors import ConversionError
+from demur_training.data.column_names import quoted
+from demur_training.fit.wrap.estimators.libraries import library_of, refusal
+from demur_training.fit.wrap.user_model import Levels
+
+ENCODERS = (OneHotEncoder, OrdinalEncoder, TargetEncoder)
+THRESHOLDS = (FixedThresholdClassifier, TunedThresholdClassifierCV)
+BRANCHING = (ColumnTransformer, FeatureUnion)
+
+Origins = list[int | None]
+"""For each column at some step, the model's input that it still is, or None."""
+
+
+def steps_of(step: Any, name: str = "") -> list[tuple[str, Any]]:
+    """The steps that do something, in order, each with what to call it in a message."""
+    if hasattr(step, "best_estimator_"):  # a search
+        return steps_of(step.best_estimator_, name)
+    if isinstance(step, FrozenEstimator):
+        return steps_of(step.estimator, name)
+    if isinstance(step, THRESHOLDS):
+        return steps_of(getattr(step, "estimator_", step.estimator), name)
+    if isinstance(step, Pipeline):
+        return [each for inner_name, inner in step.steps for each in steps_of(inner, inner_name)]
+    is_identity = type(step) is FunctionTransformer and step.func is None
+    # A sampler acts in training only.
+    if step is None or isinstance(step, str) or is_identity or hasattr(step, "fit_resample"):
+        return []
+    kind = type(step).__name__
+    return [(f"The step {quoted(name)} ({kind})" if name else kind, step)]
+
+
+def branches_of(step: Any, width: int) -> Iterator[tuple[str, Any, list[int]]]:
+    """Each branch that gives something, with the places of its input columns."""
+    if isinstance(step, FeatureUnion):
+        yield from (
+            (name, each, list(range(width))) for name, each in step.transformer_list if each != "drop"
+        )
+        return
+    places = pd.DataFrame([range(width)], columns=getattr(step, "feature_names_in_", None))
+    for name, branch, columns in step.transformers_:
+        if (output := step.output_indices_[name]).stop > output.start:
+            yield name, branch, np.ravel(_safe_indexing(places, columns, axis=1)).tolist()
+
+
+def kept_by(imputer: SimpleImputer) -> list[int]:
+    """It drops a column that was empty in training."""
+    return [place for place, filling in enumerate(imputer.statistics_) if not pd.isna(filling)]
+
+
+class Survey:
+    """Follows the inputs through the steps. One that can't be converted is refused by name."""
+
+    def __init__(self, estimator: Any, columns: Sequence[str], worded: set[str]) -> None:
+        self._columns, self._worded = columns, worded
+        self._categories: dict[int, list[Any]] = defaultdict(list)
+        self._markers: dict[int, list[Any]] = defaultdict(list)
+        self.used: set[int | None] = set()
+        self.native: set[int] = set()
+        """The categories that the last step takes as they are, as pandas' `category`."""
+        *transformers, (title, final) = steps_of(estimator)
+        origins = self._follow(transformers, list(range(len(columns))))
+        has_words = [place is not None and columns[place] in worded for place in origins]
+        for place, categories in library_of(final).categories(final, title, has_words).items():
+            if place >= len(origins) or (origin := origins[place]) is None:
+                raise refusal(title, "it takes categories that an earlier step makes")
+            self._categories[origin] += categories
+            self.native.add(origin)
+            self.used.add(origin)
+        self._take_numbers(title, final, [place for place in origins if place not in self.native])
+
+    def levels(self, place: int) -> Levels | None:
+        if not (categories := self._categories.get(place)):
+            return None
+        # scikit-learn tells None from NaN.
+        only_none = any(each is None for each in categories) and all(each == each for each in categories)
+        return Levels.of([*categories, *self._markers[place]], gap=None if only_none else np.nan)
+
+    def _follow(self, steps: list[tuple[str, Any]], origins: Origins) -> Origins:
+        """Columns beyond those that are returned were made by a step."""
+        for title, step in steps:
+            origins = origins + [None] * (getattr(step, "n_features_in_", 0) - len(origins))
+            if isinstance(step, BRANCHING):
+                origins = self._follow_branches(step, origins)
+                continue
+            self.used.update(origins)
+            if type(step) is SimpleImputer:
+                for place in origins:
+                    if place is not None and not pd.isna(step.missing_values):
+                        self._markers[place].append(step.missing_values)
+                origins = [origins[place] for place in kept_by(step)]
+                continue
+            if type(step) in ENCODERS and None not in origins:
+                for place, categories in zip(origins, step.categories_, strict=True):
+                    assert place is not None
+                    self._categories[place] += list(categories)
+            else:
+                self._take_numbers(title, step, origins)
+            origins = []
+        return origins
+
+    def _follow_branches(self, step: Any, origins: Origins) -> Origins:
+        joined: Origins = []
+        for name, branch, places in branches_of(step, len(origins)):
+            made = self._follow(steps_of(branch, name), [origins[place] for place in places])
+            if isinstance(step, ColumnTransformer):
+                joined += made + [None] * (step.output_indices_[name].stop - len(joined) - len(made))
+        return joined
+
+    def _take_numbers(self, title: str, step: Any, origins: Origins) -> None:
+        self.used.update(origins)
+        if isinstance(step, FunctionTransformer):
+            raise refusal(title, "it runs a Python function")
+        if library_of(step).needs_skl2onnx and not _has_converter(step):
+            raise refusal(title, "skl2onnx has no converter for it")
+        for place in origins:
+            if place is not None and self._columns[place] in self._worded:
+                raise ConversionError(
+                    f"{title} gets the column {quoted(self._columns[place])}, which holds words. They can be "
+                    "converted only if a OneHotEncoder, OrdinalEncoder or TargetEncoder takes them first."
+                )
+
+
+def _has_converter(step: Any) -> bool:
+    try:
+        skl2onnx.get_model_alias(type(step))
+    except RuntimeError:
+        return False
+    return True

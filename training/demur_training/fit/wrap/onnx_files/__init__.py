@@ -1,0 +1,1 @@
+"""Models that come as ONNX, from a file or from a converter."""

@@ -1,0 +1,55 @@
+"""Wrapping, from top to bottom: read, convert, split, fit what Demur adds, export, certify."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from demur_training.certify.held_out_rows import set_aside
+from demur_training.certify.targets import Targets
+from demur_training.data.copies import originals
+from demur_training.data.digest import describe
+from demur_training.data.loading import Data
+from demur_training.data.selection import Selection
+from demur_training.fit.pipeline import export
+from demur_training.fit.threads import torch_threads
+from demur_training.fit.wrap import recipe
+from demur_training.fit.wrap.classes import in_models_order, warn_of_odd_accuracy
+from demur_training.fit.wrap.conversion import convert, user_model
+from demur_training.fit.wrap.rows import learn_numbers, read_rows
+from demur_training.reporter import Reporter
+from demur_training.summary import Training
+from demur_training.train import certify_and_write
+
+
+def wrap(
+    given: Any,
+    data: "Data | Sequence[Data]",
+    selection: Selection,
+    targets: Targets,
+    output: Path,
+    *,
+    classes: Sequence[Any] | None,
+    seed: int,
+    encoding: str,
+    reporter: Reporter,
+) -> Training:
+    settings = recipe.settings(seed)
+    model = user_model(given)
+    with torch_threads(1):
+        rows = read_rows(data, model, selection, encoding, reporter)
+        converted, answers = convert(model, rows, reporter)
+    dataset = in_models_order(rows.dataset, model, converted.classes, classes, reporter)
+    dataset = replace(dataset, originals=originals(dataset))
+    warn_of_odd_accuracy(model.name, answers, dataset.labels, reporter)
+    targets = targets.for_model(dataset.classes[: converted.classes], has_caution=True)
+
+    fitting, held = set_aside(dataset, targets, settings.calibration_share, seed)
+    if len(held):
+        reporter.note(f"Holding out {len(held):,} rows for the guarantee.")
+    dataset = learn_numbers(dataset, fitting)
+
+    trained = recipe.fit(dataset.take(fitting), converted, settings, reporter)
+    described = {"model": Path(model.name).name} | settings.model_dump(include=recipe.SETTINGS_USED)
+    content = export(trained, recipe.NAME, described, describe(dataset), reporter)
+    return certify_and_write(content, trained, dataset.take(held), targets, output, reporter)
