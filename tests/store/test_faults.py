@@ -83,6 +83,17 @@ def test_a_database_that_hangs_holds_up_neither_answers_nor_the_end(model, postg
                 process.send_signal(signal.SIGCONT)
 
 
+def test_a_group_that_is_slow_but_moving_keeps_its_ids(model, tmp_path):
+    location = str(tmp_path / "demur.db")
+    with Filled(location) as store, store.changing() as connection:
+        # Some milliseconds for each statement, and over a second for the request's 64.
+        connection.exec_driver_sql(
+            "CREATE TRIGGER slow AFTER INSERT ON demur_predictions BEGIN SELECT hex(randomblob(100000)); END"
+        )
+    with Server(model, "--store", location, env={"DEMUR_STORE_WAIT_SECONDS": "0.8"}) as server:
+        assert server.predict(*[{}] * 4096).json()["predictions"][-1]["prediction_id"]
+
+
 def test_a_required_store_that_is_locked_refuses_and_keeps_nothing_of_it(model, tmp_path):
     location = str(tmp_path / "demur.db")
     with Server(model, "--store", location, env={"DEMUR_STORE_REQUIRED": "true"}) as server:

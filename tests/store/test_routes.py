@@ -1,6 +1,7 @@
 """A real server, on each kind of store."""
 
 import asyncio
+import gzip
 import json
 from datetime import UTC, datetime
 
@@ -73,6 +74,20 @@ def test_tensors_are_kept_as_cells(server):
 def test_a_request_that_is_refused_half_way_stores_nothing(server):
     assert server.predict(*[SURE | {"_id": "refused"}] * 600, {"left": [1]}).status_code == 422
     assert get(server, "/predictions", _id="refused") == {"predictions": [], "next": None}
+
+
+def test_a_trial_is_kept_but_neither_queued_nor_drawn(server):
+    waiting = get(server, "/reviews")
+    [prediction] = post(server, "/predict", instances=[UNSURE], trial=True)["predictions"]
+    assert not get(server, f"/predictions/{prediction['prediction_id']}")["audit"]
+    assert get(server, "/reviews") == waiting
+
+
+def test_labels_may_be_compressed(server):
+    body = json.dumps({"labels": [{"prediction_id": predict(server, SURE)[0], "cant_tell": True}]})
+    headers = {"content-type": "application/json", "content-encoding": "gzip"}
+    response = server.http.post("/feedback", content=gzip.compress(body.encode()), headers=headers)
+    assert response.json()["changed"] == 1
 
 
 def test_pages_follow_each_other(server):

@@ -49,6 +49,12 @@ class Postgres:
             connection.execute(f"CREATE DATABASE {name}")
         return self._url(name)
 
+    def dump(self, url):
+        """Plain statements, without the comments, settings and commands that only `psql` takes."""
+        command = [self._programs / "pg_dump", "--inserts", "--no-owner", url]
+        lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+        return "\n".join(line for line in lines if line and not line.startswith(("--", "\\", "SET ")))
+
     def _url(self, name):
         return f"postgresql://demur:{PASSWORD}@127.0.0.1:{self.port}/{name}"
 

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from queue import SimpleQueue
 
+from sqlalchemy import event
+
 from demur_model.answers import Record
 from demur_model.errors import StoreError
 from demur_model.runtime import Model
@@ -22,6 +24,7 @@ from demur_service.store.versions import VersionKey, register
 from demur_service.store.writing import Group, Served, Shadowed
 
 _RETRY_SECONDS = 0.2
+_LOOKS = 5
 _MOST_SHADOW_ROWS = 4096
 
 _Ids = list[str] | None
@@ -36,6 +39,7 @@ class _Round:
     shadowed: list[Shadowed] = field(default_factory=list)
     shadow_rows: int = 0
     is_late: bool = False
+    timer: asyncio.TimerHandle | None = None
 
     def release(self, ids: Sequence[_Ids] | None = None) -> None:
         for waiter, own in zip(self.waiters, ids or [None] * len(self.waiters), strict=True):
@@ -54,8 +58,9 @@ class Recorder(Observer):
         self._registered: set[VersionKey] = set()
         self._gathering = _Round()
         self._is_writing = self._has_failed = False
-        self._rounds: SimpleQueue[tuple[_Round, asyncio.AbstractEventLoop, asyncio.TimerHandle] | None]
-        self._rounds = SimpleQueue()
+        self._rounds: SimpleQueue[tuple[_Round, asyncio.AbstractEventLoop] | None] = SimpleQueue()
+        self._steps = 0
+        event.listen(database.backend.recording_engine, "after_cursor_execute", self._note_progress)
         self._stopped = threading.Event()
         # A daemon, so that a database that hangs can't keep the process from ending.
         threading.Thread(target=self._run, name="demur-record", daemon=True).start()
@@ -65,11 +70,10 @@ class Recorder(Observer):
         ids, predictions, model = None, answered.predictions, answered.version.model
         if predictions and not self.is_down:
             waiter = asyncio.get_running_loop().create_future()
-            key, instance = (
-                VersionKey(model.name, model.version),
-                partial(to_stored, answered.query, model.manifest),
-            )
-            self._gathering.served.append(Served(key, model.manifest, predictions, instance, now()))
+            key, query = VersionKey(model.name, model.version), answered.query
+            instance = partial(to_stored, query, model.manifest)
+            served = Served(key, model.manifest, predictions, instance, now(), query.is_trial)
+            self._gathering.served.append(served)
             self._gathering.waiters.append(waiter)
             self._wake()
             ids = await waiter
@@ -98,10 +102,22 @@ class Recorder(Observer):
             asyncio.get_running_loop().call_soon(self._hand_over)
 
     def _hand_over(self) -> None:
-        loop = asyncio.get_running_loop()
         gathered, self._gathering = self._gathering, _Round()
-        timer = loop.call_later(self._settings.store_wait_seconds, self._give_up, gathered)
-        self._rounds.put((gathered, loop, timer))
+        self._watch(gathered)
+        self._rounds.put((gathered, asyncio.get_running_loop()))
+
+    def _note_progress(self, *_: object) -> None:
+        self._steps += 1
+
+    def _watch(self, gathered: _Round, steps_before: int = -1, still_looks: int = 0) -> None:
+        """A large group may take long, and the whole process may pause. Only standing still is a failure."""
+        still_looks = still_looks + 1 if self._steps == steps_before else 0
+        if still_looks == _LOOKS:
+            self._give_up(gathered)
+            return
+        gathered.timer = asyncio.get_running_loop().call_later(
+            self._settings.store_wait_seconds / _LOOKS, self._watch, gathered, self._steps, still_looks
+        )
 
     def _give_up(self, late: _Round) -> None:
         late.is_late = self.is_down = True
@@ -113,8 +129,9 @@ class Recorder(Observer):
         gathered, self._gathering = self._gathering, _Round()
         gathered.release()
 
-    def _finish(self, written: _Round, timer: asyncio.TimerHandle, ids: list[_Ids] | None) -> None:
-        timer.cancel()
+    def _finish(self, written: _Round, ids: list[_Ids] | None) -> None:
+        if written.timer:
+            written.timer.cancel()
         if ids is None:
             self._turn_away()
         else:
@@ -126,7 +143,7 @@ class Recorder(Observer):
 
     def _run(self) -> None:
         while (job := self._rounds.get()) is not None:
-            gathered, loop, timer = job
+            gathered, loop = job
             ids = None
             try:
                 ids = self._write(gathered)
@@ -136,14 +153,17 @@ class Recorder(Observer):
             except Exception as error:  # the next round must still be written
                 log_defect(error, "-")
             with suppress(RuntimeError):  # the loop has closed
-                loop.call_soon_threadsafe(self._finish, gathered, timer, ids)
+                loop.call_soon_threadsafe(self._finish, gathered, ids)
             del job, gathered
             if ids is None:
                 self._wait_until_writable()
 
     def _write(self, gathered: _Round) -> list[_Ids]:
         group = Group(self._ids, self._settings.audit_share, self._settings.store_inputs)
-        ids = [_add(group, served) for served in gathered.served]
+        ids = []
+        for served in gathered.served:
+            ids.append(_add(group, served))
+            self._note_progress()
         for shadowed in gathered.shadowed:
             group.add_shadow(shadowed)
         try:

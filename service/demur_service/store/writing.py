@@ -26,6 +26,8 @@ class Served(NamedTuple):
     instance: Callable[[int], bytes]
     """It is called off the event loop, and only for an instance that is kept."""
     time: int
+    is_trial: bool = False
+    """Made-up rows are kept, but no reviewer gets them and the live check never counts them."""
 
 
 class Shadowed(NamedTuple):
@@ -50,14 +52,14 @@ class Group:
 
     def add(self, served: Served) -> list[str]:
         """The ids that the predictions will have once this is committed."""
-        key, manifest, predictions, instance, time = served
+        key, manifest, predictions, instance, time, is_trial = served
         rows, queued = [], []
         for number, (name, tick) in enumerate(self._ids.take(len(predictions), time)):
-            prediction, audit = predictions[number], random.random() < self._audit_share
+            prediction, audit = predictions[number], random.random() < self._audit_share and not is_trial
             abstain, given = prediction["abstain"], prediction.get("_id")
-            if audit or abstain:
+            if is_queued := audit or (abstain and not is_trial):
                 queued.append((name, audit, place_of(tick, audit), prediction))
-            is_kept = self._kept == "all" or (self._kept == "review" and (audit or abstain))
+            is_kept = self._kept == "all" or (self._kept == "review" and is_queued)
             # An explanation quotes the inputs, and can be made again.
             answer = _without(prediction, "explanation") if "explanation" in prediction else prediction
             kept = (encode(answer), instance(number) if is_kept else None)
