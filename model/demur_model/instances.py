@@ -34,6 +34,7 @@ class Packer:
             view.name: (index, view.row_packer(), view.number_packer()) for index, view in enumerate(views)
         }
         self._columns = [(view.name, view.column_names, view.from_columns) for view in views]
+        self._refused = {name: cause for view in views for name, cause in view.refused_columns.items()}
         self._stand_ins = [view.stand_in_cells for view in views]
 
     def pack(
@@ -82,6 +83,9 @@ class Packer:
         """As in a file, other columns are ignored, and so are the case of a name and spaces around it."""
         if type(flat_row) is not dict and not isinstance(flat_row, Mapping):
             raise InstanceError(f"row {number}: must be an object with cells by column name")
+        for name, cause in self._refused.items():
+            if name in flat_row:
+                raise InstanceError(f"row {number}: column {name!r} {cause}")
         try:
             return {view: join([flat_row[name] for name in names]) for view, names, join in self._columns}
         except KeyError:
@@ -98,7 +102,7 @@ class Packer:
             raise InstanceError(
                 f"row {number}: column {absent[0]!r} is absent{hint}; send null for a missing cell"
             )
-        return self.instance_of(tidied)
+        return self.instance_of(tidied, number)
 
     def stack(self, rows: Sequence[Row]) -> Tensors:
         count, join = len(rows), bytearray().join

@@ -111,6 +111,11 @@ class BaseView(BaseModel, ABC):
         """What each of `column_names` holds, such as "number" or "image"."""
         return dict.fromkeys(self.column_names, self.kind)
 
+    @property
+    def refused_columns(self) -> dict[str, str]:
+        """Other columns are ignored, but not these. Each has its cause, which follows its name."""
+        return {}
+
     def changes_to(self, new: Self) -> Iterator[str]:
         """Why `new` would refuse or misread a value for this view. Each follows "The view NAME"."""
         before, after = len(self.column_names), len(new.column_names)

@@ -36,6 +36,8 @@ class SignalView(BaseView):
     """One that holds the whole signal, one for each channel, or one for each reading, channel by channel."""
     channels: int = Field(ge=1, le=MOST_CHANNELS)
     length: int = Field(ge=SHORTEST)
+    next_columns: tuple[str, ...] = ()
+    """What would follow each channel's last numbered column, and didn't in training: a longer window."""
     encoder: str | None = None
     """The class of a user's own network."""
     usual: tuple[UsualChannel, ...] = ()
@@ -68,6 +70,11 @@ class SignalView(BaseView):
     @property
     def column_kinds(self) -> dict[str, str]:
         return dict.fromkeys(self.columns, "number" if self.has_column_per_reading else self.kind)
+
+    @property
+    def refused_columns(self) -> dict[str, str]:
+        cause = f"makes the signal {self.name!r} longer than the model's {self.length:,} readings"
+        return dict.fromkeys(self.next_columns, f"{cause}; cut it into windows")
 
     @property
     def json_values(self) -> int:
@@ -127,7 +134,7 @@ class SignalView(BaseView):
         for name in () if self.has_column_per_reading else self.columns:
             if spread_out := numbered_columns(name, flat_row):
                 cells[name] = [flat_row[column] for column in spread_out]
-        if (name := self.array_name) and name in flat_row:
+        if (name := self.array_name) and name in flat_row and self.columns[0] not in flat_row:
             try:
                 cells = self.to_columns(flat_row[name])
             except InstanceError as error:
@@ -138,7 +145,8 @@ class SignalView(BaseView):
     def array_name(self) -> str | None:
         """`vib`, if the columns are `vib_0`, `vib_1`, …"""
         name = self.columns[0].removesuffix("_0")
-        return name if tuple(numbered_columns(name, set(self.columns))) == self.columns else None
+        is_whole = self.next_columns and tuple(numbered_columns(name, set(self.columns))) == self.columns
+        return name if is_whole else None
 
     def check_tensor(self, tensor: NDArray[Any]) -> NDArray[np.bool_]:
         if np.isinf(tensor).any():

@@ -10,6 +10,7 @@ from demur_model.labels import Accepted, GivenLabels
 from demur_model.listing import ListedModel
 from demur_model.prediction import Instances, Predictions
 from demur_service.client.call import Call, Calls, Result, connection_options
+from demur_service.client.view_kinds import ViewKindsNeeded
 
 _TIMEOUT = 35.0  # beyond the service's default deadline, so that its own answer comes first
 
@@ -41,7 +42,11 @@ class Client:
         self, instances: Instances, *, explain: bool = False, model: str | None = None
     ) -> Predictions:
         """Answer for each instance, as `Model.predict` does. Raises `ServiceError` or `InstanceError`."""
-        return self._make(self._calls.predict(instances, explain, model))
+        try:
+            call = self._calls.predict(instances, explain, model)
+        except ViewKindsNeeded:
+            call = self._calls.predict(instances, explain, model, self._make(self._calls.views(model)))
+        return self._make(call)
 
     def models(self) -> list[ListedModel]:
         """The models in service, and how their candidates have fared."""
@@ -96,7 +101,11 @@ class AsyncClient:
         self, instances: Instances, *, explain: bool = False, model: str | None = None
     ) -> Predictions:
         """Answer for each instance, as `Model.predict` does. Raises `ServiceError` or `InstanceError`."""
-        return await self._make(self._calls.predict(instances, explain, model))
+        try:
+            call = self._calls.predict(instances, explain, model)
+        except ViewKindsNeeded:
+            call = self._calls.predict(instances, explain, model, await self._make(self._calls.views(model)))
+        return await self._make(call)
 
     async def models(self) -> list[ListedModel]:
         """The models in service, and how their candidates have fared."""

@@ -16,6 +16,7 @@ from demur_model.listing import ModelListing
 from demur_model.prediction import Instances, Predictions
 from demur_service.client import errors
 from demur_service.client.encoding import encode_labels, encode_request
+from demur_service.client.view_kinds import ServedViews, ViewKindsNeeded
 
 _ERRORS: dict[int, type[errors.ServiceError]] = {
     **dict.fromkeys((400, 413, 415, 422), errors.InvalidRequestError),
@@ -54,11 +55,30 @@ class Calls:
     ) -> None:
         self._build, self._reviewing = http.build_request, _bearing(review_key)
         self._model, self._patience = model, (timeout, retries)
+        self._signals: dict[str | None, dict[str, bool]] = {}
 
-    def predict(self, instances: Instances, explain: bool, model: str | None) -> "Call[Predictions]":
-        path = f"models/{quote(name, safe='')}/predict" if (name := model or self._model) else "predict"
-        request = self._build("POST", path, content=encode_request(instances, explain))
+    def predict(
+        self, instances: Instances, explain: bool, model: str | None, views: ServedViews | None = None
+    ) -> "Call[Predictions]":
+        """Without the model's `views` it may raise ViewKindsNeeded. They are remembered."""
+        if views is not None:
+            self._signals[model] = views.signals()
+        known = self._signals.get(model, {})
+
+        def is_signal(name: str) -> bool:
+            if views is None and name not in known:
+                raise ViewKindsNeeded
+            return known.get(name, False)
+
+        path = f"{place}/predict" if (place := self._place_of(model)) else "predict"
+        request = self._build("POST", path, content=encode_request(instances, explain, is_signal))
         return Call(request, Predictions, *self._patience)
+
+    def views(self, model: str | None) -> "Call[ServedViews]":
+        return Call(self._build("GET", self._place_of(model) or "model"), ServedViews, *self._patience)
+
+    def _place_of(self, model: str | None) -> str | None:
+        return f"models/{quote(name, safe='')}" if (name := model or self._model) else None
 
     def models(self) -> "Call[ModelListing]":
         return Call(self._build("GET", "models"), ModelListing, *self._patience)

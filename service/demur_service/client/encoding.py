@@ -4,15 +4,16 @@ import base64
 import json
 import math
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from demur_model.errors import InstanceError
 from demur_model.frames import plain_cell, rows_of
 from demur_model.prediction import Instances
+from demur_service.client.view_kinds import may_be_a_signal
 
 
-def encode_request(instances: Instances, explain: bool) -> bytes:
+def encode_request(instances: Instances, explain: bool, is_signal: Callable[[str], bool]) -> bytes:
     rows = rows_of(instances)
     given, noun, part = (instances, "instance", "view") if rows is None else (rows, "row", "column")
     if not isinstance(given, Sequence) or isinstance(given, str | bytes):
@@ -23,6 +24,8 @@ def encode_request(instances: Instances, explain: bool) -> bytes:
             raise InstanceError(f"instance {number}: must be an object with views by name")
         views = {}
         for name, value in instance.items():
+            if may_be_a_signal(value) and is_signal(str(name)):
+                value = value.tolist()
             try:
                 views[str(name)] = _plain(value)
             except InstanceError as error:

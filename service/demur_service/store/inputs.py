@@ -12,6 +12,7 @@ from demur_service.engine.query import Query
 
 OTHER_COLUMNS = "_columns"
 """The key of a flat row's group and time, which `train` and `calibrate` will ask for."""
+_UNREAD = ("image", "text")
 
 fields_of = Decoder(dict[str, Raw]).decode
 """An object's values stay as they were written, so that a number keeps its digits."""
@@ -31,7 +32,7 @@ def views_in(stored: bytes) -> dict[str, Raw]:
 
 
 class StoredExplainer:
-    """Images and texts stay packed away: an explanation names only cells, and no tokenizer is stored."""
+    """Images and texts stay packed away: an explanation never quotes them, and no tokenizer is stored."""
 
     def __init__(self, manifest: Manifest) -> None:
         self._views, self._explainer, self._packer = (
@@ -44,11 +45,11 @@ class StoredExplainer:
         row = None
         if stored:
             instance = values_of(stored)
-            cells = {view.name: instance.get(view.name) for view in self._views if not view.costly}
+            cells = {view.name: instance.get(view.name) for view in self._views if view.kind not in _UNREAD}
             *row, present = self._packer.pack([cells])[0]
             row.append(
                 bytes(
-                    has or (view.costly and bool(instance.get(view.name)))
+                    has or (view.kind in _UNREAD and bool(instance.get(view.name)))
                     for view, has in zip(self._views, present, strict=True)
                 )
             )

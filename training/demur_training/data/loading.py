@@ -144,6 +144,9 @@ def open_for_model(
     table.require(columns, ", which the model needs")
     needed = set(columns)
     for view in manifest.views:
+        for name, cause in view.refused_columns.items():
+            if table.has(name):
+                raise DataError(f"{table.origin}: the column {quoted(name)} {cause}.")
         held = table.arrays.get(view.name, ())
         if len(held) > 1 and held[0] in needed and held[-1] not in needed:
             reporter.warn(

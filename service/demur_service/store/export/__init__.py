@@ -52,7 +52,7 @@ def export(database: Database, wanted: Filter, output: Path) -> Export:
     wanted = replace(wanted, model=keys[0].model, until=wanted.until or to_datetime(now()))
 
     def pages() -> Iterator[list[dict[str, Any]]]:
-        after, size = None, max(1, min(_ROWS_A_PAGE, _CELLS_A_PAGE // len(columns.types)))
+        after, size = None, max(1, min(_ROWS_A_PAGE, _CELLS_A_PAGE // columns.cells_a_row))
         while True:
             with database.reading() as connection:
                 if not (ids := find_ids(connection, wanted, size, after)):

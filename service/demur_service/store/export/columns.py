@@ -10,11 +10,11 @@ from sqlalchemy import Row
 
 from demur_model.manifest import Manifest
 from demur_model.quoting import quoted
-from demur_model.views import Column, ImageView, TableView
+from demur_model.views import Column, ImageView, SignalView, TableView, View
 from demur_service.store.identifiers import to_datetime
 from demur_service.store.inputs import OTHER_COLUMNS, values_of
 
-CellType = Literal["number", "boolean", "text", "image"]
+CellType = Literal["number", "boolean", "text", "image", "readings", "channels"]
 
 _TYPE_OF_KIND: dict[str, CellType] = {"number": "number", "boolean": "boolean", "image": "image"}
 _OWN_TYPES: dict[str, CellType] = {
@@ -43,6 +43,10 @@ class Columns:
         for name in filter(None, (self._group, self._time, self.label)):
             self.types[name] = "text"
         self.types |= _OWN_TYPES
+        self.cells_a_row = len(self.types) + max(
+            sum(math.prod(view.row_shape) for view in manifest.views if isinstance(view, SignalView))
+            for manifest in manifests.values()
+        )
         self.notes: dict[str, None] = {}
 
     def row(self, stored: Row[Any], history: Sequence[Row[Any]] | None, in_sample: bool) -> dict[str, Any]:
@@ -87,8 +91,15 @@ class Columns:
 
 
 def _types_of(manifest: Manifest) -> list[tuple[str, CellType]]:
-    kinds = (pair for view in manifest.views for pair in view.column_kinds.items())
-    return [(name, _TYPE_OF_KIND.get(kind, "text")) for name, kind in kinds]
+    return [
+        (name, _type_of(view, kind)) for view in manifest.views for name, kind in view.column_kinds.items()
+    ]
+
+
+def _type_of(view: View, kind: str) -> CellType:
+    if isinstance(view, SignalView) and kind == "signal":
+        return "channels" if len(view.columns) < view.channels else "readings"
+    return _TYPE_OF_KIND.get(kind, "text")
 
 
 def _cell(column: Column, value: Any) -> Any:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from msgspec.json import Encoder
+from msgspec.json import Encoder, encode
 from PIL import Image
 
 from demur_model.errors import SettingsError
@@ -20,7 +20,7 @@ Pages = Iterable[list[dict[str, Any]]]
 Types = Mapping[str, CellType]
 
 _PARQUET_GROUP_ROWS = 8192
-_PARQUET_GROUP_IMAGES = 64
+_PARQUET_GROUP_BULKY_ROWS = 64
 _runs_in_a_spreadsheet = re.compile(f"(?!{NUMBER}){FORMULA}").match
 
 
@@ -71,6 +71,8 @@ def _write_csv(pages: Pages, types: Types, path: Path) -> None:
 def _csv_cell(cell: object) -> object:
     if isinstance(cell, str):
         return f"'{cell}" if _runs_in_a_spreadsheet(cell) else cell
+    if isinstance(cell, list):
+        return encode(cell).decode()
     return str(cell).lower() if isinstance(cell, bool) else cell
 
 
@@ -78,7 +80,9 @@ def _write_parquet(pages: Pages, types: Types, path: Path) -> None:
     import polars as pl
     from polars.io.plugins import register_io_source
 
-    as_polars = {"number": pl.Float64, "boolean": pl.Boolean, "text": pl.String, "image": pl.Binary}
+    plain = {"number": pl.Float64(), "boolean": pl.Boolean(), "text": pl.String()}
+    bulky = {"image": pl.Binary(), "readings": pl.List(pl.Float32), "channels": pl.List(pl.List(pl.Float32))}
+    as_polars = plain | bulky
     schema = pl.Schema({name: as_polars[kind] for name, kind in types.items()})
     failures: list[Exception] = []
 
@@ -88,7 +92,7 @@ def _write_parquet(pages: Pages, types: Types, path: Path) -> None:
         except Exception as error:  # Polars would wrap it in one of its own
             failures.append(error)
 
-    group = _PARQUET_GROUP_IMAGES if "image" in types.values() else _PARQUET_GROUP_ROWS
+    group = _PARQUET_GROUP_BULKY_ROWS if bulky.keys() & types.values() else _PARQUET_GROUP_ROWS
     register_io_source(source, schema=schema).sink_parquet(path, row_group_size=group)
     if failures:
         raise failures[0]

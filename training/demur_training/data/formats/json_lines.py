@@ -24,6 +24,7 @@ class JsonLinesTable(Table):
 
     def __init__(self, path: Path, encoding: str) -> None:
         self._path, self._encoding = path, encoding
+        self._longest_line = 1
         seen: dict[tuple[str, type], None] = {}
         for _, row in self._objects():
             seen |= dict.fromkeys(zip(row, map(_type_of, row.values()), strict=True))
@@ -35,8 +36,10 @@ class JsonLinesTable(Table):
         super().__init__(str(path), types)
 
     def _read(self, names: Sequence[str]) -> Iterator[Chunk]:
+        # A cell may be a list of thousands, each of about ten characters.
+        rows = chunk_rows(4 * max(len(self.columns), self._longest_line // 10))
         with closing(self._objects()) as objects:
-            while block := list(islice(objects, chunk_rows(4 * len(self.columns)))):
+            while block := list(islice(objects, rows)):
                 columns = []
                 for name in names:
                     key, types = self._types[self.position[name]]
@@ -48,6 +51,7 @@ class JsonLinesTable(Table):
             for number, line in enumerate(lines, 1):
                 if line.isspace():
                     continue
+                self._longest_line = max(self._longest_line, len(line))
                 try:
                     # Python's own parser also takes the bare NaN that Python writes.
                     row = (json.loads if "NaN" in line or "Infinity" in line else msgspec.json.decode)(line)

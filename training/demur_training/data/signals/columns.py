@@ -65,18 +65,26 @@ def numbered_series(names: Sequence[str]) -> list[list[str]]:
     return series
 
 
+def next_column(names: Sequence[str]) -> str | None:
+    """`vib_0064`, after `vib_0062` and `vib_0063`."""
+    ends = [found for name in names[-2:] if (found := _NUMBERED.fullmatch(name)) and found[2].isdecimal()]
+    if len(ends) < 2:
+        return None
+    (_, before, _), (start, last, end) = (found.groups() for found in ends)
+    return f"{start}{2 * int(last) - int(before):0{len(last)}}{end}"
+
+
 def as_held_by(table: Table, views: Sequence[View]) -> list[View]:
     """A file may hold a model's signal as the array `vib` or as the columns `vib_0`, `vib_1`, …"""
     return [_as_held_by(table, view) if isinstance(view, SignalView) else view for view in views]
 
 
 def _as_held_by(table: Table, view: SignalView) -> SignalView:
-    columns = view.columns
-    if view.array_name and table.has(view.array_name):
-        columns = (view.array_name,)
-    elif arrays := [view.array_name] if view.array_name else [n for n in columns if not table.has(n)]:
-        found = [numbered_columns(name, table.position) for name in arrays]
-        if all(found) and (view.array_name or len(arrays) == len(columns)):
+    columns, array = view.columns, view.array_name
+    if array and (array in table.arrays or (table.has(array) and not table.has(columns[0]))):
+        columns = (array,)
+    elif not view.has_column_per_reading and not any(map(table.has, columns)):
+        if all(found := [numbered_columns(name, table.position) for name in columns]):
             if wrong := [each for each in found if (len(found), len(each)) != view.row_shape]:
                 cause = view.size_refusal(len(found), len(wrong[0]))
                 raise DataError(f"{table.origin}: the signal {quoted(view.name)} {cause}.")
