@@ -119,3 +119,26 @@ def test_labels_that_the_model_lacks_count_as_misses(certify):
     rows = dataset_of({"left": [[9, 0, 0]] * 100}, [0] * 85 + [3] * 15, ("a", "b", "c", "new"))
     with pytest.raises(CertificationError, match=r"--set-coverage 0\.841\..*15 labels"):
         certify(rows, voting_model(), set_coverage=0.9)
+
+
+@pytest.mark.parametrize("coverage", [0.8, 0.95])
+def test_each_class_is_covered_as_by_mapie_on_that_class_alone(certify, coverage):
+    calibration, fresh = distinct_votes(3000, seed=0), distinct_votes(12_000, seed=1)
+    result = certify(calibration, class_coverage=coverage)
+    outputs = outputs_of(result.content, fresh)
+    assert [guarantee.class_name for guarantee in result.guarantees] == list(CLASSES)
+    for index in range(len(CLASSES)):
+        own = calibration.take(np.flatnonzero(calibration.labels == index))
+        ours = outputs["prediction_set"][:, index]
+        theirs = mapie_sets(own, fresh, coverage)[:, index] | (outputs["label_index"] == index)
+        assert not (ours & ~theirs).any()
+        assert (ours != theirs).mean() < 0.01  # MAPIE's quantile may take one row more
+        assert ours[fresh.labels == index].mean() >= coverage - 0.05
+
+
+def test_a_class_with_too_few_rows_is_in_every_set(certify, capsys):
+    rows = sure_votes(200, 5)
+    result = certify(rows, class_coverage=0.9, set_coverage=0.5)
+    assert outputs_of(result.content, rows)["prediction_set"].all()
+    assert "takes 9 calibration rows of a class" in capsys.readouterr().err
+    assert "each class's rows" in str(result)
