@@ -23,7 +23,7 @@ from demur_training.fit.encoders.features import compute_features
 from demur_training.fit.job import Fitted, Fold, Job
 from demur_training.fit.pipeline import Trained
 from demur_training.fit.recipes.robust.settings import RobustSettings
-from demur_training.fit.recipes.robust.smooth import _examples
+from demur_training.fit.recipes.robust.smooth import examples_of
 from demur_training.fit.settings import parse_settings
 from demur_training.fit.threads import torch_threads
 from demur_training.fit.wrap.conversion import Converted
@@ -94,7 +94,7 @@ def _cross_fit(job: Job, model: Converted, sentinels: list[float | None], settin
 
     def trained(classifier: Wrapped, rows: Tensor) -> Wrapped:
         rows = rows[usable[rows]] if usable[rows].any() else torch.nonzero(usable)[:, 0]
-        classifier.gaussians.fit(*_examples(classifier, masked, rows), settings.distance_ridge)
+        classifier.gaussians.fit(*examples_of(classifier, masked, rows), settings.distance_ridge)
         _recalibrate(classifier.recalibration, probabilities[rows], job.labels[rows])
         classifier.gate, classifier.familiarity, classifier.caution = (
             final.gate,

@@ -15,8 +15,12 @@ from demur_training.fit.recipes.robust.settings import RobustSettings
 _FEWEST_ROWS = 80
 # Past these, a learner takes far longer than the smooth networks do.
 _MOST_BINNED_COLUMNS, _MOST_TREE_CLASSES = 200, 32
-# A table wider than this gets a trial, which coarse trees pass if their loss is within this of the networks'.
-_NARROW, _TRIAL_MARGIN = 60, 1.15
+# A wider table gets a trial first, which coarse trees pass if their loss is near the networks'.
+_NARROW = 60
+# Several views this wide are sensors' readings. Trees split on single ones, and stay sure when those drift.
+_MOST_COLUMNS_IN_VIEWS = 200
+# The least gain keeps out data that the networks already get right, where a lucky fold would decide.
+_TRIAL_MARGIN, _LEAST_GAIN = 1.15, 0.04
 # A learner that counts for less than this isn't worth its time in every answer.
 _LEAST_WEIGHT = 0.08
 # A Gaussian prior that the learners count alike, worth about this many rows.
@@ -28,13 +32,14 @@ def may_gain(table: LabelledCells, logits: Tensor, labels: Tensor, settings: Rob
     binned, trees = _affordable(table, settings)
     if len(table.labels) < _FEWEST_ROWS or not (binned or trees) or (logits.argmax(1) == labels).all():
         return False
-    if len(table.layout.columns()) <= _NARROW:
+    if (columns := len(table.layout.columns())) <= _NARROW:
         return True
-    if not trees:
+    if not trees or (columns > _MOST_COLUMNS_IN_VIEWS and len(table.layout.views) > 1):
         return False
     from demur_training.fit.recipes.robust.boosting import probe_trees  # LightGBM is slow to import
 
-    return probe_trees(table, settings) < _TRIAL_MARGIN * float(cross_entropy(logits, labels))
+    to_beat = _TRIAL_MARGIN * float(cross_entropy(logits, labels)) - _LEAST_GAIN
+    return to_beat > 0 and probe_trees(table, settings) < to_beat
 
 
 def fit_blends(table: LabelledCells, held_out: HeldOutReadings, settings: RobustSettings) -> list[Blend]:

@@ -51,7 +51,7 @@ def train_smooth(job: Job, rows: Tensor, settings: RobustSettings) -> Robust:
     sources = view_sources(job.layout, joint=settings.joint_hidden > 0)
     hidden = [*[settings.hidden] * (len(sources) - 1), settings.joint_hidden or settings.hidden]
     classifier = Robust(job.layout, sources, hidden, prior, settings.rank, settings.caution)
-    examples = _examples(classifier.to(job.device), job, rows)
+    examples = examples_of(classifier.to(job.device), job, rows)
     classifier.gaussians.fit(*examples, settings.distance_ridge)
     # Held-out rows set the gate again, unless none of them has the view.
     values, present = (each[:: -(-len(rows) // CHUNK)] for each in (examples.values, examples.present))
@@ -60,7 +60,7 @@ def train_smooth(job: Job, rows: Tensor, settings: RobustSettings) -> Robust:
     return classifier.eval()
 
 
-def _examples(classifier: Robust, job: Job, rows: Tensor) -> Examples:
+def examples_of(classifier: Robust, job: Job, rows: Tensor) -> Examples:
     """Fits the scaler. A glitch is pulled in towards its class, or it would decide a whole covariance."""
     features, labels = job.features.take(rows), job.labels[rows]
     classifier.scaler.fit(features, by="deviation")
