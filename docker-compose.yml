@@ -29,6 +29,8 @@ services:
       # Each of the others comes from the shell or .env, and is left unset if neither has it.
       - DEMUR_MODEL_FILE
       - DEMUR_NAME
+      - DEMUR_DEFAULT
+      - DEMUR_RELOAD
       - DEMUR_DEVICE
       - DEMUR_WORKERS
       - DEMUR_THREADS
@@ -45,6 +47,7 @@ services:
       - DEMUR_MAX_INSTANCES
       - DEMUR_MAX_QUEUE
       - DEMUR_MAX_QUEUE_BYTES
+      - DEMUR_MAX_CONNECTIONS
       - DEMUR_DEADLINE_SECONDS
       - DEMUR_LOG_FORMAT
       - DEMUR_ACCESS_LOG
@@ -69,7 +72,7 @@ services:
 
   prometheus:
     <<: *confined
-    image: prom/prometheus:v3.5.0
+    image: prom/prometheus:v3.13.0
     command:
       - --config.file=/etc/prometheus/prometheus.yml
       - --storage.tsdb.path=/prometheus
@@ -97,7 +100,7 @@ services:
 
   grafana:
     <<: *confined
-    image: grafana/grafana:12.3.1
+    image: grafana/grafana:13.2.0
     environment:
       # grafana.ini creates no administrator. Choosing a password overrides that; an empty variable doesn't.
       GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION: ${GRAFANA_ADMIN_PASSWORD:+false}

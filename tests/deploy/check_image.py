@@ -79,7 +79,7 @@ def test_it_serves_the_demo_and_stops_on_a_signal(image, target):
         assert [prediction["abstain"] for prediction in answer.json()["predictions"]] == [False, True]
         assert client.get("/model").json()["examples"] == examples
         assert client.get("/playground/page.js").status_code == 200
-        wanted = re.search(r"^demur_gpu_wanted (\S+)", client.get("/metrics").text, re.MULTILINE)[1]
+        wanted = re.search(r"^demur_gpu_wanted\S* (\S+)", client.get("/metrics").text, re.MULTILINE)[1]
         assert float(wanted) == (target == "gpu")
 
 

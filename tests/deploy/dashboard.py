@@ -1,4 +1,5 @@
 import json
+from string import Template
 
 from tests.deploy.tools import DEPLOY
 
@@ -6,10 +7,8 @@ DASHBOARD = json.loads((DEPLOY / "grafana" / "dashboards" / "demur.json").read_t
 PANELS = {panel["title"]: panel for panel in DASHBOARD["panels"]}
 
 
-def queries(title):
-    """A panel's queries as Grafana sends them when it opens."""
-    [namespace] = [each for each in DASHBOARD["templating"]["list"] if each["name"] == "namespace"]
-    return [
-        target["expr"].replace("$namespace", namespace["allValue"]).replace("$__rate_interval", "15s")
-        for target in PANELS[title].get("targets", ())
-    ]
+def queries(title, **chosen):
+    """A panel's queries as Grafana sends them when it opens, or once a variable is chosen."""
+    values = {each["name"]: each.get("allValue") for each in DASHBOARD["templating"]["list"]}
+    values |= {"__rate_interval": "15s", **chosen}
+    return [Template(target["expr"]).substitute(values) for target in PANELS[title].get("targets", ())]

@@ -1,6 +1,7 @@
 """A real Prometheus watches a real Demur while one view breaks."""
 
 import re
+import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -26,8 +27,8 @@ def traffic(server, break_after):
             sender.kill()
 
 
-def status(stack):
-    [(_, code)] = stack.query(*queries("Status"))
+def status(stack, **chosen):
+    [(_, code)] = stack.query(*queries("Status", **chosen))
     return PANELS["Status"]["fieldConfig"]["defaults"]["mappings"][0]["options"][f"{code:.0f}"]["text"]
 
 
@@ -39,9 +40,10 @@ def blamed(stack):
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     require_program("promtool")
-    with Server(
-        demo.MODEL, "--workers=2", "--store", tmp_path_factory.mktemp("store") / "demur.db"
-    ) as server:
+    folder = tmp_path_factory.mktemp("models")
+    for name in ("demo.onnx", "demo.candidate.onnx", "idle.onnx"):
+        shutil.copy(demo.MODEL, folder / name)
+    with Server(folder, "--default=demo", "--workers=2", "--store", folder / "demur.db") as server:
         yield server
 
 
@@ -64,13 +66,14 @@ def test_the_alert_that_arrives_names_the_broken_view(stack):
     assert {(each["labels"]["alertname"], each["labels"]["view"]) for each in on_views} == {
         ("DemurViewDistrusted", "top_right")
     }
-    assert on_views[0]["status"] == "firing"
+    assert (on_views[0]["status"], on_views[0]["labels"]["model"]) == ("firing", "demo")
     assert "trust in view top_right has fallen" in on_views[0]["annotations"]["summary"]
 
 
 def test_the_dashboard_blames_the_broken_view(stack):
     wait_for(lambda: blamed(stack) == ["top_right is distrusted"])
     wait_for(lambda: status(stack) in ("A view is failing", "Abstaining far more than usual"))
+    assert status(stack, model="idle") == "Too little traffic to tell"
 
 
 @pytest.mark.parametrize("title", [title for title in PANELS if PANELS[title]["type"] != "row"])
@@ -110,6 +113,7 @@ def test_the_rows_come_in_order_and_no_panels_overlap():
         "Vacuity and classes",
         "Latency and load",
         "Versions",
+        "Candidates in the shadow",
     ]
     assert len({panel["id"] for panel in panels}) == len(PANELS) == len(panels)
     boxes = [panel["gridPos"] for panel in panels]

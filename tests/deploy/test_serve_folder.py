@@ -22,6 +22,9 @@ PATH = os.pathsep.join([str(Path(sys.executable).parent), os.defpath])
     [
         (["my pump.onnx", "notes.txt", ".draft.onnx"], {"DEMUR_MODEL_FILE": ""}),
         (["my pump.onnx", "other.onnx"], {"DEMUR_MODEL_FILE": "my pump.onnx"}),
+        (["my pump.onnx", "other.onnx"], {"DEMUR_DEFAULT": "my pump"}),
+        (["my pump.onnx", "my pump.candidate.onnx", "old.uncertified.onnx"], {}),
+        (["my pump.onnx", "my pump.candidate.onnx"], {"DEMUR_NAME": "my pump"}),
     ],
 )
 def test_it_serves_the_model_reloads_it_and_passes_signals_on(tmp_path, names, variables):
@@ -38,6 +41,7 @@ def test_it_serves_the_model_reloads_it_and_passes_signals_on(tmp_path, names, v
     with subprocess.Popen([SCRIPT, tmp_path], env=environment) as process:
         try:
             assert wait_for(described)["name"] == "my pump"
+            (tmp_path / "added.onnx").write_bytes(voting_model())
             (tmp_path / "new.part").write_bytes(voting_model(classes=("x", "y")))
             (tmp_path / "new.part").replace(tmp_path / "my pump.onnx")
             wait_for(lambda: described().get("classes") == ["x", "y"])
@@ -51,7 +55,6 @@ def test_it_serves_the_model_reloads_it_and_passes_signals_on(tmp_path, names, v
     [
         ([], "absent", "is absent"),
         (["pump.csv"], ".", "holds no .onnx file"),
-        (["a.onnx", "b.onnx"], ".", "holds 2 .onnx files. Set DEMUR_MODEL_FILE"),
     ],
 )
 def test_it_says_why_it_has_no_model(tmp_path, names, folder, cause):

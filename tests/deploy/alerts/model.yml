@@ -17,18 +17,91 @@ tests:
       - {eval_time: 90m, alertname: DemurViewDistrusted}
       - {eval_time: 90m, alertname: DemurViewMissing}
 
-  - name: thin traffic is quiet, however bad it looks
+  - name: a row every ten minutes raises the alerts too, once there are 30
+    interval: 2m
+    input_series:
+      - {series: 'demur_predictions_total{job="demur", abstain="true"}', values: 0+0.2x200}
+      - {series: 'demur_baseline_abstention_ratio{job="demur"}', values: 0.1+0x200}
+      - {series: 'demur_view_trust_sum{job="demur", view="audio"}', values: 0+0x200}
+      - {series: 'demur_view_trust_count{job="demur", view="audio"}', values: 0+0.2x200}
+      - {series: 'demur_view_missing_total{job="demur", view="process"}', values: 0+0.2x200}
+    alert_rule_test:
+      - {eval_time: 4h, alertname: DemurAbstentionHigh}
+      - {eval_time: 4h, alertname: DemurViewDistrusted}
+      - {eval_time: 4h, alertname: DemurViewMissing}
+      - eval_time: 6h
+        alertname: DemurAbstentionHigh
+        exp_alerts:
+          - exp_labels: {job: demur, severity: warning}
+            exp_annotations:
+              summary: The model abstains on 100% of rows, well above its baseline.
+              runbook_url: docs/monitoring.md#demurabstentionhigh
+      - eval_time: 6h
+        alertname: DemurViewDistrusted
+        exp_alerts:
+          - exp_labels: {job: demur, view: audio, severity: warning}
+            exp_annotations:
+              summary: The model's trust in view audio has fallen to 0.00.
+              runbook_url: docs/monitoring.md#demurviewdistrusted
+      - eval_time: 6h
+        alertname: DemurViewMissing
+        exp_alerts:
+          - exp_labels: {job: demur, view: process, severity: warning}
+            exp_annotations:
+              summary: View process is missing from 100% of rows.
+              runbook_url: docs/monitoring.md#demurviewmissing
+
+  - name: at ten rows a minute, five good hours don't hide a bad one
     interval: 1m
     input_series:
-      - {series: 'demur_predictions_total{job="demur", abstain="true"}', values: 0+10x20}
-      - {series: 'demur_baseline_abstention_ratio{job="demur"}', values: 0.1+0x20}
-      - {series: 'demur_view_trust_sum{job="demur", view="audio"}', values: 0+0x20}
-      - {series: 'demur_view_trust_count{job="demur", view="audio"}', values: 0+10x20}
-      - {series: 'demur_view_missing_total{job="demur", view="process"}', values: 0+10x20}
+      - {series: 'demur_predictions_total{job="demur", abstain="false"}', values: 0+10x300 3000+0x70}
+      - {series: 'demur_predictions_total{job="demur", abstain="true"}', values: 0+0x300 10+10x70}
+      - {series: 'demur_baseline_abstention_ratio{job="demur"}', values: 0.1+0x370}
     alert_rule_test:
+      - eval_time: 365m
+        alertname: DemurAbstentionHigh
+        exp_alerts:
+          - exp_labels: {job: demur, severity: warning}
+            exp_annotations:
+              summary: The model abstains on 100% of rows, well above its baseline.
+              runbook_url: docs/monitoring.md#demurabstentionhigh
+
+  - name: a busy model doesn't hide another's abstentions, and one that has gone is quiet
+    interval: 1m
+    input_series:
+      - {series: 'demur_predictions_total{job="demur", model="busy", abstain="false"}', values: 0+9000x20}
+      - {series: 'demur_predictions_total{job="demur", model="busy", abstain="true"}', values: 0+1000x20}
+      - {series: 'demur_baseline_abstention_ratio{job="demur", model="busy"}', values: 0.1+0x20}
+      - {series: 'demur_predictions_total{job="demur", model="pump", abstain="true"}', values: 0+60x10 stale}
+      - {series: 'demur_baseline_abstention_ratio{job="demur", model="pump"}', values: 0.1+0x10 stale}
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: DemurAbstentionHigh
+        exp_alerts:
+          - exp_labels: {job: demur, model: pump, severity: warning}
+            exp_annotations:
+              summary: The model abstains on 100% of rows, well above its baseline.
+              runbook_url: docs/monitoring.md#demurabstentionhigh
       - {eval_time: 20m, alertname: DemurAbstentionHigh}
-      - {eval_time: 20m, alertname: DemurViewDistrusted}
-      - {eval_time: 20m, alertname: DemurViewMissing}
+
+  - name: the blank column is named, and one that always had gaps is not
+    interval: 1m
+    input_series:
+      - {series: 'demur_view_trust_count{job="demur", view="drive"}', values: 0+60x20}
+      - {series: 'demur_cell_missing_total{job="demur", view="drive", column="torque"}', values: 0+0x10 60+60x9}
+      - {series: 'demur_baseline_cell_missing_ratio{job="demur", view="drive", column="torque"}', values: 0+0x20}
+      - {series: 'demur_cell_missing_total{job="demur", view="drive", column="wear"}', values: 0+40x20}
+      - {series: 'demur_baseline_cell_missing_ratio{job="demur", view="drive", column="wear"}', values: 0.6+0x20}
+      - {series: 'demur_cell_missing_total{job="demur", view="drive", column="no baseline"}', values: 0+40x20}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: DemurCellsMissing}
+      - eval_time: 20m
+        alertname: DemurCellsMissing
+        exp_alerts:
+          - exp_labels: {job: demur, view: drive, column: torque, severity: warning}
+            exp_annotations:
+              summary: Column torque is empty in 100% of rows.
+              runbook_url: docs/monitoring.md#demurcellsmissing
 
   - name: replicas that are each too thin add up to one alert, also across a restart
     interval: 1m

@@ -149,3 +149,19 @@ tests:
     input_series:
       - {series: 'up{job="demur", instance="a"}', values: 1 1 stale}
     alert_rule_test: [*down]
+
+  - name: an incompatible file that was loaded is told for an hour
+    interval: 1m
+    input_series:
+      - series: 'demur_model_incompatible_reloads_total{job="demur", model="pump", result="loaded"}'
+        values: 0+0x10 1+0x70
+    alert_rule_test:
+      - {eval_time: 10m, alertname: DemurReloadIncompatible}
+      - eval_time: 15m
+        alertname: DemurReloadIncompatible
+        exp_alerts:
+          - exp_labels: {job: demur, model: pump, severity: warning}
+            exp_annotations:
+              summary: The new model file drops a guarantee, or refuses requests that the previous one took.
+              runbook_url: docs/monitoring.md#demurreloadincompatible
+      - {eval_time: 75m, alertname: DemurReloadIncompatible}

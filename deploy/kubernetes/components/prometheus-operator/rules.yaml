@@ -9,39 +9,73 @@ spec:
     - name: demur-model
       rules:
         - record: job:demur_predictions:increase5m
-          expr: sum by (namespace, job) (increase(demur_predictions_total[5m]))
+          expr: sum by (namespace, job, model) (increase(demur_predictions_total[5m]))
+        - record: job:demur_predictions:increase1h
+          expr: sum by (namespace, job, model) (increase(demur_predictions_total[1h]))
+        - record: job:demur_predictions:increase24h
+          expr: sum by (namespace, job, model) (increase(demur_predictions_total[24h]))
+        - record: job_view:demur_view_present:increase5m
+          expr: sum by (namespace, job, model, view) (increase(demur_view_trust_count[5m]))
+        - record: job_view:demur_view_present:increase1h
+          expr: sum by (namespace, job, model, view) (increase(demur_view_trust_count[1h]))
+        - record: job_view:demur_view_present:increase24h
+          expr: sum by (namespace, job, model, view) (increase(demur_view_trust_count[24h]))
         - record: job:demur_abstention:ratio5m
           expr: |
-            sum by (namespace, job) (increase(demur_predictions_total{abstain="true"}[5m]))
+            sum by (namespace, job, model) (increase(demur_predictions_total{abstain="true"}[5m]))
             / (job:demur_predictions:increase5m > 0)
+        - record: job_view:demur_view_trust:mean5m
+          expr: |
+            sum by (namespace, job, model, view) (increase(demur_view_trust_sum[5m]))
+            / (job_view:demur_view_present:increase5m > 0)
+        - record: job_view:demur_view_missing:ratio5m
+          expr: |
+            sum by (namespace, job, model, view) (increase(demur_view_missing_total[5m]))
+            / on (namespace, job, model) group_left () (job:demur_predictions:increase5m > 0)
+        - record: job:demur_abstention:recent
+          expr: |
+            job:demur_abstention:ratio5m and job:demur_predictions:increase5m >= 100
+            or sum by (namespace, job, model) (increase(demur_predictions_total{abstain="true"}[1h]))
+              / (job:demur_predictions:increase1h >= 100)
+            or sum by (namespace, job, model) (increase(demur_predictions_total{abstain="true"}[24h]))
+              / (job:demur_predictions:increase24h >= 30)
+        - record: job_view:demur_view_trust:recent
+          expr: |
+            job_view:demur_view_trust:mean5m and job_view:demur_view_present:increase5m >= 100
+            or sum by (namespace, job, model, view) (increase(demur_view_trust_sum[1h]))
+              / (job_view:demur_view_present:increase1h >= 100)
+            or sum by (namespace, job, model, view) (increase(demur_view_trust_sum[24h]))
+              / (job_view:demur_view_present:increase24h >= 30)
+        - record: job_view:demur_view_missing:recent
+          expr: |
+            job_view:demur_view_missing:ratio5m and on (namespace, job, model) job:demur_predictions:increase5m >= 100
+            or sum by (namespace, job, model, view) (increase(demur_view_missing_total[1h]))
+              / on (namespace, job, model) group_left () (job:demur_predictions:increase1h >= 100)
+            or sum by (namespace, job, model, view) (increase(demur_view_missing_total[24h]))
+              / on (namespace, job, model) group_left () (job:demur_predictions:increase24h >= 30)
         - record: job:demur_abstention:baseline
-          expr: max by (namespace, job) (max_over_time(demur_baseline_abstention_ratio[5m]))
+          expr: |
+            max by (namespace, job, model) (max_over_time(demur_baseline_abstention_ratio[5m]))
+              and job:demur_predictions:increase5m >= 100
+            or max by (namespace, job, model) (max_over_time(demur_baseline_abstention_ratio[1h]))
+              and job:demur_predictions:increase1h >= 100
+            or max by (namespace, job, model) (max_over_time(demur_baseline_abstention_ratio[24h]))
         - record: job:demur_abstention:limit
           expr: |
             (2 * job:demur_abstention:baseline + 0.05) < (1 + job:demur_abstention:baseline) / 2
             or (1 + job:demur_abstention:baseline) / 2
-        - record: job_view:demur_view_present:increase5m
-          expr: sum by (namespace, job, view) (increase(demur_view_trust_count[5m]))
-        - record: job_view:demur_view_trust:mean5m
-          expr: |
-            sum by (namespace, job, view) (increase(demur_view_trust_sum[5m]))
-            / (job_view:demur_view_present:increase5m > 0)
-        - record: job_view:demur_view_missing:ratio5m
-          expr: |
-            sum by (namespace, job, view) (increase(demur_view_missing_total[5m]))
-            / on (namespace, job) group_left () (job:demur_predictions:increase5m > 0)
         - record: job_view:demur_view_trust:baseline
           expr: |
-            min by (namespace, job, view) (min_over_time(demur_baseline_view_trust[5m]))
-            or group by (namespace, job, view) (demur_view_trust_count)
+            min by (namespace, job, model, view) (min_over_time(demur_baseline_view_trust[24h]))
+            or group by (namespace, job, model, view) (demur_view_trust_count)
         - record: job_view:demur_view_missing:baseline
           expr: |
-            max by (namespace, job, view) (max_over_time(demur_baseline_view_missing_ratio[5m]))
-            or 0 * group by (namespace, job, view) (demur_view_missing_total)
+            max by (namespace, job, model, view) (max_over_time(demur_baseline_view_missing_ratio[24h]))
+            or 0 * group by (namespace, job, model, view) (demur_view_missing_total)
         - alert: DemurAbstentionHigh
           expr: |
-            job:demur_abstention:ratio5m > job:demur_abstention:limit
-            and job:demur_predictions:increase5m >= 100
+            job:demur_abstention:recent > job:demur_abstention:limit
+            and on (namespace, job, model) demur_predictions_total
           for: 2m
           labels:
             severity: warning
@@ -50,12 +84,20 @@ spec:
             runbook_url: docs/monitoring.md#demurabstentionhigh
         - record: job:demur_abstentions_expected:increase1h
           expr: |
-            sum by (namespace, job) (increase(demur_predictions_total[1h]))
-            * min by (namespace, job) (min_over_time(demur_baseline_abstention_ratio[1h]))
+            job:demur_predictions:increase1h
+            * min by (namespace, job, model) (min_over_time(demur_baseline_abstention_ratio[1h]))
+        - record: job:demur_abstentions_expected:increase24h
+          expr: |
+            job:demur_predictions:increase24h
+            * min by (namespace, job, model) (min_over_time(demur_baseline_abstention_ratio[24h]))
         - alert: DemurAbstentionVanished
           expr: |
-            sum by (namespace, job) (increase(demur_predictions_total{abstain="true"}[1h]))
-            < 0.1 * (job:demur_abstentions_expected:increase1h >= 20)
+            (
+              sum by (namespace, job, model) (increase(demur_predictions_total{abstain="true"}[1h]))
+                / (job:demur_abstentions_expected:increase1h >= 20)
+              or sum by (namespace, job, model) (increase(demur_predictions_total{abstain="true"}[24h]))
+                / (job:demur_abstentions_expected:increase24h >= 20)
+            ) < 0.1 and on (namespace, job, model) demur_predictions_total
           for: 15m
           labels:
             severity: warning
@@ -64,8 +106,8 @@ spec:
             runbook_url: docs/monitoring.md#demurabstentionvanished
         - alert: DemurViewDistrusted
           expr: |
-            job_view:demur_view_trust:mean5m < 0.75 * job_view:demur_view_trust:baseline
-            and job_view:demur_view_present:increase5m >= 100
+            job_view:demur_view_trust:recent < 0.75 * job_view:demur_view_trust:baseline
+            and on (namespace, job, model, view) demur_view_trust_count
           for: 2m
           labels:
             severity: warning
@@ -74,25 +116,50 @@ spec:
             runbook_url: docs/monitoring.md#demurviewdistrusted
         - alert: DemurViewMissing
           expr: |
-            job_view:demur_view_missing:ratio5m > 0.25 + 0.75 * job_view:demur_view_missing:baseline
-            and on (namespace, job) job:demur_predictions:increase5m >= 100
+            job_view:demur_view_missing:recent > 0.25 + 0.75 * job_view:demur_view_missing:baseline
+            and on (namespace, job, model, view) demur_view_missing_total
           for: 2m
           labels:
             severity: warning
           annotations:
             summary: View {{ $labels.view }} is missing from {{ $value | humanizePercentage }} of rows.
             runbook_url: docs/monitoring.md#demurviewmissing
+    - name: demur-cells
+      interval: 1m
+      rules:
+        - record: job_column:demur_cell_missing:recent
+          expr: |
+            sum by (namespace, job, model, view, column) (increase(demur_cell_missing_total[5m]))
+              / on (namespace, job, model, view) group_left () (job_view:demur_view_present:increase5m >= 100)
+            or sum by (namespace, job, model, view, column) (increase(demur_cell_missing_total[1h]))
+              / on (namespace, job, model, view) group_left () (job_view:demur_view_present:increase1h >= 100)
+            or sum by (namespace, job, model, view, column) (increase(demur_cell_missing_total[24h]))
+              / on (namespace, job, model, view) group_left () (job_view:demur_view_present:increase24h >= 30)
+        - record: job_column:demur_cell_missing:baseline
+          expr: |
+            max by (namespace, job, model, view, column) (demur_baseline_cell_missing_ratio)
+            or 0.95 * group by (namespace, job, model, view, column) (demur_cell_missing_total)
+        - alert: DemurCellsMissing
+          expr: job_column:demur_cell_missing:recent > 0.25 + 0.75 * job_column:demur_cell_missing:baseline
+          for: 2m
+          labels:
+            severity: warning
+          annotations:
+            summary: Column {{ $labels.column }} is empty in {{ $value | humanizePercentage }} of rows.
+            runbook_url: docs/monitoring.md#demurcellsmissing
     - name: demur-service
       rules:
         - record: job_status:demur_requests:increase5m
-          expr: sum by (namespace, job, status) (increase(demur_requests_total{route=~"/predict|/v2/infer"}[5m]))
+          expr: |
+            sum by (namespace, job, model, status) (increase(demur_requests_total{route=~"/predict|/v2/infer"}[5m]))
         - record: job:demur_requests:increase5m
-          expr: sum by (namespace, job) (job_status:demur_requests:increase5m)
+          expr: sum by (namespace, job, model) (job_status:demur_requests:increase5m)
         - record: job:demur_request_duration_seconds:p99_5m
-          expr: histogram_quantile(0.99, sum by (namespace, job, le) (rate(demur_request_duration_seconds_bucket[5m])))
+          expr: |
+            histogram_quantile(0.99, sum by (namespace, job, model, le) (rate(demur_request_duration_seconds_bucket[5m])))
         - alert: DemurErrors
           expr: |
-            (sum by (namespace, job) (job_status:demur_requests:increase5m{status="500"}) >= 5)
+            (sum by (namespace, job, model) (job_status:demur_requests:increase5m{status="500"}) >= 5)
             / job:demur_requests:increase5m > 0.01
           for: 2m
           labels:
@@ -102,7 +169,7 @@ spec:
             runbook_url: docs/monitoring.md#demurerrors
         - alert: DemurOverloaded
           expr: |
-            (sum by (namespace, job) (job_status:demur_requests:increase5m{status=~"503|504"}) >= 20)
+            (sum by (namespace, job, model) (job_status:demur_requests:increase5m{status=~"503|504"}) >= 20)
             / job:demur_requests:increase5m > 0.01
           for: 5m
           labels:
@@ -112,7 +179,7 @@ spec:
             runbook_url: docs/monitoring.md#demuroverloaded
         - alert: DemurRequestsRefused
           expr: |
-            (sum by (namespace, job) (job_status:demur_requests:increase5m{status=~"400|401|413|422"}) >= 20)
+            (sum by (namespace, job, model) (job_status:demur_requests:increase5m{status=~"400|401|404|413|415|422"}) >= 20)
             / job:demur_requests:increase5m > 0.25
           for: 5m
           labels:
@@ -129,13 +196,21 @@ spec:
             summary: The slowest 1% of requests take over {{ $value | humanizeDuration }}.
             runbook_url: docs/monitoring.md#demurlatencyhigh
         - alert: DemurReloadFailed
-          expr: min by (namespace, job) (demur_model_last_reload_successful) == 0
+          expr: min by (namespace, job, model) (demur_model_last_reload_successful) == 0
           for: 1m
           labels:
             severity: warning
           annotations:
             summary: The new model file can't be loaded, so the previous model is still serving.
             runbook_url: docs/monitoring.md#demurreloadfailed
+        - alert: DemurReloadIncompatible
+          expr: |
+            max by (namespace, job, model) (increase(demur_model_incompatible_reloads_total{result="loaded"}[1h])) > 0
+          labels:
+            severity: warning
+          annotations:
+            summary: The new model file drops a guarantee, or refuses requests that the previous one took.
+            runbook_url: docs/monitoring.md#demurreloadincompatible
         - alert: DemurGpuNotInUse
           expr: demur_gpu_wanted == 1 and demur_gpu_in_use == 0
           for: 1m
