@@ -15,7 +15,7 @@ import demur
 from benchmarks.markdown import print_table
 
 FRESH_ROWS = 50_000
-# A certificate must hold for any model, so a quick one will do. Its low caution leaves the work to the bounds.
+# A certificate must hold for any model, so a quick one will do. With no caution, the bounds do the work.
 QUICK = {"epochs": 1, "least_steps": 25, "folds": 2, "held_out_rows": 100, "hidden": 32, "caution": 0}
 QUICK |= {"binned_hidden": 0, "boosting_rounds": 0}
 

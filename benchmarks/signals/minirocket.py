@@ -12,6 +12,8 @@ from aeon import datasets
 from aeon.classification.convolution_based import MiniRocketClassifier
 from sklearn.model_selection import StratifiedKFold
 
+from benchmarks.signals import SENSORS
+
 BUNDLED = {
     "ACSF1": datasets.load_acsf1,
     "ArrowHead": datasets.load_arrow_head,
@@ -20,7 +22,6 @@ BUNDLED = {
     "ItalyPowerDemand": datasets.load_italy_power_demand,
     "OSULeaf": datasets.load_osuleaf,
 }
-SENSORS = ("drive_end", "fan_end")
 
 
 def splits(data: Path, validation: bool):

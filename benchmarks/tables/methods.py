@@ -63,9 +63,13 @@ def three_views(train: pd.DataFrame, test: pd.DataFrame, seed: int) -> Figures:
     return figures
 
 
-def catboost(train: pd.DataFrame, test: pd.DataFrame, seed: int) -> Figures:
+def fitted_catboost(train: pd.DataFrame, seed: int) -> Callable[[pd.DataFrame], pd.DataFrame]:
+    """A function from rows to each class's probability."""
     words = list(train.drop(columns="label").select_dtypes(exclude=["number", "bool"]))
-    train, test = (rows.fillna(dict.fromkeys(words, "missing")) for rows in (train, test))
+
+    def cells(rows: pd.DataFrame) -> pd.DataFrame:
+        return rows.drop(columns="label").fillna(dict.fromkeys(words, "missing"))
+
     model = CatBoostClassifier(
         iterations=500,
         one_hot_max_size=16,
@@ -74,8 +78,12 @@ def catboost(train: pd.DataFrame, test: pd.DataFrame, seed: int) -> Figures:
         thread_count=1,
         verbose=False,
         allow_writing_files=False,
-    )
-    return _baseline(model, train, test)
+    ).fit(cells(train), train["label"])
+    return lambda rows: pd.DataFrame(model.predict_proba(cells(rows)), columns=model.classes_)
+
+
+def catboost(train: pd.DataFrame, test: pd.DataFrame, seed: int) -> Figures:
+    return _scored(fitted_catboost(train, seed)(test), test)
 
 
 def lightgbm(train: pd.DataFrame, test: pd.DataFrame, seed: int) -> Figures:
@@ -138,8 +146,15 @@ def _figures(outcomes: Outcomes) -> Figures:
 
 
 def _baseline(model: Any, train: pd.DataFrame, test: pd.DataFrame) -> Figures:
-    probabilities = model.fit(train.drop(columns="label"), train["label"]).predict_proba(
-        test.drop(columns="label")
+    model.fit(train.drop(columns="label"), train["label"])
+    return _scored(
+        pd.DataFrame(model.predict_proba(test.drop(columns="label")), columns=model.classes_), test
     )
-    right = model.classes_[probabilities.argmax(1)] == test["label"].to_numpy()
-    return {"error": 1 - right.mean(), "aurc": area_under_risk_coverage(probabilities.max(1), right)}
+
+
+def _scored(probabilities: pd.DataFrame, test: pd.DataFrame) -> Figures:
+    right = probabilities.idxmax(axis=1).to_numpy() == test["label"].to_numpy()
+    return {
+        "error": 1 - right.mean(),
+        "aurc": area_under_risk_coverage(probabilities.to_numpy().max(1), right),
+    }

@@ -1,4 +1,4 @@
-"""Time and peak memory of `demur train`, on the four sets and on growing made-up tables."""
+"""Time and peak memory of `demur train`: on a small table, on real sets, and on growing made-up ones."""
 
 import argparse
 import os
@@ -7,50 +7,83 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 
-from benchmarks.accuracy.protocol import SETS
 from benchmarks.markdown import print_table
+from tests.support.pumps import pump_table
 
-ROWS = (10_000, 100_000)
+ROWS = (100_000, 1_000_000)
+SETS = ("handwritten", "pie", "scene15", "cub")
+ROUNDS = 3
 
 
-def train(data: Path, *options: str) -> tuple[float, float]:
-    """Seconds and megabytes, for the whole command."""
-    with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "demur", "train", data, "--label", "label", "-o", f"{folder}/m.onnx"]
-        started = time.perf_counter()
-        process = subprocess.Popen([*command, *options], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
+def run(*arguments: object) -> tuple[float, float]:
+    """Seconds and megabytes, for a whole Python process."""
+    started = time.perf_counter()
+    process = subprocess.Popen(
+        [sys.executable, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+    _, status, usage = os.wait4(process.pid, 0)
     if status:
-        sys.exit(f"Training on {data} failed.")
+        sys.exit(f"{arguments} failed.")
     return time.perf_counter() - started, usage.ru_maxrss / 1024
 
 
-def train_made_up(rows: int) -> tuple[float, float]:
-    """Three views of 40 columns, and ten classes."""
-    random = np.random.default_rng(0)
-    labels = random.integers(10, size=rows)
-    views = {
-        name: random.normal(random.normal(0, 0.3, (10, 40))[labels]).astype(np.float32) for name in "abc"
-    }
+def train(data: Path, *options: str, output: Path | None = None) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as folder:
-        np.savez(Path(folder, "data.npz"), label=labels, **views)
-        return train(Path(folder, "data.npz"))
+        return run(
+            "-m", "demur", "train", data, "--label=label", "-o", output or f"{folder}/m.onnx", *options
+        )
+
+
+def small(folder: Path, data: Path) -> None:
+    path = folder / "pumps.csv"
+    pump_table(500, noise=2.5).rename({"state": "label"}).write_csv(path)
+
+    def beside_a_busy_process() -> float:
+        with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
+            try:
+                return train(path)[0]
+            finally:
+                busy.kill()
+
+    rounds = [(run("-c", "import torch")[0], train(path)[0], beside_a_busy_process()) for _ in range(ROUNDS)]
+    importing, alone, beside = map(median, zip(*rounds, strict=True))
+    print(f"500 rows take {alone:.1f} s, {alone / importing:.1f} times `import torch`.")
+    print(f"Beside a busy process they take {beside / alone:.2f} times as long.")
+
+
+def real(folder: Path, data: Path) -> None:
+    paths = [*(data / f"{name}.npz" for name in SETS), *sorted(data.glob("tables/*.parquet"))]
+    print_table(
+        ["", "Seconds", "Peak MB"], [[path.stem, *(f"{n:,.0f}" for n in train(path))] for path in paths]
+    )
+
+
+def growing(folder: Path, data: Path) -> None:
+    """Twenty columns, whose class depends on products of some."""
+    random, costs = np.random.default_rng(0), []
+    for rows in ROWS:
+        cells = random.normal(size=(rows, 20)).astype(np.float32)
+        labels = random.normal(cells[:, 0] * cells[:, 1] + np.sin(3 * cells[:, 2])) > 0
+        np.savez(folder / "data.npz", label=labels, x=cells)
+        costs.append(train(folder / "data.npz"))
+    table = [[f"{rows:,} rows", *(f"{n:,.0f}" for n in cost)] for rows, cost in zip(ROWS, costs, strict=True)]
+    table.append(["Ratio", *(f"{ratio:.1f} ×" for ratio in np.divide(*costs[::-1]))])
+    print_table(["", "Seconds", "Peak MB"], table)
 
 
 def main() -> None:
+    studies = {study.__name__: study for study in (small, real, growing)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    folder = parser.parse_args().data
-    costs = {title: train(folder / f"{name}.npz") for name, title in SETS.items()}
-    costs["Handwritten, `etmc`"] = train(folder / "handwritten.npz", "--recipe", "etmc")
-    costs |= {f"{rows:,} made-up rows": train_made_up(rows) for rows in ROWS}
-    table = [[title, f"{seconds:.0f}", f"{megabytes:,.0f}"] for title, (seconds, megabytes) in costs.items()]
-    small, large = np.array(list(costs.values())[-2:])
-    table.append([f"{ROWS[1] // ROWS[0]} × the rows", *(f"{ratio:.1f} ×" for ratio in large / small)])
-    print_table(["", "Seconds", "Peak MB"], table)
+    parser.add_argument("--studies", nargs="+", choices=studies, default=list(studies))
+    options = parser.parse_args()
+    for name in options.studies:
+        with tempfile.TemporaryDirectory() as folder:
+            studies[name](Path(folder), options.data)
 
 
 if __name__ == "__main__":

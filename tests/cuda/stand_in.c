@@ -1,17 +1,17 @@
 /* The few functions of NVIDIA's libraries that must do something. The "device" is the host's memory.
-   DRIVER_VERSION (such as 12040) and COPY_ERROR (such as 700) in the environment make them fail. */
+   DRIVER_VERSION (such as 12040) sets the driver's age, and copies fail once the file FAULT_FILE exists. */
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-enum { RUNTIME_VERSION = 13000, INSUFFICIENT_DRIVER = 35 };
+enum { RUNTIME_VERSION = 13000, INSUFFICIENT_DRIVER = 35, ILLEGAL_ADDRESS = 700 };
 
-static int setting(const char *name, int otherwise) {
-    const char *value = getenv(name);
-    return value ? atoi(value) : otherwise;
+static int driver_version(void) {
+    const char *version = getenv("DRIVER_VERSION");
+    return version ? atoi(version) : RUNTIME_VERSION;
 }
 
-static int driver_version(void) { return setting("DRIVER_VERSION", RUNTIME_VERSION); }
 static int answer(int *place, int value) { return *place = value, 0; }
 static int allocate(void **place, size_t size) { return *place = calloc(1, size + 1), 0; }
 static int release(void *place) { return free(place), 0; }
@@ -40,7 +40,8 @@ int cudaMemGetInfo(size_t *available, size_t *total) {
 
 int cudaMemcpy(void *target, const void *source, size_t size) {
     memmove(target, source, size);
-    return setting("COPY_ERROR", 0);
+    const char *fault = getenv("FAULT_FILE");
+    return fault && access(fault, F_OK) == 0 ? ILLEGAL_ADDRESS : 0;
 }
 
 int cudaMemcpyAsync(void *target, const void *source, size_t size) { return cudaMemcpy(target, source, size); }

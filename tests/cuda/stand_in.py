@@ -51,7 +51,7 @@ print(json.dumps([copies(path) for path in sys.argv[1:]]))
 class StandInCuda:
     def __init__(self, folder):
         """Every function that the provider needs, and stand_in.c doesn't have, just reports success."""
-        self.folder = folder
+        self.variables = {"LD_LIBRARY_PATH": str(folder)}
         listing = subprocess.check_output(["nm", "-D", "--undefined-only", PROVIDER], text=True)
         working = set(re.findall(r"^[a-z].*?\b(cu\w+)\(", WORKING.read_text(), re.MULTILINE))
         looked_up = re.findall(rb"cudnn[A-Z]\w+(?=\0)", PROVIDER.read_bytes())  # cuDNN isn't linked
@@ -70,7 +70,7 @@ class StandInCuda:
             )
 
     def python(self, *arguments, **variables):
-        environment = os.environ | {"LD_LIBRARY_PATH": str(self.folder)} | variables
+        environment = os.environ | self.variables | variables
         return subprocess.run([sys.executable, *arguments], env=environment, capture_output=True, text=True)
 
     def copies(self, *models):

@@ -2,7 +2,6 @@
 
 import json
 import re
-import signal
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +10,7 @@ import httpx
 import pytest
 
 from demur import demo
-from tests.deploy.dockerfile import Image
+from tests.deploy.builder import Builder, terminate
 from tests.support.postgres import Postgres
 from tests.support.server import free_port, wait_for
 
@@ -33,11 +32,16 @@ def target(request):
 
 
 @pytest.fixture(scope="module")
-def image(target):
+def builder():
     # Not under pytest's own folder, which the image's user may not enter.
     with tempfile.TemporaryDirectory() as workspace:
         Path(workspace).chmod(0o755)
-        yield Image.build(target, Path(workspace))
+        yield Builder(Path(workspace))
+
+
+@pytest.fixture(scope="module")
+def image(builder, target):
+    return builder.build(target)
 
 
 def output(image, *command, **variables):
@@ -63,7 +67,7 @@ def container(image, **variables):
             with httpx.Client(base_url=f"http://127.0.0.1:{variables['DEMUR_PORT']}") as client:
                 yield client
         finally:
-            process.send_signal(signal.SIGTERM)
+            terminate(process)
         assert process.wait(60) == 0
     assert not is_healthy()
 
@@ -92,7 +96,7 @@ def test_it_runs_workers_and_the_traffic_command_behind_a_key(image):
 
 def test_it_keeps_a_store_and_has_the_driver_for_postgresql(image):
     with Postgres() as postgres:
-        for store in (str(image.root / "store" / "demur.db"), postgres.new_database()):
+        for store in ("/store/demur.db", postgres.new_database()):
             with container(image, DEMUR_STORE=store) as client:
                 assert client.post("/predict", json={"instances": [{}]}).json()["predictions"][0][
                     "prediction_id"
@@ -114,9 +118,9 @@ def test_it_holds_the_right_runtime_and_no_torch(image, target):
 def check_cuda_libraries(image):
     built_for, runtime, loaded = json.loads(output(image, "python", "-c", LOAD_CUDA))
     assert built_for == f"{runtime // 1000}.{runtime % 1000 // 10}"
-    [provider] = image.root.rglob("libonnxruntime_providers_cuda.so")
+    provider = output(image, "find", "/opt/demur", "-name", "libonnxruntime_providers_cuda.so").strip()
     linked = set(re.findall(r"^\s*(libcu\S+)", output(image, "ldd", provider), re.MULTILINE))
     assert "libcudart.so.13" in linked
     # cuDNN is opened on first use, and the driver's library alone comes from the host.
     for library in (linked | {"libcudnn.so.9"}) - {"libcuda.so.1"}:
-        assert re.search(rf"{image.root}/opt/demur/\S+/{library}", loaded), library
+        assert re.search(rf"/opt/demur/\S+/{library}", loaded), library

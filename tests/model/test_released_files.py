@@ -10,6 +10,8 @@ from demur_model.manifest import FORMAT_VERSION
 from tests.support.programs import ROOT
 
 FIXTURES = ROOT / "tests" / "fixtures"
+FILES = sorted(FIXTURES.glob("format-*/*.onnx"))
+IDS = [f"{path.parent.name}-{path.stem}" for path in FILES]
 
 
 def leaves(value, path=""):
@@ -31,14 +33,13 @@ def test_every_format_version_has_fixtures():
     assert all(any(FIXTURES.glob(f"format-{version}/*.onnx")) for version in range(1, FORMAT_VERSION + 1))
 
 
-@pytest.mark.parametrize("path", sorted(FIXTURES.glob("format-*/*.onnx")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", FILES, ids=IDS)
 def test_nothing_in_the_manifest_is_lost(path):
     stored = {entry.key: entry.value for entry in onnx.load(path).metadata_props}["demur.manifest"]
     assert_holds(demur.load(path).manifest.model_dump(mode="json"), json.loads(stored))
 
 
-@pytest.mark.parametrize("name", ["robust", "certified", "etmc", "mp-enn", "media"])
-def test_format_1_answers_as_recorded(name):
-    record = json.loads((FIXTURES / "format-1" / f"{name}.json").read_text())
-    answer = demur.load(FIXTURES / "format-1" / f"{name}.onnx").predict(record["instances"])
-    assert_holds(answer.model_dump(mode="json"), record["answer"])
+@pytest.mark.parametrize("path", FILES, ids=IDS)
+def test_it_answers_as_recorded(path):
+    record = json.loads(path.with_suffix(".json").read_text())
+    assert_holds(demur.load(path).predict(record["instances"]).model_dump(mode="json"), record["answer"])

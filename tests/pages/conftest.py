@@ -19,7 +19,7 @@ def browser():
 
 @pytest.fixture
 def visit(browser):
-    """Opens one of a server's pages, in a browser of its own or `beside` another page, and checks its conduct."""
+    """Opens a server's page, in a browser of its own or `beside` another page, and checks its conduct."""
     with ExitStack() as stack:
 
         def open_page(server, kind=Playground, query="", width=1280, height=900, beside=None):

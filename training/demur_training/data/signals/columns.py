@@ -84,11 +84,11 @@ def _as_held_by(table: Table, view: SignalView) -> SignalView:
     if array and (array in table.arrays or (table.has(array) and not table.has(columns[0]))):
         columns = (array,)
     elif not view.has_column_per_reading and not any(map(table.has, columns)):
-        if all(found := [numbered_columns(name, table.position) for name in columns]):
-            if wrong := [each for each in found if (len(found), len(each)) != view.row_shape]:
-                cause = view.size_refusal(len(found), len(wrong[0]))
-                raise DataError(f"{table.origin}: the signal {quoted(view.name)} {cause}.")
-            columns = tuple(name for each in found for name in each)
+        found = [numbered_columns(name, table.position) for name in columns]
+        if all(found) and (wrong := [each for each in found if (len(found), len(each)) != view.row_shape]):
+            cause = view.size_refusal(len(found), len(wrong[0]))
+            raise DataError(f"{table.origin}: the signal {quoted(view.name)} {cause}.")
+        columns = tuple(name for each in found for name in each) if all(found) else columns
     return SignalView(name=view.name, columns=columns, channels=view.channels, length=view.length)
 
 

@@ -1,0 +1,95 @@
+"""The policies on four tables with a rare class, beside CatBoost under the same rules. It resumes."""
+
+import argparse
+import json
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.stats import binom
+from sklearn.model_selection import train_test_split
+
+import demur
+from benchmarks.markdown import print_table
+from benchmarks.tables.methods import fitted_catboost, split
+
+TABLES, MAX_MISS = ("milling", "thyroid", "loans", "churn"), 0.1
+MISS, FALSE_ALARM, REVIEW = 20, 1, 0.25
+REVIEW_SHARE, CONFIDENCE, CALIBRATION_SHARE = 0.1, 0.95, 0.25
+
+
+def score(is_rare, says_rare, abstains):
+    misses, false_alarms = is_rare & ~says_rare & ~abstains, ~is_rare & says_rare & ~abstains
+    return {
+        "missed": misses.sum() / is_rare.sum(),
+        "answered": 1 - abstains.mean(),
+        "cost": 1000 * (MISS * misses + FALSE_ALARM * false_alarms + REVIEW * abstains).mean(),
+    }
+
+
+def with_demur(train, test, rare, seed, **policy):
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder, "model.onnx")
+        model = demur.train(train, label="label", seed=seed, output=output, quiet=True, **policy).model
+    said = model.predict(test).to_pandas()
+    return score((test.label == rare).to_numpy(), (said.label == rare).to_numpy(), said.abstain.to_numpy())
+
+
+def catboost_with_bound(train, test, rare, seed, bound):
+    """It abstains where it would clear a row whose chance of being rare is over the same order statistic."""
+    fewest = np.ceil(np.log(1 - CONFIDENCE) / np.log(1 - bound))
+    share = max(CALIBRATION_SHARE, (fewest + 1) / (train.label == rare).sum())
+    fit, held = train_test_split(train, test_size=share, stratify=train.label, random_state=seed)
+    probabilities = fitted_catboost(fit, seed)
+    scores = np.sort(probabilities(held[held.label == rare])[rare])
+    allowed = (binom.cdf(np.arange(len(scores)), len(scores), bound) <= 1 - CONFIDENCE).sum() - 1
+    chance = probabilities(test)[rare].to_numpy()
+    return score((test.label == rare).to_numpy(), chance > 0.5, (chance >= scores[allowed]) & (chance <= 0.5))
+
+
+def catboost_with_costs(train, test, rare, seed):
+    chance = fitted_catboost(train, seed)(test)[rare].to_numpy()
+    expected = np.where(chance > 0.5, FALSE_ALARM * (1 - chance), MISS * chance)
+    return score((test.label == rare).to_numpy(), chance > 0.5, expected > REVIEW)
+
+
+def measure(path, seed):
+    train, test = split(path, seed)
+    rare = train.label.value_counts().idxmin()
+    given = (train, test, rare, seed)
+    runs = {
+        "bound": with_demur(*given, max_miss={rare: MAX_MISS}),
+        "their bound": catboost_with_bound(*given, MAX_MISS),
+        "costs": with_demur(*given, costs={rare: MISS}, review_cost=REVIEW),
+        "their costs": catboost_with_costs(*given),
+        "share": with_demur(*given, review_share=REVIEW_SHARE),
+    }
+    return {f"{run} {name}": float(value) for run, figures in runs.items() for name, value in figures.items()}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="the folder of the tables")
+    parser.add_argument("--splits", type=int, default=5)
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--results", type=Path, default=Path("build/rare-class"))
+    options = parser.parse_args()
+    options.results.mkdir(parents=True, exist_ok=True)
+    rows = []
+    for name in TABLES:
+        runs = []
+        for seed in range(options.first_seed, options.first_seed + options.splits):
+            if not (stored := options.results / f"{name}-{seed}.json").exists():
+                stored.write_text(json.dumps(measure(options.data / f"{name}.parquet", seed)))
+            runs.append(json.loads(stored.read_text()))
+        mean = pd.DataFrame(runs).mean()
+        pairs = (("bound missed", ".1%"), ("bound answered", ".1%"), ("costs cost", ".0f"))
+        cells = [f"{mean[key]:{style}} / {mean[f'their {key}']:{style}}" for key, style in pairs]
+        rows.append([name, *cells, f"{1 - mean['share answered']:.1%}"])
+    titles = ["`--max-miss` 0.1: missed", "Answered", "Cost of 1,000 rows", "`--review-share 0.1` declines"]
+    print_table(["Demur / CatBoost", *titles], rows)
+
+
+if __name__ == "__main__":
+    main()
