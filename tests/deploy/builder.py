@@ -6,6 +6,7 @@ A small Debian with Python stands in for the base image, under its name.
 import json
 import os
 import re
+import resource
 import subprocess
 from contextlib import suppress
 
@@ -17,6 +18,12 @@ BASE = re.search(r"^FROM (python:\S+)", (ROOT / "Dockerfile").read_text(), re.MU
 CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 # What pip needs to find this machine's package index.
 INDEX_VARIABLES = re.compile(r"PIP_(INDEX_URL|TRUSTED_HOST|DEFAULT_TIMEOUT)")
+# buildah would raise these limits, which a sandbox may forbid.
+LIMITS = [
+    f"--ulimit={name}={hard}:{hard}"
+    for name, limit in (("nofile", resource.RLIMIT_NOFILE), ("nproc", resource.RLIMIT_NPROC))
+    for _, hard in [resource.getrlimit(limit)]
+]
 LIKE_THE_BASE = (
     'chroot "$1" python3 -m venv /usr/local',
     f'cp {CERTIFICATES} "$1"{CERTIFICATES}',
@@ -42,9 +49,9 @@ class Builder:
         self._run("commit", self._policy, "--rm", container, f"docker.io/library/{BASE}")
 
     def build(self, target):
-        options = ["--isolation=chroot", "--pull=never", "--format=docker", f"--target={target}"]
+        options = ["--isolation=chroot", *LIMITS, "--pull=never", "--format=docker", f"--target={target}"]
         print(self._run("build", self._policy, *options, f"--tag=localhost/demur:{target}", ROOT))
-        container = self._run("from", self._policy, "--pull=never", f"localhost/demur:{target}")
+        container = self._run("from", self._policy, *LIMITS, "--pull=never", f"localhost/demur:{target}")
         return Image(self.command, container, json.loads(self._run("inspect", container))["Docker"]["config"])
 
     def _run(self, *arguments):

@@ -14,7 +14,7 @@ _WEBP_PIXEL_BYTES = 16
 _COEFFICIENT_BYTES = 2
 
 # glibc keeps freed blocks of up to 32 MiB for their thread, so each would hold on to its largest picture.
-Image.core.set_block_size(max(Image.core.get_block_size(), 64 * 2**20))
+Image.core.set_block_size(max(Image.core.get_block_size(), 64 * 2**20))  # type: ignore[attr-defined]
 
 
 class Budget:

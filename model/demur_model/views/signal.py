@@ -134,11 +134,11 @@ class SignalView(BaseView):
         for name in () if self.has_column_per_reading else self.columns:
             if spread_out := numbered_columns(name, flat_row):
                 cells[name] = [flat_row[column] for column in spread_out]
-        if (name := self.array_name) and name in flat_row and self.columns[0] not in flat_row:
+        if (array := self.array_name) and array in flat_row and self.columns[0] not in flat_row:
             try:
-                cells = self.to_columns(flat_row[name])
+                cells = self.to_columns(flat_row[array])
             except InstanceError as error:
-                raise InstanceError(f"column {name!r} {error}") from None
+                raise InstanceError(f"column {array!r} {error}") from None
         return cells
 
     @cached_property

@@ -44,7 +44,7 @@ def _is_gap(value: object) -> bool:
 def _is_sequence(value: object) -> bool:
     if isinstance(value, str):
         return value.lstrip().startswith("[")
-    return isinstance(value, list | tuple) or (hasattr(value, "__array__") and np.ndim(value) > 0)  # type: ignore[arg-type]
+    return isinstance(value, list | tuple) or (hasattr(value, "__array__") and np.ndim(value) > 0)
 
 
 def _items(value: Any) -> Any:

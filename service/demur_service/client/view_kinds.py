@@ -31,5 +31,7 @@ class ViewKindsNeeded(Exception):
 
 
 def may_be_a_signal(value: object) -> bool:
-    shape = getattr(value, "shape", ()) if hasattr(type(value), "__array_interface__") else ()
+    shape: tuple[int, ...] = (
+        getattr(value, "shape", ()) if hasattr(type(value), "__array_interface__") else ()
+    )
     return len(shape) == 2 and shape[0] <= _MOST_CHANNELS and shape[1] >= _FEWEST_READINGS

@@ -94,11 +94,11 @@ class Exchange(Ticket):
             is_packed = codings.is_packed(self.headers.get(b"content-encoding"))
             # A place is taken only after the upload, so that a client that stalls holds none.
             self.body_bytes = len(given := await self._read())
+            decode: Callable[[ModelVersion], Awaitable[Query]] = partial(route.decode, self, given)
             if is_packed:
                 decode = partial(self._unpack_and_decode, route, given)
             else:
                 codings.check_plain(given)
-                decode = partial(route.decode, self, given)
             status, (body, headers) = 200, route.encode(await service.engine.predict(served, self, decode))
         except (Exception, asyncio.CancelledError) as error:
             status, (body, headers) = route.refuse(self._as_refusal(error, identifier))

@@ -48,7 +48,7 @@ def _helpful_parts(dataset: Dataset, date: DateColumn, fitting: Indices) -> list
     tables = [dataset.inputs[view.name][rows] for view in tables_of(dataset.views)]
     cells = np.column_stack([np.zeros(len(rows)), *tables])
     cells, labels = cells[:, :: 1 + cells.shape[1] // _SAMPLED_COLUMNS], dataset.labels[rows]
-    losses, kept = _losses_on_later_rows(cells, labels, days), []
+    losses, kept = _losses_on_later_rows(cells, labels, days), list[Part]()
     for part in reversed(PARTS):
         steps = date_part(date.codes[rows], part)
         if not np.ptp(steps) or (part == "month" and np.ptp(days) < _DAYS_FOR_MONTHS):
@@ -83,7 +83,8 @@ def _losses_on_later_rows(
 def _with_column(dataset: Dataset, name: str, column: Column, codes: NDArray[np.float32]) -> Dataset:
     views = {view.name: view for view in dataset.views}
     present = dict(zip(views, dataset.present.T, strict=True))
-    columns, cells = (column,), codes[:, None]
+    columns: tuple[Column, ...] = (column,)
+    cells = codes[:, None]
     if view := {view.name: view for view in tables_of(dataset.views)}.get(name):
         columns = (*view.columns, *columns)
         cells = np.column_stack([dataset.inputs[name][np.arange(len(dataset))], cells])

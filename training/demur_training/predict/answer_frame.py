@@ -56,7 +56,7 @@ def _series(values: pl.Series | NDArray[Any]) -> pl.Series:
 
 def _names(names: Sequence[str], indices: NDArray[Any]) -> pl.Series:
     """Null for the index -1."""
-    return pl.Series([*names, None], dtype=pl.String)[(indices % (len(names) + 1)).astype(np.intp)]
+    return pl.Series([*names, None], dtype=pl.String).gather((indices % (len(names) + 1)).astype(np.intp))
 
 
 def _names_where(names: Sequence[str], flags: NDArray[np.bool_]) -> pl.Series:

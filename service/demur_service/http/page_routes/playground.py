@@ -29,13 +29,13 @@ class _Paste(msgspec.Struct):
 
 @router.post("/readings")
 async def readings(service: CurrentService, request: Request, model: str | None = None) -> Response:
-    views = service.engine.find(model).version.model.manifest.views
+    views = service.engine.models.find(model).version.model.manifest.views
     return await _answer(request, dict[str, Any], lambda instance: readings_of(views, instance))
 
 
 @router.post("/paste")
 async def paste(service: CurrentService, request: Request, model: str | None = None) -> Response:
-    served = service.engine.find(model).version.model
+    served = service.engine.models.find(model).version.model
 
     def read(pasted: _Paste) -> object:
         if pasted.row is not None:

@@ -51,14 +51,12 @@ def learn_usual(dataset: Dataset, view: SignalView, rows: Indices) -> SignalView
 def _centre_and_size(dataset: Dataset, view: SignalView, rows: Indices) -> NDArray[np.float32]:
     """Both [C, 1]. Quantiles over windows, so that no glitch sets them, nor a class that is silent."""
     windows = [np.ma.masked_invalid(part.astype(np.float64)) for part in in_parts(dataset, view, rows)]
-    levels, deviations = (
-        np.ma.concatenate([of(part, axis=2) for part in windows]) for of in (np.mean, np.std)
-    )
+    levels, deviations = (np.ma.vstack([of(part, axis=2) for part in windows]) for of in (np.mean, np.std))
     found = []
     for level, deviation in zip(levels.T, deviations.T, strict=True):
         centre = np.float32(np.median(level.compressed()) if level.count() else 0)
         sizes = np.hypot(level.compressed() - centre, deviation.compressed())
-        size = np.median(sizes[sizes > 0]) if sizes.any() else max(abs(centre), 1)
+        size = float(np.median(sizes[sizes > 0])) if sizes.any() else max(abs(float(centre)), 1)
         found.append((centre, np.clip(size, 1e-30, FLOAT32_MAX)))
     return np.array(found, np.float32).T[..., None]
 

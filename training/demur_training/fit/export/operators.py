@@ -194,7 +194,7 @@ def _convolution(
     padding: int,
     dilation: int,
 ) -> str:
-    factors = map(graph.operand, (x, weight, bias))
+    factors = graph.operand(x), graph.operand(weight), graph.operand(bias)
     return graph.node("Conv", *factors, strides=[stride], pads=[padding] * 2, dilations=[dilation])
 
 

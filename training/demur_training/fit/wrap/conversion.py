@@ -30,7 +30,8 @@ class Converted(nn.Module):
     def __init__(self, layers: nn.Module, sample: Scores) -> None:
         super().__init__()
         self.layers = layers
-        scores, label = sample.values[(kept := sample.accepted())], sample.label[kept]
+        kept = torch.from_numpy(sample.accepted())
+        scores, label = sample.values[kept], sample.label[kept]
         self.classes = max(2, scores.shape[1])
         self.gives_probabilities = are_probabilities(scores)
         # For two classes, an SVM's scores come with the opposite sign.

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from demur_model.nn.classifier import view_sources
+from demur_model.nn.classifier import Classifier, view_sources
 from demur_model.nn.features import FeatureLayout
 from demur_model.nn.gaussians import Covariance, class_means
 from demur_model.nn.robust import Robust, soften
@@ -60,7 +60,7 @@ def train_smooth(job: Job, rows: Tensor, settings: RobustSettings) -> Robust:
     return classifier.eval()
 
 
-def examples_of(classifier: Robust, job: Job, rows: Tensor) -> Examples:
+def examples_of(classifier: Classifier, job: Job, rows: Tensor) -> Examples:
     """Fits the scaler. A glitch is pulled in towards its class, or it would decide a whole covariance."""
     features, labels = job.features.take(rows), job.labels[rows]
     classifier.scaler.fit(features, by="deviation")

@@ -86,7 +86,7 @@ def _blaming(title: str, action: Callable[..., Any], *args: Any) -> Any:
 
 def _transformer(title: str, step: Any, flow: Flow) -> tuple[nn.Module, Sequence[Levels | None]]:
     if isinstance(step, BRANCHING):
-        branches, levels = SideBySide(), []
+        branches, levels = SideBySide(), list[Levels | None]()
         for name, branch, places in branches_of(step, len(flow.levels)):
             part = Flow(
                 _safe_indexing(flow.original, places, axis=1),
@@ -171,7 +171,7 @@ def _categorical(flow: Flow) -> list[int]:
 
 
 def _codes(flow: Flow) -> Lookup:
-    return Lookup([each and [*range(len(each.known)), math.nan, math.nan] for each in flow.levels])
+    return Lookup([[*range(len(each.known)), math.nan, math.nan] if each else None for each in flow.levels])
 
 
 def _minding_gaps(

@@ -113,7 +113,8 @@ class OnnxModel(UserModel):
     def convert(self, features: Sequence[Feature], sample: Sample) -> nn.Module:
         usual = self._usual_row(features, sample)
         tables = [
-            each.levels and self._table(each.levels, place, usual) for place, each in enumerate(features)
+            self._table(each.levels, place, usual) if each.levels else None
+            for place, each in enumerate(features)
         ]
         guards = nn.Sequential(Lookup(tables), self._limits(features, sample, usual))
         builder, cells = start_graph(len(features))

@@ -68,7 +68,8 @@ def attribute(node: onnx.NodeProto, *choices: str) -> list[Any] | None:
 def find_outputs(graph: onnx.GraphProto, name: str) -> Outputs:
     """Which of a classifier's outputs is which."""
     maker = {output: node for node in graph.node for output in node.output}
-    scores, labels, classes = [], [], None
+    labels: list[str] = []
+    scores, classes = [], None
     for value in graph.output:
         node = maker.get(value.name)
         while node is not None and node.op_type == "Identity":
