@@ -176,7 +176,8 @@ def test_digits_that_a_number_loses_get_a_warning(column, cells, warning):
 def test_gaps_that_give_the_label_away_get_a_warning():
     random = np.random.default_rng(0)
     returned = random.random(200) < 0.3
-    desk = [random.choice(["F", "G"]) if is_filled else None for is_filled in returned]
+    remembered = returned & (random.random(200) < 0.9)
+    desk = [random.choice(["F", "G"]) if is_filled else None for is_filled in remembered]
     table = pl.DataFrame({"a": random.normal(size=200), "desk": desk, "y": returned})
     assert "'desk' gives the label away by being empty" in read(table).said
     assert "Warning" not in read(table.with_columns(pl.col("desk").shuffle(0))).said

@@ -17,6 +17,8 @@ _ID_WORDS = {"id", "uid", "idx", "index", "key", "serial", "no", "nr", "number",
 _TIME_WORDS = {"time", "timestamp", "ts", "date", "day", "datetime", "epoch"}
 _GROUP_WORDS = {"patient", "subject", "participant", "machine", "unit", "device", "batch", "lot", "session"}
 _SECONDS_SINCE_1970 = (6e8, 2.6e9)
+# A field that people fill in after the outcome is often forgotten.
+_SLIPS, _SLIPS_IN_GAPS = 0.03, 0.2
 
 
 def cautions(dataset: Dataset) -> Iterator[str]:
@@ -95,7 +97,7 @@ def _other_targets(dataset: Dataset) -> Iterator[str]:
 
 def _sign(column: Column, cells: NDArray[Any], rows: NDArray[Any], labels: NDArray[Any]) -> str | None:
     filled = ~np.isnan(cells) & (cells != np.float32(column.sentinel or np.nan))
-    if not filled.all() and _gives_away(column, filled.astype(np.intp), 2, labels):
+    if not filled.all() and _gives_away(column, filled.astype(np.intp), 2, labels, _SLIPS_IN_GAPS):
         return "gaps"
     if filled.sum() < max(_FEWEST_ROWS, len(cells) / 2):
         return None
@@ -116,14 +118,14 @@ def _sign(column: Column, cells: NDArray[Any], rows: NDArray[Any], labels: NDArr
             counts_up = values[-1] - values[0] <= 1.25 * (rows[-1] + 1)
             if in_order or counts_up or words & _ID_WORDS:
                 return "id"
-    if _gives_away(column, codes, len(values), labels):
+    if _gives_away(column, codes, len(values), labels, _SLIPS):
         return "leak"
     repeats = len(values) >= 5 and len(cells) >= 2 * len(values) and (values == values.round()).all()
     in_runs = (np.diff(codes) != 0).sum() == len(values) - 1
     return "group" if repeats and (in_runs or words & (_GROUP_WORDS | {"id"})) else None
 
 
-def _gives_away(column: Column, codes: NDArray[Any], values: int, labels: NDArray[Any]) -> bool:
+def _gives_away(column: Column, codes: NDArray[Any], values: int, labels: NDArray[Any], slips: float) -> bool:
     """Whether a rule on this column alone gets nearly every row right that guessing would get wrong."""
     class_counts = np.bincount(labels)
     classes, by_guessing = int((class_counts > 0).sum()), len(labels) - class_counts.max()
@@ -132,7 +134,7 @@ def _gives_away(column: Column, codes: NDArray[Any], values: int, labels: NDArra
     if values <= min(3 * classes, len(labels) / 3):
         together = np.zeros((values, len(class_counts)), np.int64)
         np.add.at(together, (codes, labels), 1)
-        return bool(len(labels) - together.max(1).sum() <= 0.03 * by_guessing)
+        return bool(len(labels) - together.max(1).sum() <= slips * by_guessing)
     if column.kind != "number" or values < len(labels) / 2:
         return False
     # Ties are put in an order that has nothing to do with the file's, which may be by label.
