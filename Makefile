@@ -12,7 +12,7 @@ run: $(VENV)/.serving
 	$(BIN)/demur demo
 
 test: $(VENV)/.developing
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile
 
 lint: $(VENV)/.developing
 	$(BIN)/ruff check

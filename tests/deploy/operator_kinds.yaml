@@ -54,6 +54,7 @@ spec:
                     required: [name]
                     properties:
                       name: {type: string}
+                      interval: {type: string}
                       rules:
                         type: array
                         items:

@@ -17,7 +17,9 @@ PAGE = (ROOT / "docs" / "several-models.md").read_text()
 
 
 def test_export_retrain_compare_shadow_promote_and_roll_back(tmp_path):
-    retrain, shadow, promote, roll_back = re.findall(r"^```sh walk\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL)
+    retrain, shadow, promote, roll_back = re.findall(
+        r"^```sh walk\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL
+    )
     (models := tmp_path / "models").mkdir()
     shutil.copy(ROOT / "tests" / "fixtures" / "format-1" / "certified.onnx", models / "pump.onnx")
     pump_table(600, seed=7).write_csv(tmp_path / "pumps.csv")

@@ -8,21 +8,12 @@ import pytest
 import demur
 
 PUBLIC = """
-<<<<<<< Updated upstream
     Accepted AsyncClient AuthenticationError Calibration CandidateReport CertificationError Client
-    Comparison DataError DemurError DeviceError Evaluation Export FeedbackError GivenLabel GivenLabels
-    Guarantee InstanceError InvalidRequestError ListedModel Manifest MissingExtraError Model ModelFileError
-    OverloadedError Prediction Predictions ServiceError ServiceTimeoutError ServiceUnreachableError
-    SettingsError SourceOpinion StoreError Training TrainingError calibrate compare create_app evaluate
-    export feedback forget load train
-=======
-    Accepted AsyncClient AuthenticationError Calibration CertificationError Client Comparison
-    ConversionError DataError DemurError DeviceError Evaluation Export FeedbackError GivenLabel GivenLabels
-    Guarantee InstanceError InvalidRequestError Manifest MissingExtraError Model ModelFileError
-    OverloadedError Prediction Predictions ServiceError ServiceTimeoutError ServiceUnreachableError
-    SettingsError SourceOpinion StoreError Training TrainingError calibrate compare evaluate export
-    feedback forget load train wrap
->>>>>>> Stashed changes
+    Comparison ConversionError DataError DemurError DeviceError Evaluation Export FeedbackError GivenLabel
+    GivenLabels Guarantee InstanceError InvalidRequestError ListedModel Manifest MissingExtraError Model
+    ModelFileError OverloadedError Prediction Predictions ServiceError ServiceTimeoutError
+    ServiceUnreachableError SettingsError SourceOpinion StoreError Training TrainingError calibrate compare
+    create_app evaluate export feedback forget load train wrap
 """
 
 

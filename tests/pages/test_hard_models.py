@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 import demur
+from demur_model.runtime import version_of
 from tests.support.server import Server, wait_for
 from tests.support.voting_model import honest_votes, voting_model
 
@@ -30,10 +31,9 @@ def served(tmp_path_factory):
     with Server(path) as server:
 
         def swap(content):
-            before = server.http.get("/model").json()["version"]
             path.with_suffix(".part").write_bytes(content)
             path.with_suffix(".part").replace(path)
-            wait_for(lambda: server.http.get("/model").json()["version"] != before)
+            wait_for(lambda: server.http.get("/model").json()["version"] == version_of(content))
             return server
 
         yield swap
@@ -99,7 +99,7 @@ def test_it_explains_what_a_guarantee_does_not_cover(visit, served, tmp_path):
     playground.paste_json('{"left": [5, 4, 0], "right": [0, 0, 0]}')
     assert playground.verdict.startswith("Declined: the guarantee of at most 5% errors needs a belief of 0.")
     playground.paste_json('{"left": [999, 0, 0]}')
-    assert playground.verdict.endswith("the view “right” is missing.")
+    assert playground.verdict.startswith("Declined: the view “right” is missing; the guarantee")
     assert playground.text("#prediction-set").endswith("can't be ruled out: a")
 
 

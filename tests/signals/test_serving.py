@@ -16,6 +16,8 @@ from tests.support.motors import instances
 from tests.support.server import PATIENCE, Server, wait_for
 
 QUIET = Reporter(quiet=True)
+# The labelled rows come first, or the others would be a backlog before them.
+pytestmark = pytest.mark.usefixtures("labelled")
 
 
 @pytest.fixture(scope="module")

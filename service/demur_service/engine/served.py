@@ -88,8 +88,8 @@ class ServedModel:
             fresh = self._open(content)
             if not self._may_replace(fresh.model):
                 return
-            self._serve(fresh, content)
             self.reloads["success"] += 1
+            self._serve(fresh, content)
         self.failure = None
 
     def _may_replace(self, fresh: Model) -> bool:
@@ -113,7 +113,7 @@ class ServedModel:
         for observer in self._observers:
             observer.loaded(version)
         verb, model = "Reloaded" if self.is_loaded else "Loaded", version.model
-        self.version, self.is_loaded = version, True
+        self.version, self.is_loaded, self.failure = version, True, None
         is_amiss = self._settings.gpu_wanted and model.provider != devices.CUDA
         report = logger.warning if is_amiss else logger.info
         report("%s %s %s on %s: %s.", verb, model.name, model.version, model.provider, model.provider_reason)

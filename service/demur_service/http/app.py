@@ -1,7 +1,7 @@
 """The ASGI application: FastAPI, with the predicting routes in front of it."""
 
 import weakref
-from collections.abc import Awaitable, Mapping
+from collections.abc import Mapping
 from importlib import metadata
 from time import perf_counter
 
@@ -60,20 +60,18 @@ class _Front:
     def __init__(self, app: ASGIApp, service: Service) -> None:
         self._service, self._api = service, app
 
-    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            return self._api(scope, receive, send)
+            return await self._api(scope, receive, send)
         if scope["method"] == "POST":
             path = _own_path(scope)
-            if address := predict.PATH.fullmatch(path):
-                return Exchange(self._service, scope, receive, address.groupdict()).answer(
-                    predict.ROUTE, send
-                )
-            if address := infer.PATH.fullmatch(path):
-                return Exchange(self._service, scope, receive, address.groupdict()).answer(infer.ROUTE, send)
+            for endpoint in (predict, infer):
+                if address := endpoint.PATH.fullmatch(path):
+                    exchange = Exchange(self._service, scope, receive, address.groupdict())
+                    return await exchange.answer(endpoint.ROUTE, send)
         elif scope["method"] == "HEAD":  # the server keeps its own scope, and so leaves out the body
             scope = {**scope, "method": "GET"}
-        return self._pass_on(scope, receive, send)
+        return await self._pass_on(scope, receive, send)
 
     async def _pass_on(self, scope: Scope, receive: Receive, send: Send) -> None:
         started, route = perf_counter(), _route_name(scope)

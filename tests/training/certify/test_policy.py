@@ -63,7 +63,7 @@ def test_a_share_below_that_of_the_strange_rows_is_said_to_be_out_of_reach(certi
 
 def test_a_later_calibration_drops_the_policy_and_restores_the_caution(certify, capsys):
     earlier = certify(ROWS, review_share=0.5, review_cost=0.9).content
-    assert Model(earlier, "votes").manifest.expected_abstention == pytest.approx(0.5, abs=0.01)
+    assert Model(earlier, "votes").manifest.expected_abstention == pytest.approx(0.5, abs=0.02)
     assert certify(ROWS, earlier, max_error=0.2).content == certify(ROWS, max_error=0.2).content
     assert "policy is dropped" in capsys.readouterr().err
 

@@ -121,6 +121,7 @@ def test_labels_that_the_model_lacks_count_as_misses(certify):
         certify(rows, voting_model(), set_coverage=0.9)
 
 
+@pytest.mark.filterwarnings("ignore:.*conformalization dataset has less labels")
 @pytest.mark.parametrize("coverage", [0.8, 0.95])
 def test_each_class_is_covered_as_by_mapie_on_that_class_alone(certify, coverage):
     calibration, fresh = distinct_votes(3000, seed=0), distinct_votes(12_000, seed=1)

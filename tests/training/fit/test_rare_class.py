@@ -52,13 +52,13 @@ def test_nor_is_it_cleared_when_two_views_show_it(models):
 
 def test_a_view_that_says_nothing_about_faults_may_still_be_ignored(models):
     [answer] = sweep(models["three"], air=[900])
-    assert answer.sources[0].trust < 0.01
+    assert next(iter(answer.sources.values())).trust < 0.01
     assert (answer.label, answer.abstain) == ("healthy", False)
 
 
 def test_the_sources_never_all_name_another_class_than_the_answer(models):
     answers = models["three"].predict(mill(2000, 1)).predictions
-    assert not [a for a in answers if not a.abstain and a.label not in {s.label for s in a.sources}]
+    assert not [a for a in answers if not a.abstain and a.label not in {s.label for s in a.sources.values()}]
 
 
 def test_an_unseen_category_abstains_only_in_the_deciding_column(tmp_path):

@@ -30,7 +30,13 @@ class _Paste(msgspec.Struct):
 @router.post("/readings")
 async def readings(service: CurrentService, request: Request, model: str | None = None) -> Response:
     views = service.engine.models.find(model).version.model.manifest.views
-    return await _answer(request, dict[str, Any], lambda instance: readings_of(views, instance))
+
+    def read(instance: dict[str, Any]) -> object:
+        if instance.keys() - {view.name for view in views}:  # the page learns from this that it was replaced
+            raise InstanceError("the model has no such view")
+        return readings_of(views, instance)
+
+    return await _answer(request, dict[str, Any], read)
 
 
 @router.post("/paste")

@@ -9,7 +9,7 @@ from demur_training.data.column_names import tidy
 from demur_training.data.columns.known import ReadView
 from demur_training.data.columns.spellings import as_text
 from demur_training.data.labels import Labelled
-from demur_training.data.media.rows import Cells, ImageRows, MediaRows, TextRows, learn_image, learn_text
+from demur_training.data.media.rows import ImageRows, MediaCells, MediaRows, TextRows, learn_image, learn_text
 from demur_training.data.media.spool import Spool
 from demur_training.data.selection import Selection
 from demur_training.data.table import Chunk, Table
@@ -51,16 +51,16 @@ def read_chunk(views: Sequence[View], chunk: Chunk, folder: Path) -> list[ReadVi
     return [ReadView(rows.view, rows, rows.present) for rows in found]
 
 
-def _texts(table: Table, columns: Sequence[str], labelled: Labelled) -> list[Cells]:
+def _texts(table: Table, columns: Sequence[str], labelled: Labelled) -> list[MediaCells]:
     chunk = labelled.whole(table, columns)
     return [as_text(chunk[column]) for column in columns]
 
 
-def _images(table: Table, column: str, labelled: Labelled) -> Cells:
+def _images(table: Table, column: str, labelled: Labelled) -> MediaCells:
     return _spooled(labelled.chunks(table, [column]), column)
 
 
-def _spooled(chunks: Iterable[Chunk], column: str) -> Cells:
+def _spooled(chunks: Iterable[Chunk], column: str) -> MediaCells:
     spool = Spool()
     for chunk in chunks:
         spool.extend(chunk[column])

@@ -25,7 +25,7 @@ _LARGEST_OWN_SIDE = 224
 Media = TypeVar("Media", ImageView, TextView)
 
 
-class Cells(Protocol):
+class MediaCells(Protocol):
     """A column's raw values."""
 
     def __len__(self) -> int: ...
@@ -80,7 +80,7 @@ class MediaRows(ABC, Generic[Media]):
 
 class ImageRows(MediaRows[ImageView]):
     def __init__(
-        self, view: ImageView, cells: Cells, folder: Path, row_numbers: Indices | None = None
+        self, view: ImageView, cells: MediaCells, folder: Path, row_numbers: Indices | None = None
     ) -> None:
         self._cells, self._folder = cells, folder
         super().__init__(view, len(cells), row_numbers)
@@ -130,7 +130,9 @@ class ImageRows(MediaRows[ImageView]):
 
 
 class TextRows(MediaRows[TextView]):
-    def __init__(self, view: TextView, columns: Sequence[Cells], row_numbers: Indices | None = None) -> None:
+    def __init__(
+        self, view: TextView, columns: Sequence[MediaCells], row_numbers: Indices | None = None
+    ) -> None:
         self._columns = columns
         super().__init__(view, len(columns[0]), row_numbers)
 
@@ -147,7 +149,7 @@ class TextRows(MediaRows[TextView]):
 
 
 def learn_image(
-    name: str, column: str, cells: Cells, folder: Path, row_numbers: Indices | None = None
+    name: str, column: str, cells: MediaCells, folder: Path, row_numbers: Indices | None = None
 ) -> ImageRows:
     """Read every header, to find faults early and to learn whether the view is colour, grey or depth."""
     rows = ImageRows(ImageView(name=name, column=column, height=1, width=1), cells, folder, row_numbers)
@@ -170,7 +172,7 @@ def learn_image(
 
 
 def learn_text(
-    name: str, columns: Sequence[str], cells: Sequence[Cells], row_numbers: Indices | None = None
+    name: str, columns: Sequence[str], cells: Sequence[MediaCells], row_numbers: Indices | None = None
 ) -> TextRows:
     """The view gets its tokenizer and its length later, from its encoder."""
     if len(columns) not in (1, 2):

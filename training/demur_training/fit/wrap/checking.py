@@ -11,7 +11,7 @@ from demur_model.errors import ConversionError, DemurError
 from demur_training.fit.wrap import likeness
 from demur_training.fit.wrap.layers import Cells, Scores
 from demur_training.fit.wrap.rows import ModelRows
-from demur_training.fit.wrap.user_model import Sample, UserModel
+from demur_training.fit.wrap.user_model import GivenRows, UserModel
 from demur_training.reporter import Reporter
 from demur_training.wording import counted
 
@@ -62,7 +62,7 @@ def check(model: UserModel, layers: nn.Module, rows: ModelRows, reporter: Report
     return labels
 
 
-def _compare(model: UserModel, layers: nn.Module, rows: ModelRows, sample: Sample) -> _Differences:
+def _compare(model: UserModel, layers: nn.Module, rows: ModelRows, sample: GivenRows) -> _Differences:
     scores: Scores = layers(Cells(sample.cells))
     values, accepted = scores.values.numpy(), scores.accepted()
     labels = np.where(accepted, scores.label[:, 0].numpy(), -1)

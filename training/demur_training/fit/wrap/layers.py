@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from demur_model import devices
 from demur_model.nn.stand_in import StandIn
-from demur_training.fit.wrap.user_model import Levels, Sample
+from demur_training.fit.wrap.user_model import GivenRows, Levels
 
 # Votes that tie exactly in the original differ by this much once they are added up in float32.
 _TIE = 1e-5
@@ -140,7 +140,7 @@ class Slots(nn.Module):
 class Decimals(nn.Module):
     """Float64 again, as the model had it. Float32's 50.200001 is 50.2 in a column with one decimal."""
 
-    def __init__(self, sample: Sample) -> None:
+    def __init__(self, sample: GivenRows) -> None:
         super().__init__()
         pairs = zip(sample.originals, sample.cells.numpy().T, strict=True)
         self.scales = nn.Buffer(torch.tensor([_decimal_scale(*pair) for pair in pairs], dtype=torch.float64))

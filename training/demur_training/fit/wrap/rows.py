@@ -27,7 +27,7 @@ from demur_training.data.selection import ROW_ORDER, Selection, lay_out
 from demur_training.data.sources import open_sources, require_in_each
 from demur_training.data.table import Table
 from demur_training.fit.wrap.layers import Cells, Pick, Slots
-from demur_training.fit.wrap.user_model import Feature, Levels, Offered, Sample, UserModel
+from demur_training.fit.wrap.user_model import Feature, GivenRows, Levels, Offered, UserModel
 from demur_training.reporter import Reporter
 
 
@@ -35,7 +35,7 @@ from demur_training.reporter import Reporter
 class ModelRows:
     dataset: Dataset
     features: list[Feature]
-    sample: Sample
+    sample: GivenRows
     """Every row."""
     entry: torch.nn.Module
     """From the views' cells, side by side, to the cells of `sample`."""
@@ -104,7 +104,7 @@ def read_rows(
         _original(feature, column, exact.get(feature.column or ""))
         for feature, column in zip(features, cells.numpy().T, strict=True)
     ]
-    return ModelRows(dataset, features, Sample(originals, cells), entry)
+    return ModelRows(dataset, features, GivenRows(originals, cells), entry)
 
 
 def learn_numbers(dataset: Dataset, rows: Indices) -> Dataset:

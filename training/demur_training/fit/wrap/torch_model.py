@@ -17,7 +17,7 @@ from demur_training.fit.export.tape import TapedCall
 from demur_training.fit.export.torch_exporter import export_call
 from demur_training.fit.wrap.layers import RefuseGaps
 from demur_training.fit.wrap.onnx_files.model import OnnxModel, label_of
-from demur_training.fit.wrap.user_model import Feature, Offered, Reference, Sample, UserModel
+from demur_training.fit.wrap.user_model import Feature, GivenRows, Offered, Reference, UserModel
 
 
 class TorchModel(UserModel):
@@ -34,7 +34,7 @@ class TorchModel(UserModel):
         self._offered = offered
         return [Feature(name) for name in offered.columns]
 
-    def convert(self, features: Sequence[Feature], sample: Sample) -> nn.Module:
+    def convert(self, features: Sequence[Feature], sample: GivenRows) -> nn.Module:
         rows = sample.cells[[0, -1]].nan_to_num()
         call = TapedCall(self._module, [rows], {}, [self._scores(rows)])
         try:

@@ -89,7 +89,7 @@ class Offered(NamedTuple):
         return self.columns
 
 
-class Sample(NamedTuple):
+class GivenRows(NamedTuple):
     """The same rows twice, with a column for each feature."""
 
     originals: list[NDArray[Any]]
@@ -97,8 +97,8 @@ class Sample(NamedTuple):
     cells: Tensor
     """As the graph has them: float32, with slots for categories."""
 
-    def take(self, rows: NDArray[Any]) -> "Sample":
-        return Sample([column[rows] for column in self.originals], self.cells[rows])
+    def take(self, rows: NDArray[Any]) -> "GivenRows":
+        return GivenRows([column[rows] for column in self.originals], self.cells[rows])
 
 
 class Reference(NamedTuple):
@@ -117,7 +117,7 @@ class UserModel(ABC):
     def features(self, offered: Offered) -> list[Feature]: ...
 
     @abstractmethod
-    def convert(self, features: Sequence[Feature], sample: Sample) -> nn.Module:
+    def convert(self, features: Sequence[Feature], sample: GivenRows) -> nn.Module:
         """Layers from `Cells` to `Scores`, that can be exported."""
 
     @abstractmethod

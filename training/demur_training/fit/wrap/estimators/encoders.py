@@ -59,7 +59,7 @@ class Impute(nn.Module):
         return Cells(torch.cat([values, gaps[:, self.flagged].double()], 1), refusals)
 
 
-class _OneHot(nn.Module):
+class _EncoderFlags(nn.Module):
     """From the place of each column's 1 to the flags."""
 
     def __init__(self, widths: Sequence[int]) -> None:
@@ -79,7 +79,7 @@ def encode(encoder: Any, levels: Sequence[Levels]) -> nn.Module:
             _ask(encoder, levels, place, end - width, end, _place_of_one)[:, 0].tolist()
             for place, (width, end) in enumerate(zip(widths, np.cumsum(widths), strict=True))
         ]
-        return nn.Sequential(Lookup(places), _OneHot(widths))
+        return nn.Sequential(Lookup(places), _EncoderFlags(widths))
     width = len(encoder.get_feature_names_out()) // len(levels)
     tables = [
         table.tolist()

@@ -15,9 +15,9 @@ from torch import nn
 from demur_model.errors import ConversionError
 from demur_training.fit.wrap.estimators.libraries import library_of
 from demur_training.fit.wrap.estimators.steps import Flow, convert_classifier, convert_transformers
-from demur_training.fit.wrap.estimators.structure import THRESHOLDS, Survey, steps_of
+from demur_training.fit.wrap.estimators.structure import THRESHOLDS, ColumnSurvey, steps_of
 from demur_training.fit.wrap.layers import Cells, Decimals, Scores
-from demur_training.fit.wrap.user_model import Feature, Offered, Reference, Sample, UserModel
+from demur_training.fit.wrap.user_model import Feature, GivenRows, Offered, Reference, UserModel
 
 
 class EstimatorModel(UserModel):
@@ -37,7 +37,7 @@ class EstimatorModel(UserModel):
             columns = offered.in_order(self._width)
         else:
             columns = [offered.find(name) or str(name) for name in self._names]
-        survey = Survey(self._estimator, columns, offered.worded)
+        survey = ColumnSurvey(self._estimator, columns, offered.worded)
         self._native = survey.native
         self._features = [
             Feature(offered.named(name), survey.levels(place)) if place in survey.used else Feature(None)
@@ -45,7 +45,7 @@ class EstimatorModel(UserModel):
         ]
         return self._features
 
-    def convert(self, features: Sequence[Feature], sample: Sample) -> nn.Module:
+    def convert(self, features: Sequence[Feature], sample: GivenRows) -> nn.Module:
         *transformers, (title, final) = self._steps
         decimals = Decimals(sample)
         with warnings.catch_warnings(action="ignore"):

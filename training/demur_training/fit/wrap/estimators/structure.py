@@ -64,7 +64,7 @@ def kept_by(imputer: SimpleImputer) -> list[int]:
     return [place for place, filling in enumerate(imputer.statistics_) if not pd.isna(filling)]
 
 
-class Survey:
+class ColumnSurvey:
     """Follows the inputs through the steps. One that can't be converted is refused by name."""
 
     def __init__(self, estimator: Any, columns: Sequence[str], worded: set[str]) -> None:

@@ -25,13 +25,13 @@ from demur_training.fit.wrap.onnx_files.tidying import (
     start_graph,
     tidied,
 )
-from demur_training.fit.wrap.user_model import Feature, Levels, Offered, Reference, Sample, UserModel
+from demur_training.fit.wrap.user_model import Feature, GivenRows, Levels, Offered, Reference, UserModel
 
 _PICKLES = (".pkl", ".pickle", ".joblib", ".pt", ".pth", ".sav")
 _FAR = 1e6
 
 
-class _Input(NamedTuple):
+class _GraphInput(NamedTuple):
     name: str
     element_type: int
     shape: list[int]
@@ -62,7 +62,7 @@ class OnnxModel(UserModel):
         self._outputs = find_outputs(self._model.graph, name)
         self.classes = self._outputs.classes
         self._declared = real_inputs(model.graph)
-        self._inputs: list[_Input] = []
+        self._inputs: list[_GraphInput] = []
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -94,7 +94,7 @@ class OnnxModel(UserModel):
                 )
             own = self._columns(value.name, (shape[1] or None) if len(shape) == 2 else 1, offered)
             places = list(range(len(columns), len(columns) + len(own)))
-            self._inputs.append(_Input(value.name, value.type.tensor_type.elem_type, shape, places))
+            self._inputs.append(_GraphInput(value.name, value.type.tensor_type.elem_type, shape, places))
             columns += own
         levels = find_levels(self._model.graph, {each.name: each.places for each in self._inputs})
         if words := [
@@ -110,7 +110,7 @@ class OnnxModel(UserModel):
             )
         return [Feature(name, levels.get(place)) for place, name in enumerate(columns)]
 
-    def convert(self, features: Sequence[Feature], sample: Sample) -> nn.Module:
+    def convert(self, features: Sequence[Feature], sample: GivenRows) -> nn.Module:
         usual = self._usual_row(features, sample)
         tables = [
             self._table(each.levels, place, usual) if each.levels else None
@@ -168,7 +168,7 @@ class OnnxModel(UserModel):
             rows = [[row[name] for name in self.classes or ()] for row in maps]
         return np.array(rows, np.float64).reshape(len(rows), -1)
 
-    def _usual_row(self, features: Sequence[Feature], sample: Sample) -> list[NDArray[Any]]:
+    def _usual_row(self, features: Sequence[Feature], sample: GivenRows) -> list[NDArray[Any]]:
         row = [
             each.levels.array()[:1]
             if each.levels
@@ -208,7 +208,7 @@ class OnnxModel(UserModel):
                 table[slot] = math.inf
         return list(table)
 
-    def _limits(self, features: Sequence[Feature], sample: Sample, usual: list[NDArray[Any]]) -> nn.Module:
+    def _limits(self, features: Sequence[Feature], sample: GivenRows, usual: list[NDArray[Any]]) -> nn.Module:
         """An input of whole numbers can't take a gap, and may be a position that must not be out of range."""
         low, high = torch.full((2, len(features)), math.nan)
         for place in (place for each in self._inputs if each.dtype.kind in "iub" for place in each.places):
@@ -218,7 +218,7 @@ class OnnxModel(UserModel):
                 low[place], high[place] = (-(2.0**62), 2.0**62) if free else seen.aminmax()
         return _Within(low, high) if low.isfinite().any() else nn.Identity()
 
-    def _feed(self, builder: Builder, cells: str, given: _Input, features: Sequence[Feature]) -> str:
+    def _feed(self, builder: Builder, cells: str, given: _GraphInput, features: Sequence[Feature]) -> str:
         if given.places != list(range(len(features))) or len(given.shape) == 1:
             places = torch.tensor(given.places if len(given.shape) == 2 else given.places[0])
             cells = builder.node("Gather", cells, builder.operand(places), axis=1)
