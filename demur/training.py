@@ -91,16 +91,16 @@ def train(
     chosen = choose_recipe(options | {name: value for name, value in given.items() if value is not None})
     selection = Selection(
         label=label,
-        views={name: _names(columns) for name, columns in (views or {}).items()},
+        views={name: names_in(columns) for name, columns in (views or {}).items()},
         views_by_prefix=views_by_prefix,
-        drop=_names(drop),
-        categories=_names(categories),
+        drop=names_in(drop),
+        categories=names_in(categories),
         has_header=not no_header,
         group=group,
         time=time,
         images=images,
-        texts={name: _names(columns) for name, columns in texts.items()},
-        signals={name: _names(columns) for name, columns in (signals or {}).items()},
+        texts={name: names_in(columns) for name, columns in texts.items()},
+        signals={name: names_in(columns) for name, columns in (signals or {}).items()},
     )
     reporter = Reporter(quiet=quiet)
     return run(
@@ -116,7 +116,7 @@ def train(
     )
 
 
-def _names(columns: Columns) -> tuple[str, ...]:
+def names_in(columns: Columns) -> tuple[str, ...]:
     if isinstance(columns, str):
         return tuple(name.strip() for name in columns.split(",") if name.strip())
     return tuple(columns)

@@ -7,7 +7,7 @@ from typing import Any
 
 from demur.arguments import names_wrong_types
 from demur.extras import require
-from demur.training import Columns, _names
+from demur.training import Columns, names_in
 from demur_model.errors import SettingsError
 from demur_model.files import check_writable
 from demur_training.certify.targets import Targets
@@ -69,9 +69,9 @@ def wrap(
     )
     selection = Selection(
         label=label,
-        views={name: _names(columns) for name, columns in (views or {}).items()},
+        views={name: names_in(columns) for name, columns in (views or {}).items()},
         views_by_prefix=views_by_prefix,
-        drop=_names(drop),
+        drop=names_in(drop),
         has_header=not no_header,
         group=group,
         time=time,
@@ -82,7 +82,7 @@ def wrap(
         selection,
         targets,
         output,
-        classes=None if classes is None else _names(classes),
+        classes=None if classes is None else names_in(classes),
         seed=seed,
         encoding=encoding,
         reporter=Reporter(quiet=quiet),

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from demur.cli import guarantee_options as policy
-from demur_model.errors import SettingsError
+from demur.cli import data_options as reading, guarantee_options as policy
 
 
 def train(
@@ -23,13 +22,8 @@ def train(
     label: Annotated[
         str | None, typer.Option(metavar="COL", help="The column that holds the class. A folder needs none.")
     ] = None,
-    view: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME=COLS", help="A view and its columns or globs, with commas. Repeatable."),
-    ] = None,
-    views_by_prefix: Annotated[
-        bool, typer.Option("--views-by-prefix", help="One view for each column name up to its last '_'.")
-    ] = False,
+    view: reading.Views = None,
+    views_by_prefix: reading.ViewsByPrefix = False,
     image: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME=COL", help="An image view: paths, encoded files or arrays. Repeatable."),
@@ -55,12 +49,8 @@ def train(
         list[str] | None,
         typer.Option(metavar="COLS", help="Columns of codes: categories, although they look like numbers."),
     ] = None,
-    group: Annotated[
-        str | None, typer.Option(metavar="COL", help="Keep rows with one value on one side of every split.")
-    ] = None,
-    time: Annotated[
-        str | None, typer.Option(metavar="COL|rows", help="Hold out the latest rows; 'rows' is file order.")
-    ] = None,
+    group: reading.Group = None,
+    time: reading.Time = None,
     recipe: Annotated[
         str | None, typer.Option(metavar="R", help="robust (the default), tmc, etmc, edl or mp-enn.")
     ] = None,
@@ -80,10 +70,8 @@ def train(
     cost: policy.Cost = None,
     review_cost: policy.ReviewCost = None,
     review_share: policy.ReviewShare = None,
-    encoding: Annotated[str, typer.Option(metavar="NAME", help="The text encoding of DATA.")] = "utf-8",
-    no_header: Annotated[
-        bool, typer.Option("--no-header", help="DATA has no row of names: use column_1, column_2, …")
-    ] = False,
+    encoding: reading.Encoding = "utf-8",
+    no_header: reading.NoHeader = False,
 ) -> None:
     """Train a model and write it as one ONNX file."""
     from demur import training
@@ -93,12 +81,12 @@ def train(
             data,
             label=label,
             output=output,
-            views=_by_name(view, "--view NAME=COLS"),
+            views=reading.by_name(view, "--view NAME=COLS"),
             views_by_prefix=views_by_prefix,
-            images=_by_name(image, "--image NAME=COL"),
-            texts=_by_name(text, "--text NAME=COL[,COL]"),
-            signals=_by_name(signal, "--signal NAME=COLS"),
-            encoders=_by_name(encoder, "--encoder NAME=MODEL"),
+            images=reading.by_name(image, "--image NAME=COL"),
+            texts=reading.by_name(text, "--text NAME=COL[,COL]"),
+            signals=reading.by_name(signal, "--signal NAME=COLS"),
+            encoders=reading.by_name(encoder, "--encoder NAME=MODEL"),
             drop=",".join(drop or []),
             categories=",".join(categories or []),
             group=group,
@@ -120,15 +108,3 @@ def train(
             no_header=no_header,
         )
     )
-
-
-def _by_name(options: list[str] | None, usage: str) -> dict[str, str]:
-    values: dict[str, str] = {}
-    for option in options or []:
-        name, _, value = (part.strip() for part in option.partition("="))
-        if not name or not value:
-            raise SettingsError(f"{option!r} doesn't have the form {usage}.")
-        if name in values:
-            raise SettingsError(f"The name {name!r} is given twice in {usage}.")
-        values[name] = value
-    return values

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from demur.cli import guarantee_options as policy
-from demur.cli.train import _by_name
+from demur.cli import data_options as reading, guarantee_options as policy
 
 
 def wrap(
@@ -20,25 +19,16 @@ def wrap(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="OUT.onnx", help="Where to write the wrapped model.")
     ],
-    view: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME=COLS", help="A view and its columns or globs, with commas. Repeatable."),
-    ] = None,
-    views_by_prefix: Annotated[
-        bool, typer.Option("--views-by-prefix", help="One view for each column name up to its last '_'.")
-    ] = False,
+    view: reading.Views = None,
+    views_by_prefix: reading.ViewsByPrefix = False,
     drop: Annotated[
         list[str] | None, typer.Option(metavar="COLS", help="Columns or globs that the model doesn't take.")
     ] = None,
     classes: Annotated[
         str | None, typer.Option(metavar="A,B", help="The model's classes in order, if it only numbers them.")
     ] = None,
-    group: Annotated[
-        str | None, typer.Option(metavar="COL", help="Keep rows with one value on one side of every split.")
-    ] = None,
-    time: Annotated[
-        str | None, typer.Option(metavar="COL|rows", help="Hold out the latest rows; 'rows' is file order.")
-    ] = None,
+    group: reading.Group = None,
+    time: reading.Time = None,
     seed: Annotated[int, typer.Option(metavar="N", help="The random seed.")] = 0,
     max_error: policy.MaxError = None,
     max_miss: policy.MaxMiss = None,
@@ -48,10 +38,8 @@ def wrap(
     cost: policy.Cost = None,
     review_cost: policy.ReviewCost = None,
     review_share: policy.ReviewShare = None,
-    encoding: Annotated[str, typer.Option(metavar="NAME", help="The text encoding of DATA.")] = "utf-8",
-    no_header: Annotated[
-        bool, typer.Option("--no-header", help="DATA has no row of names: use column_1, column_2, …")
-    ] = False,
+    encoding: reading.Encoding = "utf-8",
+    no_header: reading.NoHeader = False,
 ) -> None:
     """Add calibrated probabilities, abstention and guarantees to a model of your own."""
     from demur import wrapping
@@ -62,7 +50,7 @@ def wrap(
             data,
             label=label,
             output=output,
-            views=_by_name(view, "--view NAME=COLS"),
+            views=reading.by_name(view, "--view NAME=COLS"),
             views_by_prefix=views_by_prefix,
             drop=",".join(drop or []),
             classes=classes,

@@ -16,8 +16,7 @@ from tests.support.motors import instances
 from tests.support.server import PATIENCE, Server, wait_for
 
 QUIET = Reporter(quiet=True)
-# The labelled rows come first, or the others would be a backlog before them.
-pytestmark = pytest.mark.usefixtures("labelled")
+SUFFIXES = ("parquet", "csv", "jsonl")
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +45,12 @@ def labelled(server, rows):
         wait_for(lambda: server.http.get(f"/predictions/{ids[-1]}").is_success)
         client.feedback([{"prediction_id": i, "label": s} for i, s in zip(ids, rows["state"], strict=True)])
     return ids
+
+
+@pytest.fixture(scope="module", autouse=True)
+def exports(labelled, store):
+    """Made before any other row is sent, which would leave most of the random sample without a label."""
+    return {suffix: demur.export(store, output=store.with_suffix(f".{suffix}")).path for suffix in SUFFIXES}
 
 
 def beliefs(answers):
@@ -81,9 +86,9 @@ def test_a_stored_prediction_is_explained_from_its_readings(server, labelled):
     assert "vib is a flat line at 0.25" in record.text
 
 
-@pytest.mark.parametrize("suffix", ["parquet", "csv", "jsonl"])
-def test_an_export_reads_as_the_rows_that_were_sent(labelled, store, motor_model, rows, tmp_path, suffix):
-    path = demur.export(store, output=tmp_path / f"rows.{suffix}", labelled=True).path
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_an_export_reads_as_the_rows_that_were_sent(exports, motor_model, rows, tmp_path, suffix):
+    path = exports[suffix]
     alone = load_labelled(path, motor_model.manifest, reporter=QUIET).tensors(np.arange(6))
     np.savez(tmp_path / "old.npz", **rows)
     selection = Selection(

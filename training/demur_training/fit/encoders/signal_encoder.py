@@ -27,7 +27,6 @@ _USUAL_WEIGHTS = {
 _LEAST_SPREAD = {"shapes": 2e-3, "slopes": 2e-3, "statistics": 0.01}
 _LEAST_FAMILY_SPREAD = 0.01
 _PENALTY, _LEAST_WEIGHT = 0.3, 0.01
-_LOST_SHARE, _LOST_WEIGHT = 0.03, 0.0
 
 
 @torch.no_grad()
@@ -50,16 +49,9 @@ def build_encoder(
     signals = sum(isinstance(each, SignalView) for each in dataset.views)
     features = _draw_features(filled, int(np.clip(_ALL_KERNELS // signals, *_KERNELS)))
     families = _families(features, filled, power)
-    some = filled[:_THRESHOLD_ROWS]
-    lossy = torch.where(torch.rand_like(some) < _LOST_SHARE, torch.nan, some * window.spread + window.mean)
-    shaken = _families(features, *window(lossy)[1:])
     centres = [family.mean(0) for family in families]
     offsets = [family - centre for family, centre in zip(families, centres, strict=True)]
-    frailty = [
-        (after - before[: len(after)]).square().mean(0)
-        for before, after in zip(families, shaken, strict=True)
-    ]
-    gains = list(map(_gain, Families._fields, offsets, frailty))
+    gains = list(map(_gain, Families._fields, offsets))
     weights = _weigh([each * gain for each, gain in zip(offsets, gains, strict=True)], labels)
     gain = torch.cat([gain * weight.sqrt() for gain, weight in zip(gains, weights, strict=True)])
     axes = _axes(torch.cat(offsets, 1) * gain, int(np.clip(_ALL_WIDTH // signals, *_WIDTH)))
@@ -79,14 +71,14 @@ def _families(features: SignalFeatures, filled: Tensor, power: Tensor) -> Famili
     return Families(*map(torch.cat, zip(*parts, strict=True)))
 
 
-def _gain(family: str, offsets: Tensor, frailty: Tensor) -> Tensor:
+def _gain(family: str, offsets: Tensor) -> Tensor:
     """Makes the family's variances sum to 1. A spectrum keeps one unit, so that a lone peak stands out."""
     variance = offsets.square().mean(0)
     if family in _LEAST_SPREAD:
         unit = (variance.sqrt() + _LEAST_SPREAD[family]).square()
     else:
         unit = variance.mean().clamp(min=_LEAST_FAMILY_SPREAD**2)
-    return ((unit + _LOST_WEIGHT * frailty) * len(variance)).rsqrt()
+    return (unit * len(variance)).rsqrt().expand_as(variance)
 
 
 def _weigh(families: list[Tensor], labels: Tensor) -> Tensor:
