@@ -49,8 +49,9 @@ def test_a_held_out_fifth_is_right_over_http_and_in_stock_onnx_runtime(recipe, t
     np.testing.assert_allclose([each["belief"] for each in predictions], belief, atol=1e-4)
 
 
-def test_the_worked_example_runs(tmp_path):
-    blocks = re.findall(r"^```python data\n(.*?)^```", (ROOT / "docs/hydraulic.md").read_text(), re.M | re.S)
+@pytest.mark.parametrize(("page", "data"), [("hydraulic.md", "hydraulic.npz"), ("rare-class.md", "tables")])
+def test_the_worked_examples_run(page, data, tmp_path):
+    blocks = re.findall(r"^```python data\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.M | re.S)
     assert blocks
-    (tmp_path / "hydraulic.npz").symlink_to(Path(os.environ["DATA"], "hydraulic.npz").resolve())
+    (tmp_path / data).symlink_to(Path(os.environ["DATA"], data).resolve())
     subprocess.run([sys.executable, "-c", "\n".join(blocks)], cwd=tmp_path, check=True)
