@@ -1,10 +1,11 @@
 import random
 from pathlib import Path
 
+import pytest
 from sqlalchemy import func, select
 
 import demur
-from demur_service.store import schema
+from demur_service.store import backends, schema
 from demur_service.store.erasure import expire
 from demur_service.store.identifiers import DAY, now
 from demur_service.store.versions import VersionKey
@@ -36,6 +37,17 @@ def files_of(store, request):
     return list((request.getfixturevalue("postgres").folder / "data" / "base" / str(number)).iterdir())
 
 
+def traces_left(store, request, traces):
+    content = b"".join(path.read_bytes() for path in files_of(store, request))
+    return [trace for trace in traces if trace in content]
+
+
+def analyse(store):
+    """The planner samples the tables' values, as PostgreSQL has it do whenever it likes."""
+    with store.changing() as connection:
+        connection.exec_driver_sql("ANALYZE")
+
+
 def test_forget_leaves_no_trace_in_the_files(store, request):
     # Shuffled and of many sizes, so that the database moves rows about and leaves copies behind.
     numbers = random.Random(0).sample(range(1000, 2500), 1500)
@@ -53,17 +65,36 @@ def test_forget_leaves_no_trace_in_the_files(store, request):
             for text in (ids[row], f"case-{numbers[row]}", f"secret-{numbers[row]}")
         ),
     ]
-
-    def found():
-        content = b"".join(path.read_bytes() for path in files_of(store, request))
-        return [trace for trace in traces if trace in content]
-
-    assert found() == traces
+    analyse(store)
+    assert traces_left(store, request, traces) == traces
     names = [ids[row] if row % 2 else f"case-{numbers[row]}" for row in gone]
     assert demur.forget(store.location, id=names) == len(gone)
-    assert found() == []
+    assert traces_left(store, request, traces) == []
     assert store.ids() == [name for row, name in enumerate(ids) if row not in gone]
     assert store.waiting().audits == len(store.claim(1000)) == 750 - 30
+
+
+def test_the_last_rows_leave_no_trace_either(store, request):
+    ids = store.add([answer(given="case-one"), answer(given="case-two")])
+    analyse(store)
+    assert demur.forget(store.location, id=ids) == 2
+    assert traces_left(store, request, [b"case-one", b"case-two"]) == []
+
+
+def test_forget_says_when_a_long_reader_keeps_the_rows_alive(store, request, monkeypatch):
+    monkeypatch.setattr(backends, "_READER_TRIES", 1)
+    ids = store.add([answer(given="case-one"), answer()])
+    with store.reading() as reader:
+        if "://" in store.location:
+            reader.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        else:
+            reader.exec_driver_sql("BEGIN")
+            reader.scalar(select(func.count()).select_from(schema.predictions))
+        with pytest.raises(demur.StoreError, match="Run this again when the reader is done"):
+            demur.forget(store.location, id=["case-one"])
+    assert store.ids() == ids[1:]
+    demur.forget(store.location, id=["case-one"])
+    assert traces_left(store, request, [b"case-one"]) == []
 
 
 def test_the_live_check_forgets_too(store, capsys):

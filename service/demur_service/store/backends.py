@@ -18,6 +18,7 @@ from demur_service.store.schema import metadata
 _LOCK_SECONDS = 5
 _POOL: dict[str, Any] = {"max_overflow": 0, "pool_timeout": _LOCK_SECONDS, "hide_parameters": True}
 _CONNECTIONS = 5
+_READER_TRIES = 5
 _SCHEMA_LOCK = int.from_bytes(b"demur")
 
 
@@ -45,6 +46,16 @@ class Backend(ABC):
     def close(self) -> None:
         self.engine.dispose()
         self.recording_engine.dispose()
+
+    def _outwait_readers(self, connection: Connection, is_busy: str) -> None:
+        for _ in range(_READER_TRIES):
+            if not connection.exec_driver_sql(is_busy).scalar():
+                return
+            time.sleep(1)
+        raise StoreError(
+            f"The rows are deleted, but a long reader of {self.name} keeps copies of them. "
+            "Run this again when the reader is done."
+        )
 
 
 class Sqlite(Backend):
@@ -79,14 +90,7 @@ class Sqlite(Backend):
     def rewrite(self, connection: Connection) -> None:
         connection.exec_driver_sql("VACUUM")
         # A server's own checkpoint makes this one give up at once.
-        for _ in range(_CONNECTIONS):
-            if not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
-                return
-            time.sleep(1)
-        raise StoreError(
-            f"The rows are deleted, but a long reader of {self.name} keeps copies in its log. "
-            "Run this again when the reader is done."
-        )
+        self._outwait_readers(connection, "PRAGMA wal_checkpoint(TRUNCATE)")
 
     def tidy(self, connection: Connection) -> None:
         connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")
@@ -119,9 +123,21 @@ class Postgresql(Backend):
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_SCHEMA_LOCK})")
 
     def rewrite(self, connection: Connection) -> None:
-        # ANALYZE replaces the sample of values that the planner keeps.
-        statement = f"VACUUM (FULL, ANALYZE) {', '.join(metadata.tables)}"
-        connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql(statement)
+        run = connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql
+        # The planner keeps a sample of each column's values. Setting its type drops that, even if no row is
+        # left to sample anew.
+        for table in metadata.tables.values():
+            types = (f'ALTER "{each.name}" TYPE {each.type.compile(connection.dialect)}' for each in table.c)
+            run(f"ALTER TABLE {table.name} {', '.join(types)}")
+        # A rewrite copies every deleted row that an older transaction could still see.
+        now = f"age('{run('SELECT pg_current_xact_id()::xid').scalar()}'::xid)"
+        self._outwait_readers(
+            connection,
+            f"SELECT count(*) FROM pg_stat_activity WHERE age(backend_xid) >= {now} OR "
+            f"age(backend_xmin) >= {now} AND datname = current_database() AND pid <> pg_backend_pid()",
+        )
+        run(f"VACUUM (FULL, ANALYZE) {', '.join(metadata.tables)}")
+        run("VACUUM FULL pg_statistic")
 
 
 def backend_for(location: str, create: bool) -> Backend:
