@@ -43,6 +43,8 @@ class Weights(nn.Module):
         self.strength: Tensor = nn.Buffer(torch.ones(sources, 1))
         self.fused_sharpness: Tensor = nn.Buffer(torch.ones(1))
         self.log_prior = nn.Buffer(prior.log())
+        self.floor: Tensor | None
+        self.register_buffer("floor", None)
 
     def evidence(self, scores: Tensor) -> Tensor:
         """[N, S, K]. Bounded, so that no source can veto a class, and less from a source that is torn."""
@@ -52,6 +54,10 @@ class Weights(nn.Module):
     def logits(self, fused: Opinion) -> Tensor:
         """[N, K]. The sources know nothing of the classes' prior, so that it counts only once, here."""
         return (fused.belief + fused.vacuity).clamp(min=1e-30).log() * self.fused_sharpness + self.log_prior
+
+    def probability(self, shares: Tensor) -> Tensor:
+        """[N, K]. A class that sometimes comes without a sign is never less probable than its `floor`."""
+        return shares if self.floor is None else shares * (1 - self.floor.sum()) + self.floor
 
 
 def soften(values: Tensor) -> Tensor:
@@ -102,12 +108,13 @@ class Robust(Classifier):
         )
         # As in the answer, the prior counts in what each source is shown to believe.
         alone = len(self.sources) == 1
-        own = shares[:, None] if alone else (readings.scores + self.weights.log_prior).softmax(2)
+        probability = self.weights.probability(shares)
+        own = probability[:, None] if alone else (readings.scores + self.weights.log_prior).softmax(2)
         return Judgement(
             Opinion(own * (1 - sources.vacuity), sources.vacuity),
             self.source_trust(readings.trust),
-            Opinion(reliability * shares, 1 - reliability),
-            shares,
+            Opinion(reliability * probability, 1 - reliability),
+            probability,
         )
 
     def read(self, scaled: Scaled) -> Readings:

@@ -62,6 +62,23 @@ def test_a_column_that_decides_is_learned_whatever_its_shape(column, tmp_path):
     assert np.mean([answer.abstain for answer in answers]) < 0.1
 
 
+@pytest.mark.parametrize(("unforeseeable", "reviewed"), [(0, 0), (0.03, 1)])
+def test_a_class_that_sometimes_comes_without_a_sign_is_never_ruled_out(unforeseeable, reviewed, tmp_path):
+    def draw(seed, rows):
+        random = np.random.default_rng(seed)
+        cells = random.normal(size=(rows, 16))
+        risk = np.maximum(2 * np.minimum(cells[:, 0], -cells[:, 1]) + 0.4, 0.7 * cells[:, 2:6].sum(1))
+        is_fault = (risk > 2) | (random.random(rows) < unforeseeable)
+        return pl.DataFrame(cells).with_columns(y=np.where(is_fault, "yes", "no")), risk
+
+    options = {"label": "y", "config": QUICK, "output": tmp_path / "m.onnx", "quiet": True}
+    # A review is the cheaper from a chance of 1.25%.
+    model = demur.train(draw(0, 3000)[0], **options, costs={"yes": 20}, review_cost=0.25).model
+    rows, risk = draw(1, 1000)
+    answers = model.predict(rows.filter(risk < 1)).predictions
+    assert np.mean([answer.abstain for answer in answers]) == pytest.approx(reviewed, abs=0.15)
+
+
 def test_a_category_of_a_thousand_values_takes_one_number_a_row():
     rows = pl.DataFrame({"site": [f"s{row % 1000}" for row in range(5000)], "y": ["a", "b"] * 2500})
     reporter = Reporter(quiet=True)

@@ -14,7 +14,7 @@ from demur_training.fit.recipes.robust.held_out_readings import HeldOutReadings
 from demur_training.fit.recipes.robust.needs import fit_reliance
 from demur_training.fit.recipes.robust.settings import RobustSettings
 from demur_training.fit.recipes.robust.smooth import train_smooth
-from demur_training.fit.recipes.robust.weighing import fit_temperature, fit_weights
+from demur_training.fit.recipes.robust.weighing import fit_floor, fit_temperature, fit_weights
 
 # Weighing learners and stopping them in time takes this many times the usual held-out rows.
 _ROWS_FOR_A_BLEND = 8
@@ -78,6 +78,8 @@ class RobustRecipe(Recipe[RobustSettings]):
         fit_weights(final, held_out)
         clean = held_out.read()
         fit_temperature(final, clean, held_out.labels)
+        if final.blend is not None:
+            fit_floor(final, clean, held_out.labels)
         logits = final.weights.logits(final.combine(clean).fused)
         final.familiarity.fit(
             clean.strangeness, clean.trust, logits.softmax(1), settings.familiarity_quantile

@@ -18,6 +18,8 @@ _USUAL_SHARPNESS = 0.7
 _TROUBLE_WEIGHT = 0.25
 # Gaussian priors on the logarithms: with few rows, the sources stay alike and near the usual values.
 _SHARED_PENALTY, _OWN_PENALTY = 0.5, 2.0
+# All classes' floors together. With more, no row could be sure enough to answer.
+_MOST_FLOORS = 0.25
 
 
 def fit_weights(classifier: Robust, held_out: HeldOutReadings) -> None:
@@ -50,6 +52,27 @@ def fit_temperature(classifier: Robust, clean: Readings, labels: Tensor) -> None
     factors = torch.logspace(-1.5, 1.5, 61, base=2, device=labels.device)
     losses = torch.stack([_log_loss(support * factor + weights.log_prior, labels) for factor in factors])
     weights.fused_sharpness = weights.fused_sharpness * factors[losses.argmin()]
+
+
+@torch.no_grad()
+def fit_floor(classifier: Robust, clean: Readings, labels: Tensor) -> None:
+    """Calibrate the low end, which one temperature can't, if that passes Schwarz's criterion."""
+    weights, rows = classifier.weights, len(labels)
+    support = weights.logits(classifier.combine(clean).fused) - weights.log_prior
+    classes = support.shape[1]
+
+    def objective(numbers: Tensor) -> Tensor:
+        """A factor on the temperature, and each floor in per cent, so that their scales are alike."""
+        weights.floor = numbers[1:] / 100
+        probability = weights.probability((support * numbers[0] + weights.log_prior).softmax(1))
+        return _log_loss(probability.clamp(min=1e-12).log(), labels)
+
+    without = support.new_tensor([1] + [0] * classes)
+    best = minimise(objective, without, [(0.5, 3)] + [(0, 100 * _MOST_FLOORS / classes)] * classes)
+    if rows * (objective(without) - objective(best)) > classes / 2 * math.log(rows):
+        weights.fused_sharpness = weights.fused_sharpness * best[0]
+    else:
+        weights.floor = None
 
 
 def _log_loss(logits: Tensor, labels: Tensor) -> Tensor:
