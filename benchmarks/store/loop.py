@@ -18,7 +18,7 @@ from tests.deploy.stack import Stack
 from tests.support.server import Server, wait_for
 
 BOUND, AUDIT_SHARE, CLAIM = 0.1, 0.5, 10
-KNOWN_CLASSES = 12
+KNOWN_CLASSES = 9
 PAST_ROWS, WEEK_ROWS = 1300, 900
 BUDGETS = (100, 300)
 SHARE_COMPARED = 0.6
@@ -82,19 +82,22 @@ class Loop:
         def check():
             return server.http.get("/audit").json()["guarantees"][0]
 
-        figures, labels, alarm, retrained = {"before": self.on_last_week(self.model)}, 0, None, {}
+        def retrain(rows):
+            return self.train([self.past, rows], self.folder / "retrained.onnx").path
+
+        def reviewed():
+            return demur.export(self.store, labelled=True, output=self.folder / "reviewed.parquet").path
+
+        figures, labels, alarm = {"before": self.on_last_week(self.model)}, 0, None
         send(0)
-        while labels < BUDGETS[-1]:
-            labels += self.review(server)
+        while (labels < BUDGETS[-1] or not alarm) and (claimed := self.review(server)):
+            labels += claimed
             alarm = alarm or (labels if check()["status"] == "broken" else None)
             if labels in BUDGETS:
-                exported = demur.export(
-                    self.store, labelled=True, output=self.folder / "reviewed.parquet"
-                ).path
                 at_random = self.weeks[0].drop("_id").sample(labels, seed=self.seed)
-                for source, rows in (("queue", exported), ("random", at_random)):
-                    retrained[source] = self.train([self.past, rows], self.folder / f"{source}.onnx").path
-                    figures[source, labels] = self.on_last_week(retrained[source])
+                for source, rows in (("queue", reviewed()), ("random", at_random)):
+                    figures[source, labels] = self.on_last_week(retrain(rows))
+        retrained = retrain(reviewed())
         if alarm:
             wait_for(
                 lambda: any(alert["labels"]["alertname"] == "DemurGuaranteeBroken" for alert in stack.alerts)
@@ -106,7 +109,7 @@ class Loop:
             pass
         fresh = demur.export(self.store, labelled=True, since=since, output=self.folder / "fresh.parquet")
         old = check()["version"]
-        demur.calibrate(retrained["queue"], fresh.path, max_error=BOUND, output=self.model, quiet=True)
+        demur.calibrate(retrained, fresh.path, max_error=BOUND, output=self.model, quiet=True)
         wait_for(lambda: check()["version"] != old)
 
         send(2)
@@ -114,6 +117,7 @@ class Loop:
             pass
         return figures | {
             "alarm": alarm,
+            "labels": labels,
             "calibration": fresh.random_sample,
             "after": self.on_last_week(self.model),
             "check": check(),
@@ -156,7 +160,7 @@ def main():
                 seed,
                 answers(run["before"]),
                 run["alarm"] or "none",
-                BUDGETS[-1],
+                run["labels"],
                 run["calibration"],
                 answers(run["after"]),
                 "`{status}` at {rows} rows".format(**run["check"]),
