@@ -1,17 +1,23 @@
 """From a table's rows to a model's predictions."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from demur_model.answers import Record, to_records
+from demur_model.cpu_limit import usable_cores
 from demur_model.explanations import Explainer
 from demur_model.instances import Row, Tensors
 from demur_model.names import VIEWS_PRESENT
 from demur_model.runtime import Model
 from demur_training.data.columns.known import KnownColumns
+from demur_training.data.dataset import Indices, Rows
 from demur_training.data.loading import model_columns
 from demur_training.data.media import media_views
 from demur_training.data.signals.columns import as_held_by
@@ -38,7 +44,9 @@ def predict_batches(
 ) -> Iterator[Batch]:
     """Each batch joins several runs of the model, to be worth a call of Polars."""
     manifest = model.manifest
-    step = model.batch_rows * (1 if any(view.costly for view in manifest.views) else 4)
+    is_costly = any(view.costly for view in manifest.views)
+    # An encoder keeps every core busy by itself. A table's small operators don't, so several runs go at once.
+    step, at_once = (model.batch_rows, 1) if is_costly else (4 * model.batch_rows, usable_cores())
     width = len(manifest.classes) * (4 + len(manifest.sources))
     size = step * max(1, min(_RUNS_A_BATCH, _CELLS_A_BATCH // (width * step)))
     columns = KnownColumns(manifest.views, table, reporter)
@@ -47,16 +55,15 @@ def predict_batches(
         found = [*columns.encode(chunk), *media_views.read_chunk(manifest.views, chunk, table.folder)]
         by_name = {read.view.name: read for read in (*found, *signals.encode(chunk))}
         present = np.column_stack([by_name[view.name].present for view in manifest.views])
+        run = partial(_run, model, {name: read.rows for name, read in by_name.items()}, present, explain)
         for start in range(0, len(chunk), size):
-            rows, runs, explanations = np.arange(start, min(start + size, len(chunk))), [], []
-            for part in np.split(rows, range(step, len(rows), step)):
-                inputs = {view.name: by_name[view.name].rows[part] for view in manifest.views}
-                runs.append(model.run(inputs := inputs | {VIEWS_PRESENT: present[part]}))
-                explanations += _explanations(model, inputs, runs[-1]) if explain else []
-            outputs = {name: np.concatenate([run[name] for run in runs]) for name in runs[0]}
+            rows = np.arange(start, min(start + size, len(chunk)))
+            with ThreadPoolExecutor(at_once) as pool:
+                runs, told = zip(*pool.map(run, np.split(rows, range(step, len(rows), step))), strict=True)
+            outputs = {name: np.concatenate([each[name] for each in runs]) for name in runs[0]}
             answers = answer_frame(manifest, outputs, present[rows])
             kept = [chunk[name].slice(start, len(rows)) for name in keep]
-            yield Batch(kept, _with_explanations(answers, explanations) if explain else answers)
+            yield Batch(kept, _with_explanations(answers, [*chain(*told)]) if explain else answers)
 
 
 def no_answers(model: Model, explain: bool) -> pl.DataFrame:
@@ -64,6 +71,14 @@ def no_answers(model: Model, explain: bool) -> pl.DataFrame:
     inputs = model.packer.stack([model.packer.blank])
     answers = answer_frame(model.manifest, model.run(inputs), inputs[VIEWS_PRESENT]).clear()
     return _with_explanations(answers, []) if explain else answers
+
+
+def _run(
+    model: Model, views: dict[str, Rows], present: NDArray[np.bool_], explain: bool, rows: Indices
+) -> tuple[Tensors, list[Record]]:
+    inputs = {view.name: views[view.name][rows] for view in model.manifest.views}
+    outputs = model.run(inputs := inputs | {VIEWS_PRESENT: present[rows]})
+    return outputs, _explanations(model, inputs, outputs) if explain else []
 
 
 def _explanations(model: Model, inputs: Tensors, outputs: Tensors) -> list[Record]:
