@@ -33,6 +33,7 @@ class Packer:
         self._views = {
             view.name: (index, view.row_packer(), view.number_packer()) for index, view in enumerate(views)
         }
+        self.has_only_numbers = all(pack_numbers for *_, pack_numbers in self._views.values())
         self._columns = [(view.name, view.column_names, view.from_columns) for view in views]
         self._refused = {name: cause for view in views for name, cause in view.refused_columns.items()}
         self._stand_ins = [view.stand_in_cells for view in views]

@@ -18,9 +18,10 @@ class Query(ABC):
     """Someone is trying the model out, so these rows say nothing of its traffic."""
     outputs_wanted: Sequence[str] = ()
 
-    @abstractmethod
     def pieces(self, most: int) -> Iterator[range]:
         """The rows' numbers, in runs of up to `most`."""
+        for first in range(0, len(self.ids), most):
+            yield range(first, min(first + most, len(self.ids)))
 
     @abstractmethod
     def pack(self, piece: range) -> Sequence[Block]:

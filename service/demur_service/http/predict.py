@@ -3,7 +3,9 @@
 import codecs
 import re
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any, Generic, TypeVar
+from weakref import WeakKeyDictionary
 
 import msgspec
 from msgspec import Raw
@@ -16,6 +18,7 @@ from demur_service.engine.query import Query
 from demur_service.engine.version import ModelVersion
 from demur_service.http.exchange import JSON, Body, Exchange, Reply, Route
 from demur_service.http.json_limits import check_outline, refusing_bad_json
+from demur_service.http.number_arrays import ArrayReader
 from demur_service.observe.traffic_counts import PREDICT
 from demur_service.refusals import Invalid
 
@@ -50,6 +53,7 @@ _split_request = Decoder(_Request[Raw]).decode
 _decode_plain = Decoder(_Plain).decode
 _decode_any = Decoder(float_hook=float).decode  # a number beyond float64 is infinite, and its view gets named
 _decode_id = Decoder(_Identified).decode
+_array_readers: WeakKeyDictionary[Packer, ArrayReader] = WeakKeyDictionary()
 
 
 class _PlainQuery(Query):
@@ -61,10 +65,6 @@ class _PlainQuery(Query):
             raise Invalid(_SHAPE)
         self.items, self.is_flat, self._packer = items, request.rows is not None, packer
         self.ids, self.explain, self.is_trial = [None] * len(items), request.explain, request.trial
-
-    def pieces(self, most: int) -> Iterator[range]:
-        for first in range(0, len(self.items), most):
-            yield range(first, min(first + most, len(self.items)))
 
     def pack(self, piece: range) -> list[Row]:
         return self._pack(self.items[piece.start : piece.stop], piece.start, is_plain=True)
@@ -116,17 +116,42 @@ class _TextQuery(_PlainQuery):
                 return _decode_any(text), False
 
 
+class _ArrayQuery(Query):
+    """A short request that `ArrayReader` has packed. Its values are decoded only if they are to be kept."""
+
+    def __init__(self, body: Body, rows: list[Row], ids: list[Any]) -> None:
+        self._body, self._rows, self.ids = body, rows, ids
+
+    def pack(self, piece: range) -> list[Row]:
+        return self._rows[piece.start : piece.stop]
+
+    def instance(self, number: int) -> dict[str, Any]:
+        return {name: value for name, value in self._instances[number].items() if name != "_id"}
+
+    @cached_property
+    def _instances(self) -> Any:
+        return _decode_plain_request(self._body).instances
+
+
+def _short_query(body: Body, packer: Packer) -> Query | None:
+    """None leaves it to the reader of long requests, which finds what is wrong, if anything."""
+    reader = _array_readers.get(packer) or _array_readers.setdefault(packer, ArrayReader(packer))
+    if reader.suits and (packed := reader.read(body)):
+        return _ArrayQuery(body, *packed)
+    try:
+        query = _PlainQuery(_decode_plain_request(body), packer)
+    except ValueError:
+        return None
+    query.ids = [item.get("_id") for item in query.items]
+    return query
+
+
 async def _decode(exchange: Exchange, body: Body, version: ModelVersion) -> Query:
     settings, model = exchange.settings, version.model
     if len(body) <= SMALL_BYTES:
-        try:
-            query = _PlainQuery(_decode_plain_request(body), model.packer)
-        except ValueError:  # what is wrong, if anything, is found below
-            pass
-        else:
-            query.ids = [item.get("_id") for item in query.items]
-            if len(query.ids) <= settings.max_instances and _PLAIN_IDS.issuperset(map(type, query.ids)):
-                return query
+        short = _short_query(body, model.packer)
+        if short and len(short.ids) <= settings.max_instances and _PLAIN_IDS.issuperset(map(type, short.ids)):
+            return short
 
     text = memoryview(body)[len(codecs.BOM_UTF8) if body.startswith(codecs.BOM_UTF8) else 0 :]
     too_many = f"the request has more than the limit of {settings.max_instances} instances"
