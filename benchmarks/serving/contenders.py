@@ -149,8 +149,8 @@ def _environment(environments, peer):
     if not (home / "installed").exists():
         subprocess.run([sys.executable, "-m", "venv", home], check=True)
         requirements = HERE / "peers" / f"requirements-{peer}.txt"
-        subprocess.run(
-            [home / "bin" / "pip", "install", "-q", "-r", requirements], check=True, stdout=sys.stderr
-        )
+        # The pip that comes with Python 3.11 can't resolve MLServer's dependencies.
+        install = [sys.executable, "-m", "uv", "pip", "install", "-q", "--python", home, "-r", requirements]
+        subprocess.run(install, check=True)
         (home / "installed").touch()
     return home / "bin"
