@@ -147,7 +147,7 @@ def _environment(environments, peer):
     """The folder of programs of the peer's own virtual environment, which is made on first use."""
     home = environments / peer
     if not (home / "installed").exists():
-        subprocess.run([sys.executable, "-m", "venv", home], check=True)
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", home], check=True)
         requirements = HERE / "peers" / f"requirements-{peer}.txt"
         # The pip that comes with Python 3.11 can't resolve MLServer's dependencies.
         install = [sys.executable, "-m", "uv", "pip", "install", "-q", "--python", home, "-r", requirements]
