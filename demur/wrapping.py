@@ -54,8 +54,8 @@ def wrap(
         raise SettingsError(
             'label is the name of a column. For arrays, use wrap(model, {"x": X, "y": y}, label="y", ...).'
         )
-    from demur_training.fit.wrap.conversion import is_estimator
-    from demur_training.wrap import wrap as run
+    from demur_training.wrap.conversion import is_estimator
+    from demur_training.wrap.wrapping import wrap as run
 
     if is_estimator(model):
         require("wrap", "Wrapping an estimator", "skl2onnx", "onnxmltools", "pandas")

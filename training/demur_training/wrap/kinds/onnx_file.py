@@ -1,7 +1,8 @@
 """A classifier in an ONNX file."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -9,26 +10,33 @@ import numpy as np
 import onnx
 import torch
 from numpy.typing import NDArray
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor, nn
 
 from demur_model import devices, names
 from demur_model.errors import ConversionError, DataError, ModelFileError
 from demur_training.data.column_names import listed, quoted
 from demur_training.fit.export.builder import Builder
-from demur_training.fit.wrap.layers import Cells, Classify, Graph, Lookup, are_probabilities
-from demur_training.fit.wrap.onnx_files.categories import find_levels
-from demur_training.fit.wrap.onnx_files.tidying import (
+from demur_training.wrap.graphs import (
+    attribute,
+    constants,
     find_outputs,
     finish_classifier,
     real_inputs,
     start_graph,
     tidied,
 )
-from demur_training.fit.wrap.user_model import Feature, GivenRows, Levels, Offered, Reference, UserModel
+from demur_training.wrap.layers import Cells, Classify, Graph, Lookup, are_probabilities
+from demur_training.wrap.user_model import Feature, GivenRows, Levels, Offered, Reference, UserModel
 
 _PICKLES = (".pkl", ".pickle", ".joblib", ".pt", ".pth", ".sav")
 _FAR = 1e6
+_KEY_LISTS = ("cats_strings", "cats_int64s", "keys_strings", "keys_int64s", "keys_floats", "classes_strings")
+_ENCODERS = ("OneHotEncoder", "LabelEncoder", "CategoryMapper")
+_SELECT = ("Gather", "ArrayFeatureExtractor")
+_PASS_ON = ("Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Imputer", "Where", "Concat")
+# How skl2onnx writes a category that is a gap. Where there is none, its imputers take "" for one.
+_GAP = "nan"
 
 
 class _GraphInput(NamedTuple):
@@ -96,7 +104,7 @@ class OnnxModel(UserModel):
             places = list(range(len(columns), len(columns) + len(own)))
             self._inputs.append(_GraphInput(value.name, value.type.tensor_type.elem_type, shape, places))
             columns += own
-        levels = find_levels(self._model.graph, {each.name: each.places for each in self._inputs})
+        levels = _find_levels(self._model.graph, {each.name: each.places for each in self._inputs})
         if words := [
             name for place, name in enumerate(columns) if name in offered.worded and place not in levels
         ]:
@@ -259,3 +267,35 @@ def _forgiving(model: onnx.ModelProto) -> onnx.ModelProto:
             if each.name == "zeros":
                 each.i = 1
     return model
+
+
+def _find_levels(graph: onnx.GraphProto, places: Mapping[str, Sequence[int]]) -> dict[int, Levels]:
+    """`places` has the numbers of each input's columns. They are followed until an encoder takes them."""
+    fixed, carries = constants(graph), {name: list(columns) for name, columns in places.items()}
+    worded = {
+        place
+        for value in graph.input
+        if value.type.tensor_type.elem_type == TensorProto.STRING
+        for place in places[value.name]
+    }
+    found: dict[int, list[Any]] = defaultdict(list, {place: [] for place in worded})
+    for node in graph.node:
+        if not (columns := [place for name in node.input for place in carries.get(name, [])]):
+            continue
+        given = [numpy_helper.to_array(fixed[name]).ravel() for name in node.input if name in fixed]
+        if node.op_type in _ENCODERS:
+            for place in columns:
+                found[place] += attribute(node, *_KEY_LISTS) or []
+        elif node.op_type in _SELECT and given and given[0].dtype.kind == "i":
+            carries[node.output[0]] = [columns[index] for index in given[0] if index < len(columns)]
+        elif node.op_type in _PASS_ON and (node.op_type != "Concat" or set(node.input) <= set(carries)):
+            carries[node.output[0]] = columns
+        elif words := [place for place in columns if place in worded]:
+            for place in words:
+                found[place] += [each for values in given if values.dtype == object for each in values]
+            carries |= dict.fromkeys(node.output if node.op_type != "Equal" else [], words)
+    return {place: _levels(keys) if place in worded else Levels.of(keys) for place, keys in found.items()}
+
+
+def _levels(words: list[str]) -> Levels:
+    return Levels.of([word for word in words if word not in (_GAP, "")], gap=_GAP if _GAP in words else "")

@@ -8,12 +8,12 @@ from torch import nn
 
 from demur_model.devices import first_line
 from demur_model.errors import ConversionError, DemurError
-from demur_training.fit.wrap import likeness
-from demur_training.fit.wrap.layers import Cells, Scores
-from demur_training.fit.wrap.rows import ModelRows
-from demur_training.fit.wrap.user_model import GivenRows, UserModel
 from demur_training.reporter import Reporter
 from demur_training.wording import counted
+from demur_training.wrap import likeness
+from demur_training.wrap.layers import Cells, Scores
+from demur_training.wrap.rows import ModelRows
+from demur_training.wrap.user_model import GivenRows, UserModel
 
 _ROWS_AT_ONCE = 8192
 _NUDGES = (0.0, -1.2e-7, 1.2e-7)  # relative: float32's last digit

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 from scipy.ndimage import maximum_filter1d
 
-from demur_training.fit.wrap.onnx_files.tidying import ML
+from demur_training.wrap.graphs import ML
 
 _NEIGHBOURS = 15  # the values around a threshold that show how much is lost to rounding there
 

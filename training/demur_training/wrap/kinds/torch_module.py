@@ -15,9 +15,9 @@ from demur_training.fit.encoders.pretrained import first_line
 from demur_training.fit.export.builder import FREE
 from demur_training.fit.export.tape import TapedCall
 from demur_training.fit.export.torch_exporter import export_call
-from demur_training.fit.wrap.layers import RefuseGaps
-from demur_training.fit.wrap.onnx_files.model import OnnxModel, label_of
-from demur_training.fit.wrap.user_model import Feature, GivenRows, Offered, Reference, UserModel
+from demur_training.wrap.kinds.onnx_file import OnnxModel, label_of
+from demur_training.wrap.layers import RefuseGaps
+from demur_training.wrap.user_model import Feature, GivenRows, Offered, Reference, UserModel
 
 
 class TorchModel(UserModel):

@@ -26,8 +26,8 @@ from demur_training.fit.recipes.robust.settings import RobustSettings
 from demur_training.fit.recipes.robust.smooth import examples_of
 from demur_training.fit.settings import parse_settings
 from demur_training.fit.threads import torch_threads
-from demur_training.fit.wrap.conversion import Converted
 from demur_training.reporter import Reporter
+from demur_training.wrap.conversion import Converted
 
 NAME = "wrapped"
 SETTINGS_USED = {

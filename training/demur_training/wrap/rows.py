@@ -26,9 +26,9 @@ from demur_training.data.overview import show_overview
 from demur_training.data.selection import ROW_ORDER, Selection, lay_out
 from demur_training.data.sources import open_sources, require_in_each
 from demur_training.data.table import Table
-from demur_training.fit.wrap.layers import Cells, Pick, Slots
-from demur_training.fit.wrap.user_model import Feature, GivenRows, Levels, Offered, UserModel
 from demur_training.reporter import Reporter
+from demur_training.wrap.layers import Cells, Pick, Slots
+from demur_training.wrap.user_model import Feature, GivenRows, Levels, Offered, UserModel
 
 
 @dataclass(frozen=True)

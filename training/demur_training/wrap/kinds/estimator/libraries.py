@@ -18,8 +18,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 from demur_model import names
 from demur_model.errors import ConversionError
-from demur_training.fit.wrap.estimators.trees import restore_gap_directions, restore_thresholds
-from demur_training.fit.wrap.onnx_files.tidying import ML
+from demur_training.wrap.graphs import ML
+from demur_training.wrap.kinds.estimator.trees import restore_gap_directions, restore_thresholds
 
 # The converters copy a subtree for each category that leads to it.
 MOST_TREE_NODES = 2_000_000

@@ -13,11 +13,11 @@ from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
 from demur_model.errors import ConversionError
-from demur_training.fit.wrap.estimators.libraries import library_of
-from demur_training.fit.wrap.estimators.steps import Flow, convert_classifier, convert_transformers
-from demur_training.fit.wrap.estimators.structure import THRESHOLDS, ColumnSurvey, steps_of
-from demur_training.fit.wrap.layers import Cells, Decimals, Scores
-from demur_training.fit.wrap.user_model import Feature, GivenRows, Offered, Reference, UserModel
+from demur_training.wrap.kinds.estimator.libraries import library_of
+from demur_training.wrap.kinds.estimator.steps import Flow, convert_classifier, convert_transformers
+from demur_training.wrap.kinds.estimator.structure import THRESHOLDS, ColumnSurvey, steps_of
+from demur_training.wrap.layers import Cells, Decimals, Scores
+from demur_training.wrap.user_model import Feature, GivenRows, Offered, Reference, UserModel
 
 
 class EstimatorModel(UserModel):

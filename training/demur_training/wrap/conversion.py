@@ -12,13 +12,13 @@ from torch import nn
 
 from demur_model.devices import first_line
 from demur_model.errors import ConversionError
-from demur_training.fit.wrap.checking import check
-from demur_training.fit.wrap.layers import Cells, Scores, are_probabilities
-from demur_training.fit.wrap.onnx_files.model import OnnxModel
-from demur_training.fit.wrap.rows import ModelRows
-from demur_training.fit.wrap.torch_model import TorchModel
-from demur_training.fit.wrap.user_model import UserModel
 from demur_training.reporter import Reporter
+from demur_training.wrap.checking import check
+from demur_training.wrap.kinds.onnx_file import OnnxModel
+from demur_training.wrap.kinds.torch_module import TorchModel
+from demur_training.wrap.layers import Cells, Scores, are_probabilities
+from demur_training.wrap.rows import ModelRows
+from demur_training.wrap.user_model import UserModel
 
 _SAMPLED_ROWS = 2000
 _HOSTILE_CELLS = (np.nan, 3e38, -3e38, -1.0, 0.5)
@@ -66,7 +66,7 @@ def user_model(given: Any) -> UserModel:
         return OnnxModel(given, "The ONNX model")
     if isinstance(given, nn.Module):
         return TorchModel(given)
-    from demur_training.fit.wrap.estimators.model import EstimatorModel
+    from demur_training.wrap.kinds.estimator.model import EstimatorModel
 
     return EstimatorModel(given)
 

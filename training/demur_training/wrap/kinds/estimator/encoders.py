@@ -17,9 +17,9 @@ from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import OneHotEncoder
 from torch import Tensor, nn
 
-from demur_training.fit.wrap.estimators.structure import kept_by
-from demur_training.fit.wrap.layers import Cells, Lookup, Pick
-from demur_training.fit.wrap.user_model import Levels
+from demur_training.wrap.kinds.estimator.structure import kept_by
+from demur_training.wrap.layers import Cells, Lookup, Pick
+from demur_training.wrap.user_model import Levels
 
 _ROWS_AT_ONCE = 256
 

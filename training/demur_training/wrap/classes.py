@@ -12,10 +12,10 @@ from demur_model.views.numbers import read_number
 from demur_model.views.words import Vocabulary
 from demur_training.data.column_names import listed
 from demur_training.data.dataset import Dataset
-from demur_training.fit.wrap.rows import text_of
-from demur_training.fit.wrap.user_model import UserModel
 from demur_training.reporter import Reporter
 from demur_training.wording import counted
+from demur_training.wrap.rows import text_of
+from demur_training.wrap.user_model import UserModel
 
 _ROWS_TO_JUDGE = 200
 

@@ -17,11 +17,12 @@ from torch import Tensor, nn
 from demur_model.devices import first_line
 from demur_model.errors import ConversionError, DemurError
 from demur_training.fit.export.builder import FREE, Value, element_type
-from demur_training.fit.wrap.estimators.encoders import Impute, dense, encode
-from demur_training.fit.wrap.estimators.libraries import XGBoost, library_of, refusal, with_skl2onnx
-from demur_training.fit.wrap.estimators.structure import BRANCHING, ENCODERS, branches_of, steps_of
-from demur_training.fit.wrap.estimators.trees import lower_thresholds, raise_thresholds
-from demur_training.fit.wrap.layers import (
+from demur_training.wrap.graphs import find_outputs, finish_classifier, start_graph, tidied
+from demur_training.wrap.kinds.estimator.encoders import Impute, dense, encode
+from demur_training.wrap.kinds.estimator.libraries import XGBoost, library_of, refusal, with_skl2onnx
+from demur_training.wrap.kinds.estimator.structure import BRANCHING, ENCODERS, branches_of, steps_of
+from demur_training.wrap.kinds.estimator.trees import lower_thresholds, raise_thresholds
+from demur_training.wrap.layers import (
     Cells,
     Classify,
     Graph,
@@ -32,9 +33,8 @@ from demur_training.fit.wrap.layers import (
     Transform,
     as_numbers,
 )
-from demur_training.fit.wrap.likeness import MOST_DIFFERING, differing
-from demur_training.fit.wrap.onnx_files.tidying import find_outputs, finish_classifier, start_graph, tidied
-from demur_training.fit.wrap.user_model import Levels
+from demur_training.wrap.likeness import MOST_DIFFERING, differing
+from demur_training.wrap.user_model import Levels
 
 _ROWS_WITH_GAPS = 400
 

@@ -13,13 +13,13 @@ from demur_training.data.loading import Data
 from demur_training.data.selection import Selection
 from demur_training.fit.pipeline import export
 from demur_training.fit.threads import torch_threads
-from demur_training.fit.wrap import recipe
-from demur_training.fit.wrap.classes import in_models_order, warn_of_odd_accuracy
-from demur_training.fit.wrap.conversion import convert, user_model
-from demur_training.fit.wrap.rows import learn_numbers, read_rows
 from demur_training.reporter import Reporter
 from demur_training.summary import Training
 from demur_training.train import certify_and_write
+from demur_training.wrap import recipe
+from demur_training.wrap.classes import in_models_order, warn_of_odd_accuracy
+from demur_training.wrap.conversion import convert, user_model
+from demur_training.wrap.rows import learn_numbers, read_rows
 
 
 def wrap(

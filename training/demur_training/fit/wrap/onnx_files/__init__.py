@@ -1,1 +1,0 @@
-"""Models that come as ONNX, from a file or from a converter."""
