@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 from demur_model.answers import Record
 from demur_model.instances import Tensors
@@ -10,15 +10,12 @@ from demur_model.row_runner import Block
 from demur_model.runtime import Model
 from demur_service.engine.query import Query
 
-if TYPE_CHECKING:
-    from demur_service.engine.version import ModelVersion
-
 
 @dataclass(slots=True)
 class Answered:
-    """A whole request's predictions. A request that is refused half-way never becomes one."""
+    """A whole query's predictions. One that is refused half-way never becomes this."""
 
-    version: "ModelVersion"
+    model: Model
     query: Query
     predictions: list[Record]
     present: list[bytes]
@@ -27,8 +24,8 @@ class Answered:
     """For each piece, the outputs that the query wants."""
 
 
-Keeper: TypeAlias = Callable[[Answered], Awaitable[None]]
-"""Awaited before the answer leaves. It may add fields to the predictions, or raise a `Refusal`.
+AnswerHook: TypeAlias = Callable[[Answered], Awaitable[None]]
+"""Awaited before the answer leaves. It may change the predictions, or raise a `Refusal`.
 
 It is cancelled if the deadline passes or the caller leaves.
 """
@@ -41,15 +38,15 @@ class Observer:
     """
 
     def answered(self, answered: Answered) -> None:
-        """The keepers are done, and the answer is about to leave."""
+        """The hooks are done, and the answer is about to leave."""
 
-    def read(self, version: "ModelVersion", blocks: Sequence[Block], rows: int) -> None:
+    def read(self, model: Model, blocks: Sequence[Block], rows: int) -> None:
         """A piece of a request, as the model got it."""
 
     def ran(self, name: str, rows: int, seconds: float, waits: list[float]) -> None:
         """A model ran a batch, for which its requests had waited so many seconds."""
 
-    def loaded(self, version: "ModelVersion") -> None:
+    def loaded(self, model: Model) -> None:
         """A version is about to serve. This may be called in any thread."""
 
     def shadowed(self, candidate: Model, served: list[Record], own: list[Record]) -> None:

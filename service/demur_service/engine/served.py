@@ -111,7 +111,7 @@ class ServedModel:
             with suppress(OSError, DemurError), replacing(self._spare) as draft:
                 draft.write_bytes(content)
         for observer in self._observers:
-            observer.loaded(version)
+            observer.loaded(version.model)
         verb, model = "Reloaded" if self.is_loaded else "Loaded", version.model
         self.version, self.is_loaded, self.failure = version, True, None
         is_amiss = self._settings.gpu_wanted and model.provider != devices.CUDA

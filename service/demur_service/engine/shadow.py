@@ -16,6 +16,7 @@ from demur_model.runtime import Model
 from demur_service.engine.admission import Admission
 from demur_service.engine.observer import Answered, Observer
 from demur_service.engine.query import Query
+from demur_service.engine.version import ModelVersion
 from demur_service.logs import logger
 
 _SHARE_OF_A_CORE = 0.05
@@ -81,8 +82,8 @@ class Shadows:
         self._thread = ThreadPoolExecutor(1, "demur-shadow")
         self._task: asyncio.Task[None] | None = None
 
-    def offer(self, candidate: Candidate, answered: Answered, body_bytes: int) -> None:
-        version, rows = answered.version, len(answered.predictions)
+    def offer(self, candidate: Candidate, version: ModelVersion, answered: Answered, body_bytes: int) -> None:
+        rows = len(answered.predictions)
         size = 4 * body_bytes + rows * version.answer_bytes  # a decoded body is larger than its text
         held = self._bytes[version.model.name]
         is_full = held and held + size > _WAITING_BYTES / max(1, len(self._waiting))

@@ -38,7 +38,7 @@ class ModelVersion:
 
     async def answer(self, query: Query) -> Answered:
         """A long request joins the queue one piece at a time, so that it can't hold up a short one."""
-        answered, submit = Answered(self, query, [], [], []), self.batcher.submit
+        answered, submit = Answered(self.model, query, [], [], []), self.batcher.submit
         for piece in query.pieces(self._piece_rows):
             if self._is_costly:
                 async with self._decoded_pieces:
@@ -48,7 +48,7 @@ class ModelVersion:
                 blocks = query.pack(piece)
                 predictions, present, outputs = await submit(blocks, len(piece), query.outputs_wanted)
             for observer in () if query.is_trial else self._observers:
-                observer.read(self, blocks, len(piece))
+                observer.read(self.model, blocks, len(piece))
             if query.explain:
                 explaining = self._threads.submit(self.model.add_explanations, predictions, blocks)
                 await asyncio.wrap_future(explaining)

@@ -167,8 +167,11 @@ async def _decode(exchange: Exchange, body: Body, version: ModelVersion) -> Quer
 
 
 def _encode(answered: Answered) -> Reply:
-    model, classes = answered.version.identity, answered.version.model.manifest.classes
-    return encode({"model": model, "classes": classes, "predictions": answered.predictions}), [JSON]
+    identity, classes = (
+        {"name": answered.model.name, "version": answered.model.version},
+        answered.model.manifest.classes,
+    )
+    return encode({"model": identity, "classes": classes, "predictions": answered.predictions}), [JSON]
 
 
 ROUTE = Route(PREDICT, _decode, _encode, error_field="detail", invalid_status=422)

@@ -75,7 +75,7 @@ class Service:
         from demur_service.store.live_store import Store  # a server without one needn't load SQLAlchemy
 
         store = Store(location, self.settings, self._models_in_service, slot)
-        self.engine.keepers.append(store.recorder.record)
+        self.engine.hooks.append(store.recorder.record)
         self.engine.observers.append(store.recorder)
         return store
 

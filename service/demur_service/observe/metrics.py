@@ -11,10 +11,10 @@ from prometheus_client.core import Metric
 
 from demur_model.listing import CandidateReport
 from demur_model.row_runner import Block
+from demur_model.runtime import Model
 from demur_service.engine import Engine
 from demur_service.engine.observer import Answered, Observer
 from demur_service.engine.served import ServedModel
-from demur_service.engine.version import ModelVersion
 from demur_service.observe.candidate_counts import CandidateCounts
 from demur_service.observe.gap_counts import GapCounts
 from demur_service.observe.model_facts import model_facts
@@ -34,9 +34,9 @@ class Metrics(Observer):
         self._slot, self._gpu_wanted = slot, gpu_wanted
         self.traffic: dict[str, TrafficCounts] = {}
         self._latest: dict[str, tuple[PredictionCounts, GapCounts]] = {}
-        self._gaps: WeakKeyDictionary[ModelVersion, GapCounts] = WeakKeyDictionary()
+        self._gaps: WeakKeyDictionary[Model, GapCounts] = WeakKeyDictionary()
         self._candidates: dict[str, CandidateCounts] = {}
-        self._predictions: WeakKeyDictionary[ModelVersion, PredictionCounts] = WeakKeyDictionary()
+        self._predictions: WeakKeyDictionary[Model, PredictionCounts] = WeakKeyDictionary()
         self._process = own = SharedCounters(slot)
         self._requests = {
             (route, status): own.counter(*REQUESTS, route=route, status=str(status))
@@ -49,18 +49,17 @@ class Metrics(Observer):
         self._earlier_cpu = own.cells[self._cpu]
         self._collector, self._publishing = ProcessCollector(registry=None), threading.RLock()
 
-    def loaded(self, version: ModelVersion) -> None:
-        model = version.model
+    def loaded(self, model: Model) -> None:
         self._traffic_of(model.name)
         predictions, gaps = self._latest.get(model.name, (None, None))
         counts = PredictionCounts(model, self._slot, predictions), GapCounts(model, self._slot, gaps)
-        self._latest[model.name] = self._predictions[version], self._gaps[version] = counts
+        self._latest[model.name] = self._predictions[model], self._gaps[model] = counts
 
     def answered(self, answered: Answered) -> None:
-        self._predictions[answered.version].count(answered)
+        self._predictions[answered.model].count(answered)
 
-    def read(self, version: ModelVersion, blocks: Sequence[Block], rows: int) -> None:
-        self._gaps[version].add(blocks, rows)
+    def read(self, model: Model, blocks: Sequence[Block], rows: int) -> None:
+        self._gaps[model].add(blocks, rows)
 
     def ran(self, name: str, rows: int, seconds: float, waits: list[float]) -> None:
         traffic = self.traffic[name]
@@ -87,7 +86,7 @@ class Metrics(Observer):
                 self._traffic_of(name).publish(served, engine.admission.in_progress[name])
                 self._publish_candidate(served)
                 if served.is_loaded:
-                    self._gaps[served.version].count()
+                    self._gaps[served.version.model].count()
             self._candidates = {name: each for name, each in self._candidates.items() if name in known}
             self._process.cells[self._cpu] = self._earlier_cpu + time.process_time()
             for metric in self._collector.collect():
@@ -124,10 +123,10 @@ class Metrics(Observer):
         for name, served in engine.models.known.items():
             yield from self._traffic_of(name).counters.read()
             if served.is_loaded:
-                version = served.version
-                yield from self._predictions[version].read()
-                yield from self._gaps[version].counters.read()
-                yield from model_facts(version.model, gpu_wanted=self._gpu_wanted)
+                model = served.version.model
+                yield from self._predictions[model].read()
+                yield from self._gaps[model].counters.read()
+                yield from model_facts(model, gpu_wanted=self._gpu_wanted)
             if candidate := self._publish_candidate(served):
                 yield from candidate.counters.read()
         yield from ((each, value) for each, value in self._process.read() if value or not each.labels)

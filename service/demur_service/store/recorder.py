@@ -67,7 +67,7 @@ class Recorder(Observer):
 
     async def record(self, answered: Answered) -> None:
         """Give each prediction its id once it is committed, or None. The engine awaits this."""
-        ids, predictions, model = None, answered.predictions, answered.version.model
+        ids, predictions, model = None, answered.predictions, answered.model
         if predictions and not self.is_down:
             waiter = asyncio.get_running_loop().create_future()
             key, query = VersionKey(model.name, model.version), answered.query

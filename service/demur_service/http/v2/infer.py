@@ -42,7 +42,7 @@ def _split(body: memoryview, json_length: bytes | None) -> tuple[memoryview, mem
 
 
 def _encode(answered: Answered) -> Reply:
-    query, model = cast(TensorQuery, answered.query), answered.version.model
+    query, model = cast(TensorQuery, answered.query), answered.model
     described, binary = [], []
     for name, as_bytes in query.as_bytes.items():
         tensor = np.concatenate([piece[name] for piece in answered.outputs])
