@@ -15,7 +15,7 @@ from demur_training.data.loading import load_training
 from demur_training.data.selection import Selection
 from demur_training.fit.pipeline import prepare
 from demur_training.fit.recipes.robust import RobustRecipe
-from demur_training.fit.recipes.robust.held_out_readings import HeldOutReadings
+from demur_training.fit.recipes.robust.held_out import HeldOutReadings
 from demur_training.fit.recipes.robust.settings import RobustSettings
 from demur_training.fit.recipes.robust.weighing import fit_temperature
 from demur_training.reporter import Reporter

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor, nn
 
 from demur_model.manifest import Source
-from demur_model.nn.blend import Blend
 from demur_model.nn.classifier import Classifier, Judgement
 from demur_model.nn.doubt import Familiarity, Gate, Quorum
 from demur_model.nn.features import FeatureLayout
@@ -58,6 +57,18 @@ class Weights(nn.Module):
     def probability(self, shares: Tensor) -> Tensor:
         """[N, K]. A class that sometimes comes without a sign is never less probable than its `floor`."""
         return shares if self.floor is None else shares * (1 - self.floor.sum()) + self.floor
+
+
+class Blend(nn.Module):
+    """Other learners, weighed against the smooth network that sees the same views."""
+
+    def __init__(self, learners: dict[str, nn.Module], weights: dict[str, float]) -> None:
+        super().__init__()
+        self.learners, self.weights = nn.ModuleDict(learners), weights
+
+    def forward(self, smooth: Tensor, cells: Tensor) -> Tensor:
+        others = (learner(cells) * self.weights[name] for name, learner in self.learners.items())
+        return sum(others, smooth * self.weights["smooth"])
 
 
 def soften(values: Tensor) -> Tensor:

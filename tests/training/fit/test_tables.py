@@ -8,12 +8,11 @@ import torch
 
 import demur
 from demur_model.nn.features import FeatureLayout
-from demur_model.nn.trees import BoostedTrees
 from demur_training.data.loading import load_training
 from demur_training.data.selection import Selection
 from demur_training.fit.pipeline import prepare
-from demur_training.fit.recipes.robust.cells import LabelledCells
-from demur_training.fit.recipes.robust.tree_graph import tree_graph
+from demur_training.fit.recipes.robust.learners.learner import LabelledCells
+from demur_training.fit.recipes.robust.learners.trees import BoostedTrees, tree_graph
 from demur_training.reporter import Reporter
 
 QUICK = {"epochs": 10, "least_steps": 150, "joint_hidden": 48, "binned_hidden": 32, "boosting_rounds": 100}

@@ -9,6 +9,7 @@ from demur_model.views import Column, TableView, tables_of
 from demur_model.views.dates import PARTS, Part, date_part
 from demur_training.data.column_names import quoted
 from demur_training.data.dataset import Dataset, DateColumn, Indices
+from demur_training.fit.boosting import import_lightgbm
 from demur_training.reporter import Reporter
 
 _SAMPLED_ROWS, _SAMPLED_COLUMNS, _FEWEST_ROWS = 6000, 100, 50
@@ -64,9 +65,7 @@ def _losses_on_later_rows(
     cells: NDArray[np.float64], labels: NDArray[np.int64], days: NDArray[np.float64]
 ) -> NDArray[np.float64]:
     """Each later row's Brier score, by a few coarse trees that were grown on the rows before its period."""
-    import lightgbm
-
-    classes = int(labels.max()) + 1
+    lightgbm, classes = import_lightgbm(), int(labels.max()) + 1
     options = {"objective": "multiclass", "num_class": max(2, classes), "num_leaves": 8, "max_bin": 31}
     options |= {"learning_rate": 0.15, "lambda_l2": 5, "min_data_in_leaf": 10, "num_threads": 1}
     options |= {"force_col_wise": True, "verbose": -1}

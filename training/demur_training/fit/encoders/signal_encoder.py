@@ -12,7 +12,7 @@ from demur_model.views import SignalView
 from demur_training.data.dataset import Dataset
 from demur_training.data.signals.usual import in_parts, sample_of
 from demur_training.fit.encoders.signal_kernels import draw_kernels
-from demur_training.fit.optimisers import minimise
+from demur_training.fit.loop import minimise
 
 # Signals share the totals, within the limits for each.
 _ALL_KERNELS, _KERNELS = 4800, (600, 2400)

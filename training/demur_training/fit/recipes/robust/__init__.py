@@ -8,9 +8,9 @@ from torch import Tensor
 from demur_model.nn.robust import Robust
 from demur_training.data.splits import folds
 from demur_training.fit.job import Fitted, Fold, Job, Recipe
-from demur_training.fit.recipes.robust.blending import fit_blends, may_gain
-from demur_training.fit.recipes.robust.cells import LabelledCells
-from demur_training.fit.recipes.robust.held_out_readings import HeldOutReadings
+from demur_training.fit.recipes.robust.held_out import HeldOutReadings
+from demur_training.fit.recipes.robust.learners import fit_blends, promising
+from demur_training.fit.recipes.robust.learners.learner import LabelledCells
 from demur_training.fit.recipes.robust.needs import fit_reliance
 from demur_training.fit.recipes.robust.settings import RobustSettings
 from demur_training.fit.recipes.robust.smooth import train_smooth
@@ -42,15 +42,14 @@ class RobustRecipe(Recipe[RobustSettings]):
         logits = self.tune(final, held_out, settings)
 
         table = LabelledCells(job.layout, job.features.values, job.labels, final.weights.log_prior, splits)
-        if len(final.sources[-1].views) == len(job.layout.views) and may_gain(
-            table, logits, held_out.labels, settings
-        ):
-            job.reporter.note("Adding binned networks and boosted trees…")
+        sees_all = len(final.sources[-1].views) == len(job.layout.views)
+        if sees_all and (learners := promising(table, logits, held_out.labels, settings)):
+            job.reporter.note(f"Adding more learners: {', '.join(learners)}…")
             tried += [train_smooth(job, kept, settings) for kept, _ in splits[len(tried) :]]
             held_out = HeldOutReadings.of(job, tried, splits)
-            blends = fit_blends(table, held_out, settings)
+            blends = fit_blends(learners, held_out, table.log_prior)
             for classifier, blend in zip([*tried, final], blends, strict=True):
-                classifier.blend = blend
+                classifier.blend = blend.to(job.device)
             chosen = _QUANTILES_FOR_A_BLEND | settings.model_dump(
                 include=set(_QUANTILES_FOR_A_BLEND), exclude_unset=True
             )

@@ -10,7 +10,7 @@ from demur_model.nn.gaussians import class_means
 from demur_model.nn.reliance import Reliance
 from demur_model.nn.robust import Robust
 from demur_model.views.column import UNSEEN_CATEGORY
-from demur_training.fit.recipes.robust.held_out_readings import HeldOutReadings
+from demur_training.fit.recipes.robust.held_out import HeldOutReadings
 
 _SAMPLED_ROWS = 800
 # About the probability from which a familiar row is answered.

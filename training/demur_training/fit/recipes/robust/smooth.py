@@ -8,15 +8,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
+from torch.optim import AdamW
+from torch.optim.lr_scheduler import LambdaLR
 
 from demur_model.nn.classifier import Classifier, view_sources
 from demur_model.nn.features import FeatureLayout
 from demur_model.nn.gaussians import Covariance, class_means
 from demur_model.nn.robust import Robust, soften
 from demur_training.fit.job import Job
-from demur_training.fit.loop import CHUNK, batch_count
-from demur_training.fit.optimisers import AdamW, check_finite
-from demur_training.fit.recipes.robust.dropout import QuickDropout
+from demur_training.fit.loop import CHUNK, QuickDropout, batch_count, run_epoch
 from demur_training.fit.recipes.robust.settings import RobustSettings
 
 # The settings are for data of this size. Fewer rows, and wider views, need more restraint.
@@ -139,13 +139,11 @@ def _descend(
                 layer.parameters()
             )
     decay = settings.weight_decay * min(4, _USUAL_ROWS / len(rows))
-    optimisers = {rate: AdamW(weights, decay) for rate, weights in by_rate.items()}
-    shuffles = (rows[torch.randperm(len(rows), device=rows.device)] for _ in range(epochs))
-    for step, batch in enumerate(batch for order in shuffles for batch in order.tensor_split(batches)):
-        (loss := loss_of(batch)).backward()
-        for rate, optimiser in optimisers.items():
-            optimiser.step(rate * _one_cycle(step / (epochs * batches)))
-    check_finite(loss)
+    groups = [{"params": weights, "lr": rate} for rate, weights in by_rate.items()]
+    optimiser = AdamW(groups, weight_decay=decay, fused=True)
+    schedule = LambdaLR(optimiser, lambda step: _one_cycle(step / (epochs * batches)))
+    for _ in range(epochs):
+        run_epoch(heads, rows, settings.batch_size, loss_of, optimiser, schedule)
 
 
 def _one_cycle(progress: float) -> float:

@@ -9,8 +9,8 @@ from torch.nn.functional import cross_entropy, one_hot
 
 from demur_model.nn.features import Features
 from demur_model.nn.robust import Readings, Robust
-from demur_training.fit.optimisers import minimise
-from demur_training.fit.recipes.robust.held_out_readings import HeldOutReadings
+from demur_training.fit.loop import minimise
+from demur_training.fit.recipes.robust.held_out import HeldOutReadings
 
 # Above this, float32's rounding of a trust just under 1 would show in the fused belief.
 _MOST_STRENGTH = 300.0

@@ -1,20 +1,55 @@
 """Networks that cut each number into bins, so that they can learn a step as easily as a slope.
 
-The embedding is the piecewise-linear one of Gorishniy, Rubachev and Babenko (arXiv 2203.05556).
+The embedding is the piecewise-linear one of Gorishniy, Rubachev and Babenko (arXiv 2203.05556). One network
+for each fold and one for all rows train together, until held-out rows stop gaining.
 """
 
+import copy
 from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad, silu
+from torch.nn.functional import cross_entropy, pad, silu
+from torch.optim import AdamW
+from torch.optim.lr_scheduler import LinearLR
 
 from demur_model.nn.features import FeatureLayout
 from demur_model.views.column import UNSEEN_CATEGORY
+from demur_training.fit.loop import CHUNK, QuickDropout, batch_count, check_finite
+from demur_training.fit.recipes.robust.learners.learner import NARROW, LabelledCells, Learner
+from demur_training.fit.recipes.robust.settings import RobustSettings
 
 _BINS, _EMBEDDING = 16, 4
 _EXTREME_SHARE = 0.001
 _LARGEST_SCALE = 10.0
+_RATE, _DECAY, _DROPOUT = 0.012, 0.12, 0.15
+# The share of categories hidden in training, so that the networks know what to do with an unseen one.
+_UNSEEN_SHARE = 0.03
+_LARGEST_BATCH, _SAMPLED_ROWS, _LEAST_STEPS_BETWEEN_CHECKS = 256, 8192, 25
+# Overconfidence is mended later, so it mustn't stop a network that still ranks the rows better.
+_TEMPERATURES = (0.7, 0.85, 1.0, 1.15)
+
+
+class Binned(Learner):
+    def is_promising(self, loss_to_beat: float) -> bool:
+        return self.settings.binned_hidden > 0 and 0 < len(self.table.layout.columns()) <= NARROW
+
+    def train(self) -> list[nn.Module]:
+        networks = _train(self.table, self.settings)
+        return [
+            *(_Mean(networks, slice(at, at + 1)) for at in range(len(self.table.splits))),
+            _Mean(networks),
+        ]
+
+
+class _Mean(nn.Module):
+    def __init__(self, networks: nn.Module, members: slice = slice(None)) -> None:
+        super().__init__()
+        self.networks, self.members = networks, members
+
+    def forward(self, cells: Tensor) -> Tensor:
+        scores: Tensor = self.networks(cells)[self.members]
+        return scores.mean(0)
 
 
 class Bins(nn.Module):
@@ -105,3 +140,60 @@ def _knots(values: Tensor) -> Tensor:
 
 def _uniform(reach: float, *shape: int) -> Tensor:
     return torch.empty(shape).uniform_(-reach, reach)
+
+
+def _train(table: LabelledCells, settings: RobustSettings) -> BinnedNetworks:
+    rows, members, device = len(table.labels), len(table.splits) + 1, table.cells.device
+    sample = table.with_lost_views(table.cells[torch.randperm(rows)[:_SAMPLED_ROWS]])
+    networks = BinnedNetworks(table.layout, sample, members, settings.binned_hidden, len(table.log_prior))
+    # The running mean of the weights is kept. It is steadier than they are, and needs no falling rate.
+    mean = copy.deepcopy(networks.to(device)).requires_grad_(False)
+    trains_on = torch.zeros(members, rows, device=device)
+    for member, kept in zip(trains_on, [*(kept for kept, _ in table.splits), slice(None)], strict=True):
+        member[kept] = 1
+    batch = min(_LARGEST_BATCH, max(32, rows // 8))
+    dropout = QuickDropout(_DROPOUT, members * batch * settings.binned_hidden, device)
+    hidden_share = torch.tensor(table.layout.categories, device=device).sign() * _UNSEEN_SHARE
+    optimiser = AdamW(networks.parameters(), _RATE, betas=(0.9, 0.97), weight_decay=_DECAY, fused=True)
+    warm_up = LinearLR(optimiser, 0.1, total_iters=9)
+
+    steps = 2 * settings.epochs_for(rows) * batch_count(rows, settings.batch_size)
+    best_loss, best_step, best, next_check = torch.inf, 0, mean, _LEAST_STEPS_BETWEEN_CHECKS
+    for step in range(1, steps + 1):
+        chosen = torch.randint(rows, (batch,), device=device)
+        cells = table.cells[chosen]
+        cells = table.with_lost_views(
+            torch.where(torch.rand_like(cells) < hidden_share, UNSEEN_CATEGORY, cells)
+        )
+        logits = (networks(cells, dropout) + table.log_prior).transpose(1, 2)  # [M, K, N]
+        losses = cross_entropy(logits, table.labels[chosen].expand(members, -1), reduction="none")
+        (losses * trains_on[:, chosen]).mean().backward()
+        optimiser.step()
+        optimiser.zero_grad()
+        warm_up.step()
+        for averaged, weight in zip(mean.parameters(), networks.parameters(), strict=True):
+            averaged.lerp_(weight.detach(), 8 / (step + 8))
+        if step in (next_check, steps):
+            next_check += max(_LEAST_STEPS_BETWEEN_CHECKS, step // 8)
+            if (loss := _held_out_loss(mean, table)) < best_loss:
+                best_loss, best_step, best = loss, step, copy.deepcopy(mean)
+            elif step > 1.4 * best_step + 50:
+                break
+    return best.eval()
+
+
+def _held_out_loss(networks: BinnedNetworks, table: LabelledCells) -> float:
+    held = [rows[:: batch_count(len(rows) * len(table.splits), _SAMPLED_ROWS)] for _, rows in table.splits]
+    scores = torch.cat(
+        [
+            networks(table.cells[part])[member]
+            for member, rows in enumerate(held)
+            for part in rows.split(CHUNK)
+        ]
+    )
+    labels = table.labels[torch.cat(held)]
+    loss = torch.stack(
+        [cross_entropy(scores * each + table.log_prior, labels) for each in _TEMPERATURES]
+    ).min()
+    check_finite(loss)
+    return float(loss)
