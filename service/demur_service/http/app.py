@@ -15,8 +15,7 @@ from demur_service.http import api_docs, page_routes, predict, routes
 from demur_service.http.exchange import CLOSE, Exchange, request_id
 from demur_service.http.service import Service
 from demur_service.http.v2 import infer, routes as v2_routes
-from demur_service.observe.metrics import OTHER, PROBES, ROUTES, STORE_ROUTES
-from demur_service.observe.traffic_counts import INFER, PREDICT
+from demur_service.observe.metrics import INFER, OTHER, PREDICT, PROBES, ROUTES, STORE_ROUTES
 from demur_service.refusals import Overloaded, Refusal, describe
 from demur_service.settings import Settings
 

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import re
 import secrets
+import zlib
 from collections.abc import Awaitable, Callable
 from functools import partial
 from time import perf_counter
@@ -17,17 +18,18 @@ from demur_service.engine.admission import SMALL_BYTES, Ticket
 from demur_service.engine.observer import Answered
 from demur_service.engine.query import Query
 from demur_service.engine.version import ModelVersion
-from demur_service.http import codings
 from demur_service.http.service import Service
 from demur_service.logs import log_defect
 from demur_service.refusals import (
     ClientGone,
     Invalid,
+    Malformed,
     PastDeadline,
     Refusal,
     RunFailed,
     StalledUpload,
     TooLarge,
+    UnsupportedCoding,
 )
 from demur_service.settings import Settings
 
@@ -41,6 +43,11 @@ _STALLED_SECONDS = 0.25
 """An upload that is silent for this long gives back the room that it hasn't filled."""
 _LAST_SECONDS = 5
 """How long a service that is stopping waits for a silent upload."""
+_PACKED = (b"gzip", b"x-gzip", b"deflate")
+_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
+_PIECE_BYTES = 2**10
+"""It unpacks to a megabyte at most."""
+_PIECES_A_TURN = 16
 _SAFE_ID = re.compile(rb"[\w.:=/+-]{1,128}")
 _ID_FORMAT = secrets.token_hex(4).encode() + b"-%x"
 _ids = itertools.count(1)
@@ -91,14 +98,14 @@ class Exchange(Ticket):
                 self.model = served.name
             finally:  # without a key, a caller mustn't learn which names exist
                 service.keys.check(self.headers.get(b"authorization"))
-            is_packed = codings.is_packed(self.headers.get(b"content-encoding"))
+            is_packed = _is_packed(self.headers.get(b"content-encoding"))
             # A place is taken only after the upload, so that a client that stalls holds none.
             self.body_bytes = len(given := await self._read())
             decode: Callable[[ModelVersion], Awaitable[Query]] = partial(route.decode, self, given)
             if is_packed:
                 decode = partial(self._unpack_and_decode, route, given)
-            else:
-                codings.check_plain(given)
+            elif given.startswith(b"\x1f\x8b"):
+                raise Malformed("the body is compressed, so it needs the header 'Content-Encoding: gzip'")
             status, (body, headers) = 200, route.encode(await service.engine.predict(served, self, decode))
         except (Exception, asyncio.CancelledError) as error:
             status, (body, headers) = route.refuse(self._as_refusal(error, identifier))
@@ -148,7 +155,7 @@ class Exchange(Ticket):
         raise TooLarge(f"the body is larger than the limit of {limit} bytes")
 
     async def _unpack_and_decode(self, route: Route, packed: Body, version: ModelVersion) -> Query:
-        body = await codings.unpack(packed, self.settings.max_body_bytes, partial(self.admission.hold, self))
+        body = await _unpack(packed, self.settings.max_body_bytes, partial(self.admission.hold, self))
         self.body_bytes = len(body)
         return await route.decode(self, body, version)
 
@@ -171,3 +178,33 @@ class Exchange(Ticket):
             return self.verdict
         log_defect(error, identifier.decode())
         return RunFailed("the service failed on this request")
+
+
+def _is_packed(content_encoding: bytes | None) -> bool:
+    coding = (content_encoding or b"identity").lower()
+    if coding != b"identity" and coding not in _PACKED:
+        raise UnsupportedCoding("Content-Encoding must be gzip or deflate, or be left out")
+    return coding in _PACKED
+
+
+async def _unpack(packed: bytes | bytearray, limit: int, hold: Callable[[int], None]) -> bytearray:
+    """`hold` is told the size as it grows. A gzip file may have several members, one after another."""
+    inflater, body = zlib.decompressobj(_GZIP_OR_ZLIB), bytearray()
+    for number, start in enumerate(range(0, len(packed), _PIECE_BYTES), 1):
+        piece = bytes(packed[start : start + _PIECE_BYTES])
+        while piece:
+            if inflater.eof:
+                inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
+            try:
+                body += inflater.decompress(piece)
+            except zlib.error:
+                raise Malformed("the body isn't compressed as Content-Encoding says") from None
+            piece = inflater.unused_data
+        if len(body) > limit:
+            raise TooLarge(f"the body unpacks to more than the limit of {limit} bytes")
+        hold(len(body))
+        if number % _PIECES_A_TURN == 0:
+            await asyncio.sleep(0)
+    if not inflater.eof:
+        raise Malformed("the compressed body is cut short")
+    return body

@@ -19,7 +19,7 @@ from demur_service.engine.version import ModelVersion
 from demur_service.http.exchange import JSON, Body, Exchange, Reply, Route
 from demur_service.http.json_limits import check_outline, refusing_bad_json
 from demur_service.http.number_arrays import ArrayReader
-from demur_service.observe.traffic_counts import PREDICT
+from demur_service.observe.metrics import PREDICT
 from demur_service.refusals import Invalid
 
 PATH = re.compile(r"(?:/models/(?P<name>[^/]+))?/predict")
@@ -167,11 +167,9 @@ async def _decode(exchange: Exchange, body: Body, version: ModelVersion) -> Quer
 
 
 def _encode(answered: Answered) -> Reply:
-    identity, classes = (
-        {"name": answered.model.name, "version": answered.model.version},
-        answered.model.manifest.classes,
-    )
-    return encode({"model": identity, "classes": classes, "predictions": answered.predictions}), [JSON]
+    model = answered.model
+    head = {"model": {"name": model.name, "version": model.version}, "classes": model.manifest.classes}
+    return encode({**head, "predictions": answered.predictions}), [JSON]
 
 
 ROUTE = Route(PREDICT, _decode, _encode, error_field="detail", invalid_status=422)

@@ -11,7 +11,7 @@ from demur_service.engine.version import ModelVersion
 from demur_service.http.exchange import JSON, Body, Exchange, Reply, Route
 from demur_service.http.v2.request import TensorQuery, read_inputs, read_request
 from demur_service.http.v2.tensors import DATATYPES
-from demur_service.observe.traffic_counts import INFER
+from demur_service.observe.metrics import INFER
 from demur_service.refusals import Malformed, NotFound
 
 PATH = re.compile(r"/v2/models/(?P<name>[^/]+)(?:/versions/(?P<version>[^/]+))?/infer")
