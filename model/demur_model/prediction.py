@@ -1,10 +1,12 @@
 """The typed answer, shaped as the HTTP body."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
+
+from demur_model.frames import is_frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,10 +37,28 @@ class NamedColumn(_Answer):
     usual: list[Any] | None = Field(default=None, description="Its usual range in the training rows.")
 
 
+class Driver(_Answer):
+    view: str
+    column: str | None = Field(description="Null for a text, whose `value` is a word.")
+    value: Any
+    effect: float = Field(description="What the value adds to the `probability` of `label`.")
+
+
+def drivers_in_words(drivers: Iterable[Mapping[str, Any]]) -> str:
+    """For one cell of a table: `seniority = 0 (+0.21); “refund” (-0.04)`."""
+    return "; ".join(
+        (f"“{value}”" if column is None else f"{column} = {'missing' if value is None else value}")
+        + f" ({driver['effect']:+.2g})"
+        for driver in drivers
+        for column, value in [(driver["column"], driver["value"])]
+    )
+
+
 class Explanation(_Answer):
     text: str
     causes: list[str] = Field(description="Largest first.")
     columns: list[NamedColumn]
+    drivers: list[Driver] = Field(default=[], description="The largest effect first.")
 
 
 class Prediction(_Answer):
@@ -71,6 +91,15 @@ class Predictions(_Answer):
     model: ModelIdentity
     classes: list[str]
     predictions: list[Prediction]
+    _index: Any = None
+
+    def indexed_like(self, instances: Instances) -> Self:
+        """Have `to_pandas` keep their index, if they are a pandas DataFrame."""
+        self._index = getattr(instances, "index", None) if is_frame(instances, "pandas") else None
+        return self
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Predictions) and vars(self) == vars(other)
 
     def to_polars(self) -> "pl.DataFrame":
         """One row a prediction, with a column for each class's probability and each source's trust."""
@@ -84,6 +113,7 @@ class Predictions(_Answer):
             "reasons": names,
             "prediction_set": names,
             "explanation": pl.String,
+            "drivers": pl.String,
         }
         return pl.DataFrame(
             pl.Series(name, cells, None if name == "_id" else types.get(name, pl.Float64), strict=False)
@@ -91,10 +121,11 @@ class Predictions(_Answer):
         )
 
     def to_pandas(self) -> "pd.DataFrame":
-        """The same table as `to_polars`. It needs pandas, which Demur doesn't install."""
+        """The same table as `to_polars`, with the input's index. Demur doesn't install pandas."""
         import pandas as pd
 
-        return pd.DataFrame(self._columns())
+        is_whole = self._index is not None and len(self._index) == len(self.predictions)
+        return pd.DataFrame(self._columns(), index=self._index if is_whole else None)
 
     def __str__(self) -> str:
         table = self._shown_rows()
@@ -131,8 +162,11 @@ class Predictions(_Answer):
             "conflict": [row.conflict for row in rows],
             "prediction_set": [row.prediction_set for row in rows],
             "explanation": [row.explanation and row.explanation.text for row in rows],
+            "drivers": [
+                row.explanation and drivers_in_words(map(vars, row.explanation.drivers)) for row in rows
+            ],
         }
-        for optional in ("_id", "prediction_id", "prediction_set", "explanation"):
+        for optional in ("_id", "prediction_id", "prediction_set", "explanation", "drivers"):
             if all(cell is None for cell in columns[optional]):
                 del columns[optional]
         for index, name in enumerate(self.classes):

@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any, Self, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from demur_model import devices, names
 from demur_model.answers import REASONS, AnswerWriter, Record
 from demur_model.devices import Device, Session
 from demur_model.errors import DeviceError, InstanceError, ModelFileError, SettingsError
 from demur_model.explanations import Explainer
+from demur_model.explanations.drivers import find_drivers
 from demur_model.frames import rows_of
 from demur_model.instances import Packer, Row, Tensors, example_instance
 from demur_model.manifest import Manifest, parse_manifest
@@ -111,12 +113,26 @@ class Model:
         identity = {"name": self.name, "version": self.version}
         return Predictions.model_validate(
             {"model": identity, "classes": self.manifest.classes, "predictions": records}
-        )
+        ).indexed_like(instances)
 
     def add_explanations(self, predictions: Sequence[Record], rows: Sequence[Row]) -> None:
         explainer = Explainer(self.manifest)
         for prediction, row in zip(predictions, rows, strict=True):
             prediction["explanation"] = explainer.explain(prediction, row)
+            prediction["explanation"]["drivers"] = self.drivers(prediction["label"], row)
+
+    def drivers(self, label: str | None, row: Row) -> list[dict[str, Any]]:
+        """What drove this row towards `label`. It runs the graph on many variants of the row."""
+        if label is None:
+            return []
+        wanted = self.manifest.classes.index(label)
+
+        def probability(inputs: Tensors) -> NDArray[np.float32]:
+            starts = range(0, len(inputs[names.VIEWS_PRESENT]), step := self.batch_rows)
+            batches = ({name: rows[at : at + step] for name, rows in inputs.items()} for at in starts)
+            return np.concatenate([self.session.run(["probability"], each)[0][:, wanted] for each in batches])
+
+        return find_drivers(self.manifest, probability, self.packer.stack([row]))
 
     def _check_graph(self, origin: str) -> None:
         inputs = {node.name: (node.type, node.shape[1:]) for node in self.session.get_inputs()}

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from demur_model.errors import InstanceError
@@ -41,6 +42,13 @@ def test_both_data_frames_hold_the_same_table(answer):
     ]
     assert list(answer.to_pandas().columns) == table.columns
     assert answer.to_pandas()["vacuity"].tolist() == [0.25, 1]
+
+
+def test_a_pandas_index_is_kept_so_that_columns_can_be_assigned_back(votes):
+    frame = pd.DataFrame({"left_0": [3, 0, 0, 3], "left_1": [0, 3, 3, 0]}).iloc[[3, 1]]
+    answer = votes.predict(frame)
+    assert frame.assign(said=answer.to_pandas()["label"])["said"].to_dict() == {3: "<b>", 1: "ok"}
+    assert answer == votes.predict(frame.reset_index(drop=True))
 
 
 def test_it_prints_short_and_names_stay_text(votes, answer):

@@ -4,6 +4,7 @@ import math
 import unicodedata
 from decimal import Decimal
 from functools import cached_property
+from statistics import NormalDist
 from typing import Any, Literal
 
 import numpy as np
@@ -33,6 +34,8 @@ class Column(BaseModel):
     """A number's standard deviation over the training rows."""
     usual: tuple[float, float] | None = None
     """The range that holds nearly all of a number's training rows."""
+    typical: tuple[float | None, ...] = ()
+    """Cells at evenly spaced quantiles of the training rows. None is a gap."""
     gap_share: float | None = None
     """The share of training rows that lack it."""
     sentinel: float | None = None
@@ -57,6 +60,21 @@ class Column(BaseModel):
         if self.usual or self.mean is None or self.spread is None:
             return self.usual
         return rounded_range(self.mean - 2.58 * self.spread, self.mean + 2.58 * self.spread)
+
+    def typical_cells(self, count: int) -> list[float]:
+        """Without `typical`, a number is taken to be normal, and all codes to be equally common."""
+        shares = [(index + 0.5) / count for index in range(count)]
+        if self.typical:
+            cells = (self.typical[int(share * len(self.typical))] for share in shares)
+            return [math.nan if cell is None else cell for cell in cells]
+        if self.kind == "date":
+            hours = (date_with(int(share * DATE_CODES) * 173 % DATE_CODES) for share in shares)
+            return [date_code(moment, self.date_parts) for moment in hours]
+        if self.codes:
+            return [int(share * len(self.codes)) for share in shares]
+        low, high = self.usual_range or (math.nan, math.nan)
+        numbers = [(self.mean or 0) + (self.spread or 0) * NormalDist().inv_cdf(share) for share in shares]
+        return list(np.clip(numbers, max(low, -FLOAT32_MAX), min(high, FLOAT32_MAX)))
 
     @property
     def expected(self) -> str:
@@ -93,6 +111,13 @@ class Column(BaseModel):
         if self.kind == "date":
             return date_with(int(cell)).isoformat()
         return bool(cell) if self.kind == "boolean" else float(str(cell))
+
+    def shown(self, cell: np.float32) -> Any:
+        """As `from_cell`, but a date is only the parts that the model reads, such as "Monday 14:00"."""
+        if self.kind != "date" or cell != cell:
+            return self.from_cell(cell)
+        formats = {"month": "%B", "weekday": "%A", "hour": "%H:00"}
+        return date_with(int(cell)).strftime(" ".join(formats[part] for part in self.date_parts))
 
     def example(self) -> Any:
         if self.kind == "category":

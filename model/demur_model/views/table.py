@@ -19,6 +19,7 @@ from demur_model.quoting import legible, listed
 from demur_model.views.base import FAR, BaseView, Oddity, redrawn
 from demur_model.views.column import FLOAT32_MAX, UNSEEN_CATEGORY, Column
 
+TYPICAL_CELLS = 15
 # A gap in a column that often has one says nothing about a row.
 _USUAL_GAP_SHARE = 0.05
 _NUMBER_TYPES = frozenset({float, int})
@@ -53,6 +54,11 @@ class TableView(BaseView):
         """[2, columns]. Any known category is usual."""
         ranges = [column.usual_range or (0 if column.codes else -np.inf, np.inf) for column in self.columns]
         return np.array(ranges).clip(-FLOAT32_MAX, FLOAT32_MAX).astype(np.float32).T
+
+    @cached_property
+    def typical_rows(self) -> NDArray[np.float32]:
+        """[TYPICAL_CELLS, columns]. Each column is in its own order, so a row is no sample."""
+        return np.array([column.typical_cells(TYPICAL_CELLS) for column in self.columns], np.float32).T
 
     @property
     def json_values(self) -> int:

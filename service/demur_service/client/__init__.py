@@ -46,7 +46,7 @@ class Client:
             call = self._calls.predict(instances, explain, model)
         except ViewKindsNeeded:
             call = self._calls.predict(instances, explain, model, self._make(self._calls.views(model)))
-        return self._make(call)
+        return self._make(call).indexed_like(instances)
 
     def models(self) -> list[ListedModel]:
         """The models in service, and how their candidates have fared."""
@@ -105,7 +105,7 @@ class AsyncClient:
             call = self._calls.predict(instances, explain, model)
         except ViewKindsNeeded:
             call = self._calls.predict(instances, explain, model, await self._make(self._calls.views(model)))
-        return await self._make(call)
+        return (await self._make(call)).indexed_like(instances)
 
     async def models(self) -> list[ListedModel]:
         """The models in service, and how their candidates have fared."""

@@ -97,6 +97,11 @@ def test_explanations_come_when_asked_for(predict):
     lines, table, flat = (
         rows_of(predict(data, suffix, explain=True)) for suffix in ("jsonl", "parquet", "csv")
     )
+    first = lines[0]["explanation"]["drivers"][0]
+    assert flat[0]["drivers"].startswith(f"{first['column']} = {first['value']} (")
+    assert isinstance(first["value"], float)
+    for driver in (driver for row in lines for driver in row["explanation"]["drivers"]):
+        driver["value"] = None if driver["value"] is None else str(driver["value"])
     assert [row["explanation"] for row in lines] == [row["explanation"] for row in table]
     assert [row["explanation"]["text"] for row in lines] == [row["explanation"] for row in flat]
     assert "temp is 500, far above its usual" in flat[2]["explanation"]

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from demur_model.answers import Record, to_records
 from demur_model.cpu_limit import usable_cores
-from demur_model.explanations import Explainer
 from demur_model.instances import Row, Tensors
 from demur_model.names import VIEWS_PRESENT
 from demur_model.runtime import Model
@@ -29,7 +28,16 @@ from demur_training.reporter import Reporter
 _RUNS_A_BATCH = 32
 _CELLS_A_BATCH = 500_000
 _COLUMN = pl.Struct({"view": pl.String, "column": pl.String, "usual": pl.List(pl.Float64)})
-_EXPLANATION = pl.Struct({"text": pl.String, "causes": pl.List(pl.String), "columns": pl.List(_COLUMN)})
+# A Parquet column has one type, so there a driver's value is text.
+_DRIVER = pl.Struct({"view": pl.String, "column": pl.String, "value": pl.String, "effect": pl.Float64})
+_EXPLANATION = pl.Struct(
+    {
+        "text": pl.String,
+        "causes": pl.List(pl.String),
+        "columns": pl.List(_COLUMN),
+        "drivers": pl.List(_DRIVER),
+    }
+)
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,8 @@ class Batch:
     kept: list[pl.Series]
     """The input's columns that are carried through."""
     answers: pl.DataFrame
+    explanations: list[Record]
+    """Those in `answers`, with each value in its own type."""
 
 
 def predict_batches(
@@ -63,7 +73,8 @@ def predict_batches(
             outputs = {name: np.concatenate([each[name] for each in runs]) for name in runs[0]}
             answers = answer_frame(manifest, outputs, present[rows])
             kept = [chunk[name].slice(start, len(rows)) for name in keep]
-            yield Batch(kept, _with_explanations(answers, [*chain(*told)]) if explain else answers)
+            explanations = [*chain(*told)]
+            yield Batch(kept, _with_explanations(answers, explanations) if explain else answers, explanations)
 
 
 def no_answers(model: Model, explain: bool) -> pl.DataFrame:
@@ -84,8 +95,14 @@ def _run(
 def _explanations(model: Model, inputs: Tensors, outputs: Tensors) -> list[Record]:
     rows: list[Row] = [[cells.tobytes() for cells in row] for row in zip(*inputs.values(), strict=True)]
     records = to_records(model.manifest, outputs, inputs[VIEWS_PRESENT])
-    return list(map(Explainer(model.manifest).explain, records, rows))
+    model.add_explanations(records, rows)
+    return [record["explanation"] for record in records]
 
 
 def _with_explanations(answers: pl.DataFrame, explanations: list[Record]) -> pl.DataFrame:
-    return answers.with_columns(pl.Series("explanation", explanations, _EXPLANATION))
+    spelled = [each | {"drivers": list(map(_with_value_as_text, each["drivers"]))} for each in explanations]
+    return answers.with_columns(pl.Series("explanation", spelled, _EXPLANATION))
+
+
+def _with_value_as_text(driver: Record) -> Record:
+    return driver if driver["value"] is None else driver | {"value": str(driver["value"])}

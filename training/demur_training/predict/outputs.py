@@ -8,6 +8,7 @@ import msgspec
 import polars as pl
 
 from demur_model.manifest import Manifest
+from demur_model.prediction import drivers_in_words
 from demur_training.predict.batches import Batch
 from demur_training.predict.parquet_sink import sink_parquet
 
@@ -35,9 +36,12 @@ class Output:
 
     def write_json_lines(self, batches: Iterable[Batch], file: IO[bytes]) -> None:
         # With the digits of a double, as the service writes them.
-        doubles = {name: _widened(dtype) for name, dtype in self._schema.items()}
+        doubles = {name: _widened(dtype) for name, dtype in self._schema.items() if name != "explanation"}
         for batch in batches:
-            text = batch.answers.cast(pl.Schema(doubles)).write_ndjson().encode()
+            text = batch.answers.select(*doubles).cast(pl.Schema(doubles)).write_ndjson().encode()
+            if batch.explanations:
+                told = zip(text.splitlines(), map(_encode, batch.explanations), strict=True)
+                text = b"".join(b'%b,"explanation":%b}\n' % (line[:-1], own) for line, own in told)
             if batch.kept:
                 rows = zip(*map(_json_cells, batch.kept), strict=True)
                 kept = (_encode(dict(zip(self.kept_names, row, strict=True))) for row in rows)
@@ -92,6 +96,8 @@ class Output:
             columns[f"trust_{source.name}"] = pl.col("sources").struct[index].struct.field("trust")
         if "explanation" in self._schema:
             columns["explanation"] = pl.col("explanation").struct.field("text")
+            drivers = pl.col("explanation").struct.field("drivers")
+            columns["drivers"] = drivers.map_elements(drivers_in_words, pl.String)
         return columns
 
 

@@ -7,11 +7,13 @@ from numpy.typing import NDArray
 
 from demur_model.views import Column, SignalView, TableView, tables_of
 from demur_model.views.column import UNSEEN_CATEGORY, rounded_range
+from demur_model.views.table import TYPICAL_CELLS
 from demur_training.data.columns.sentinels import find_sentinel
 from demur_training.data.dataset import Dataset, Indices
 from demur_training.data.signals.usual import learn_usual
 
 _USUAL_QUANTILES = (0.005, 0.995)
+_TYPICAL_CELLS_A_VIEW, _ROWS_FOR_TYPICAL = 500, 20_000
 
 
 def learn_columns(dataset: Dataset, rows: Indices) -> Dataset:
@@ -20,11 +22,23 @@ def learn_columns(dataset: Dataset, rows: Indices) -> Dataset:
     for view in tables_of(dataset.views):
         inputs[view.name] = cells = inputs[view.name][np.arange(len(dataset))]
         columns = (_learn(column, cells[:, place], rows) for place, column in enumerate(view.columns))
-        views[view.name] = TableView(name=view.name, columns=tuple(columns))
+        views[view.name] = with_typical(TableView(name=view.name, columns=tuple(columns)), cells, rows)
     views |= {
         view.name: learn_usual(dataset, view, rows) for view in dataset.views if isinstance(view, SignalView)
     }
     return replace(dataset, views=tuple(views.values()), inputs=inputs)
+
+
+def with_typical(view: TableView, cells: NDArray[np.float32], rows: Indices) -> TableView:
+    """A wide view keeps fewer quantiles, as explaining a row has no time for more."""
+    count = min(TYPICAL_CELLS, _TYPICAL_CELLS_A_VIEW // len(view.columns) | 1)
+    sample = np.sort(cells[rows[:: 1 + len(rows) // _ROWS_FOR_TYPICAL]], 0)
+    quantiles = sample[((np.arange(count) + 0.5) / count * len(sample)).astype(np.intp)]
+    columns = (
+        column.model_copy(update={"typical": tuple(None if c != c else float(str(c)) for c in own)})
+        for column, own in zip(view.columns, quantiles.T, strict=True)
+    )
+    return TableView(name=view.name, columns=tuple(columns))
 
 
 def hide_categories(dataset: Dataset, held: Indices) -> tuple[Dataset, Indices]:
