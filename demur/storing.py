@@ -14,7 +14,7 @@ from demur_service.store import erasure, export as exporting, labels
 from demur_service.store.database import Database
 from demur_service.store.export import Export
 from demur_service.store.identifiers import read_time
-from demur_service.store.matching import Feedback, UnknownId
+from demur_service.store.matching import Feedback, UnknownId, match
 from demur_service.store.records import Filter
 from demur_service.store.versions import known_classes
 from demur_training.data.columns.spellings import as_text
@@ -58,23 +58,42 @@ def feedback(
     Every row is checked before any is written.
     """
     reporter, table = Reporter(quiet=quiet), open_table(data, [id, label], encoding)
+    table.accept_other_case([id, label])
     columns = [table.single(id, "--id"), table.single(label, "--label")]
     chunk = table.whole(columns)
-    ids, texts = (as_text(chunk[name]).fill_null("").str.strip_chars().to_list() for name in columns)
+    ids, texts = (as_text(chunk[name]).fill_null("").to_list() for name in columns)
     with Database(store) as database:
         with database.reading() as connection:
             words = {*ALSO_WORDS, *NONE, *known_classes(connection, model)}
-        rows = [row for row, text in enumerate(texts) if text in words or text.lower() not in GAPS]
-        if not rows:
-            raise DataError(f"The label column {quoted(columns[1])} of {table.origin} is empty in every row.")
-        given = [Feedback(ids[row], ids[row], "label", texts[row], by, model) for row in rows]
-        try:
-            result = labels.give_many(
-                database, given, lambda at: f"{table.origin}, row {chunk.rows[rows[at]]}", skip_unknown
-            )
-        except FeedbackError as error:
-            advice = " --skip-unknown passes over unknown ids." * isinstance(error, UnknownId)
-            raise FeedbackError(f"{error}. No label was stored.{advice}") from None
+            rows = [
+                row
+                for row, text in enumerate(map(str.strip, texts))
+                if text in words or text.lower() not in GAPS
+            ]
+            if not rows:
+                raise DataError(
+                    f"The label column {quoted(columns[1])} of {table.origin} is empty in every row."
+                )
+            given = [Feedback(ids[row].strip(), ids[row], "label", texts[row], by, model) for row in rows]
+
+            def place(at: int) -> str:
+                return f"{table.origin}, row {chunk.rows[rows[at]]}"
+
+            try:
+                # A file none of whose ids is known is a mistake, and the strict reading names the first.
+                cases = match(connection, given, place, skip_unknown=skip_unknown) or match(
+                    connection, given, place
+                )
+            except FeedbackError as error:
+                advice = (
+                    " None of the ids is known."
+                    if skip_unknown
+                    else " --skip-unknown passes over unknown ids."
+                )
+                raise FeedbackError(
+                    f"{error}. No label was stored.{advice * isinstance(error, UnknownId)}"
+                ) from None
+        result = labels.give_in_steps(database, cases)
     for count, lack in ((len(texts) - len(rows), "no label"), (len(rows) - result.accepted, "an unknown id")):
         if count:
             reporter.note(f"Left out {count:,} {'row' if count == 1 else 'rows'} with {lack}.")

@@ -8,10 +8,21 @@ from pydantic import BaseModel, ConfigDict, Field
 from demur_model.prediction import ModelIdentity
 
 
+class Conflict(BaseModel):
+    """A label that the sender hadn't seen, and that still stands."""
+
+    position: int = Field(description="Which of the request's labels met it, counted from 0.")
+    prediction_id: str
+    label: str
+    by: str | None
+    time: datetime
+
+
 class Accepted(BaseModel):
     accepted: int
     changed: int = Field(description="The predictions of which something new was said.")
     new_classes: list[str] = Field(description="The labels that the model has no class for.")
+    conflicts: list[Conflict] = Field([], exclude_if=lambda conflicts: not conflicts)
 
     def __str__(self) -> str:
         return f"Labels accepted: {self.accepted:,}. Predictions changed by them: {self.changed:,}."

@@ -1,105 +1,262 @@
-"""Labels that come back, with all that was said of a row before."""
+"""Labels that come back, with all that was said of a row before.
+
+What was said is never changed, only added to. An entry that alters nothing for now, such as a second person's
+agreement, is kept as a quiet one, and counts once the label before it is taken back. Of the others, which are
+the row's history, the last one stands.
+"""
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row, select, update
+from sqlalchemy import Connection, Row, exists, select, true, update
 
-from demur_model.labels import Accepted
+from demur_model.labels import Accepted, Conflict
 from demur_service.store import queue
 from demur_service.store.database import Database, in_chunks, insert_rows
-from demur_service.store.identifiers import now
-from demur_service.store.matching import Entry, Feedback, Matched, match
+from demur_service.store.identifiers import now, to_datetime
+from demur_service.store.matching import Case, Feedback, match
 from demur_service.store.schema import labels, predictions, sample, shadows
-from demur_service.store.versions import CountChanges, VersionKey
+from demur_service.store.versions import CountChanges, VersionKey, manifest_of
 
-_LABELS_A_STEP = 1000
-_LONGEST_PAUSE = 0.1
+FALLBACK = "fallback"
+"""The `by` of labels that a person's word outranks."""
+PAUSE_SECONDS = 0.12
+"""Between steps. A writer that waits for SQLite's lock looks again every tenth of a second."""
+_PREDICTIONS_AT_ONCE = 10_000
+_PREDICTIONS_A_STEP = 2000
+_IS_TOLD = ~labels.c.is_quiet
+
+
+class Entry(NamedTuple):
+    """A row of the table `labels`."""
+
+    number: int | None
+    prediction_id: str
+    model: str
+    kind: str
+    label: str | None
+    is_new_class: bool
+    reviewer: str | None
+    time: int
+    token: str | None = None
+    about: int | None = None
+    is_quiet: bool = False
 
 
 def give(connection: Connection, feedback: Sequence[Feedback], lease: queue.Lease | None = None) -> Accepted:
-    """All or none. A row whose label is taken back returns to the queue, held by `lease`."""
-    matched = match(connection, feedback, "label {}".format)
-    return _summary(feedback, matched, _write(connection, matched, lease))
+    return write(connection, match(connection, feedback), lease)
 
 
-def give_many(
-    database: Database, feedback: Sequence[Feedback], place: Callable[[int], str], skip_unknown: bool
-) -> Accepted:
-    """All are checked first, and then written a few at a time, so that a server isn't locked out."""
-    with database.reading() as connection:
-        matched = match(connection, feedback, place, skip_unknown)
-    changed = 0
-    for some in in_chunks(list(matched.entries.items()), _LABELS_A_STEP):
-        started = time.monotonic()
+def give_in_steps(database: Database, cases: Sequence[Case]) -> Accepted:
+    outcomes: list[Accepted] = []
+    for step in steps(cases):
+        time.sleep(PAUSE_SECONDS if outcomes else 0)
         with database.changing() as connection:
-            again = [Feedback(name, None, entry.kind, entry.label, entry.by) for name, entry in some]
-            changed += _write(connection, match(connection, again, place, skip_unknown=True), None)
-        time.sleep(min(time.monotonic() - started, _LONGEST_PAUSE))
-    return _summary(feedback, matched, changed)
+            outcomes.append(write(connection, step))
+    return total(outcomes)
 
 
-def histories(connection: Connection, ids: Sequence[str]) -> dict[str, list[Row[Any]]]:
-    found = defaultdict(list)
-    for some in in_chunks(ids):
-        for entry in connection.execute(select(labels).where(labels.c.prediction_id.in_(some))):
-            found[entry.prediction_id].append(entry)
-    return {name: sorted(entries, key=lambda entry: entry.number) for name, entries in found.items()}
+def steps(cases: Sequence[Case]) -> Iterator[Sequence[Case]]:
+    """What goes in each transaction. A long one would keep a server from storing its predictions."""
+    first = rows = 0
+    if sum(len(case.rows) + len(case.repeats) for case in cases) > _PREDICTIONS_AT_ONCE:
+        for place, case in enumerate(cases):
+            if rows >= _PREDICTIONS_A_STEP:
+                yield cases[first:place]
+                first, rows = place, 0
+            rows += len(case.rows) + len(case.repeats)
+    yield cases[first:]
+
+
+def total(outcomes: Sequence[Accepted]) -> Accepted:
+    return Accepted(
+        accepted=sum(each.accepted for each in outcomes),
+        changed=sum(each.changed for each in outcomes),
+        new_classes=sorted({name for each in outcomes for name in each.new_classes}),
+        conflicts=[conflict for each in outcomes for conflict in each.conflicts],
+    )
+
+
+def write(connection: Connection, cases: Sequence[Case], lease: queue.Lease | None = None) -> Accepted:
+    """A row that is left without a label returns to the queue, held by `lease`."""
+    ids = list({row.prediction_id for case in cases for row in (*case.rows, *case.repeats)})
+    column = predictions.c.prediction_id
+    stored = {
+        name for some in in_chunks(ids) for name in connection.scalars(select(column).where(column.in_(some)))
+    }
+    said, moment = _entries(connection, ids), now()
+    entries: list[Entry] = []
+    conflicts: list[Conflict] = []
+    changed: dict[str, tuple[Row[Any], Entry]] = {}
+    accepted, new_classes, written = 0, set(), set()
+    for case in cases:
+        kind, by, token = case.said.kind, case.said.by, case.said.token
+        repeats = [row for row in case.repeats if _label_of(said[row.prediction_id])]
+        rows = [row for row in (*case.rows, *repeats) if row.prediction_id in stored]  # or erased meanwhile
+        if (obstacle := _obstacle(case, repeats, said)) is not None:
+            conflicts.append(_conflict(case, obstacle))
+            if kind != "undo":
+                continue
+        accepted += 1
+        for row in rows:
+            if row.prediction_id in written:
+                continue
+            written.add(row.prediction_id)
+            label, is_new_class = case.spellings[row.version]
+            new_classes.update([label] if label and is_new_class else [])
+            new = Entry(None, row.prediction_id, row.model, kind, label, is_new_class, by, moment, token)
+            entries += (added := _entries_for(new, said[row.prediction_id]))
+            if added and not added[-1].is_quiet:
+                changed[row.prediction_id] = row, added[-1]
+    insert_rows(connection, labels, [entry[1:] for entry in entries], skipped_columns=1)
+    _apply(connection, list(changed.values()), lease)
+    return Accepted(
+        accepted=accepted, changed=len(changed), new_classes=sorted(new_classes), conflicts=conflicts
+    )
+
+
+def histories(connection: Connection, ids: Sequence[str]) -> dict[str, list[Entry]]:
+    """Oldest first, so the last entry stands."""
+    return {name: _told(entries) for name, entries in _entries(connection, ids).items()}
 
 
 def given_since(connection: Connection, after: int, model: str | None, limit: int) -> Sequence[Row[Any]]:
     """Labels are written one transaction at a time, so none can appear later with a lower number."""
     joined = labels.join(predictions, labels.c.prediction_id == predictions.c.prediction_id)
     query = select(labels, predictions.c.version, predictions.c.answer).select_from(joined)
-    query = query.where(labels.c.number > after, *([labels.c.model == model] if model else []))
+    query = query.where(labels.c.number > after, _IS_TOLD, *([labels.c.model == model] if model else []))
     return connection.execute(query.order_by(labels.c.number).limit(limit)).all()
 
 
-def _summary(feedback: Sequence[Feedback], matched: Matched, changed: int) -> Accepted:
-    new = {entry.label for entry in matched.entries.values() if entry.is_new_class and entry.label}
-    return Accepted(accepted=len(feedback) - matched.unknown, changed=changed, new_classes=sorted(new))
+def other_classes(connection: Connection, key: VersionKey) -> list[str]:
+    """The labels that stand on rows of this model, and that this version has no class for."""
+    later = labels.alias().c
+    is_replaced = exists().where(
+        later.prediction_id == labels.c.prediction_id, later.number > labels.c.number, ~later.is_quiet
+    )
+    query = select(labels.c.label).where(labels.c.is_new_class == true(), labels.c.model == key.model)
+    given = connection.scalars(query.where(_IS_TOLD, ~is_replaced).distinct().limit(1000))
+    return sorted(set(given).difference(manifest_of(connection, key).classes))
 
 
-def _write(connection: Connection, matched: Matched, lease: queue.Lease | None) -> int:
-    standing = {name: said[-1] for name, said in histories(connection, list(matched.entries)).items()}
-    changed = [
-        entry for name, entry in matched.entries.items() if _changes_anything(entry, standing.get(name))
+def _entries(connection: Connection, ids: Sequence[str]) -> defaultdict[str, list[Entry]]:
+    found = defaultdict(list)
+    for some in in_chunks(ids):
+        for entry in sorted(connection.execute(select(labels).where(labels.c.prediction_id.in_(some)))):
+            found[entry.prediction_id].append(Entry(*entry))
+    return found
+
+
+def _told(entries: Iterable[Entry]) -> list[Entry]:
+    return [entry for entry in entries if not entry.is_quiet]
+
+
+def _in_force(entries: Iterable[Entry]) -> list[Entry]:
+    """What was said and not taken back."""
+    kept: list[Entry] = []
+    for entry in entries:
+        if entry.kind == "undo":
+            kept = [each for each in kept if entry.about not in (None, each.number)]
+        elif entry.about is None:
+            kept.append(entry)
+    return kept
+
+
+def _standing(entries: Iterable[Entry]) -> Entry | None:
+    """Of the highest rank, the latest word, as it was first said."""
+
+    def rank(entry: Entry) -> tuple[bool, bool]:
+        return entry.reviewer != FALLBACK, entry.kind == "label"
+
+    best = None
+    for entry in _in_force(entries):
+        if not best or rank(entry) > rank(best) or (rank(entry) == rank(best) and entry.label != best.label):
+            best = entry
+    return best
+
+
+def _label_of(entries: Iterable[Entry]) -> Entry | None:
+    standing = _standing(entries)
+    return standing if standing and standing.label else None
+
+
+def _obstacle(case: Case, repeats: Sequence[Row[Any]], said: dict[str, list[Entry]]) -> Entry | None:
+    """A person's label that the sender didn't know of, and that goes against what they say."""
+    sent = case.said
+    if not sent.has_looked:
+        return None
+    for row in (*case.rows, *(() if sent.replaces else repeats)):
+        entries = said[row.prediction_id]
+        is_known = sent.token is not None and any(entry.token == sent.token for entry in entries)
+        if is_known and sent.kind != "undo":
+            return None
+        if sent.kind == "undo":
+            entries = [entry for entry in entries if not is_known or entry.token != sent.token]
+        standing = _label_of(entries)
+        expected = (sent.replaces, case.spellings[row.version][0])
+        if standing and standing.reviewer != FALLBACK and standing.label not in expected:
+            return standing
+    return None
+
+
+def _conflict(case: Case, standing: Entry) -> Conflict:
+    return Conflict(
+        position=case.position,
+        prediction_id=standing.prediction_id,
+        label=str(standing.label),
+        by=standing.reviewer,
+        time=to_datetime(standing.time),
+    )
+
+
+def _entries_for(new: Entry, earlier: list[Entry]) -> list[Entry]:
+    """What `new` adds to a row's entries."""
+    before = _standing(earlier)
+    # Without a token, only the sender's own last word tells whether this is a repeat of it.
+    own = [
+        entry
+        for entry in earlier
+        if (entry.token == new.token if new.token else entry.reviewer == new.reviewer)
+        and (entry.kind == "undo" or entry.about is None)
     ]
-    _apply(connection, changed, lease)
-    return len(changed)
+    in_force = own[-1] if own and own[-1] in _in_force(earlier) else None
+    if new.kind == "undo":
+        if in_force is None:
+            return []
+        new = new._replace(about=in_force.number)
+    elif new.token and own:
+        return []
+    elif new.kind == "remove":
+        if before is None:
+            return []
+        new = new._replace(kind="undo")
+    after = _standing([*earlier, new])
+    if after == before:
+        is_repeat = not new.token and in_force and (in_force.kind, in_force.label) == (new.kind, new.label)
+        return [] if is_repeat else [new._replace(is_quiet=True)]
+    if after and new.kind == "undo":
+        return [new, after._replace(token=None, about=after.number, is_quiet=False)]
+    return [new]
 
 
-def _changes_anything(entry: Entry, standing: Row[Any] | None) -> bool:
-    if standing is None or standing.kind == "undo":
-        return entry.kind != "undo"
-    if entry.kind == "undo":
-        return bool(standing.reviewer == entry.by)
-    return entry.kind == "label" and entry.label != standing.label
-
-
-def _apply(connection: Connection, entries: list[Entry], lease: queue.Lease | None) -> None:
+def _apply(connection: Connection, changed: list[tuple[Row[Any], Entry]], lease: queue.Lease | None) -> None:
+    """Bring the predictions, the queue and the sample in line with the entries that now stand."""
     moment, changes = now(), CountChanges()
-    history = [
-        (row.prediction_id, row.model, kind, label, is_new_class, by, moment)
-        for row, kind, label, is_new_class, by in entries
-    ]
-    insert_rows(connection, labels, history, skipped_columns=1)
-
     for labelled in (True, False):
-        ids = [e.row.prediction_id for e in entries if (e.kind == "label") == labelled != e.row.labelled]
+        ids = [row.prediction_id for row, entry in changed if (entry.kind == "label") == labelled]
         for some in in_chunks(ids):
             among = predictions.c.prediction_id.in_(some)
             connection.execute(update(predictions).where(among).values(labelled=labelled))
 
-    queue.remove(connection, [entry.row.prediction_id for entry in entries], changes)
+    queue.remove(connection, [row.prediction_id for row, _ in changed], changes)
     audits = defaultdict(list)
-    for row, kind, label, _, _ in entries:
-        if kind == "undo":
+    for row, entry in changed:
+        if entry.kind == "undo":
             queue.put_back(connection, row, lease, changes)
         if row.audit:
-            audits[row.model, label].append(row.prediction_id)
+            audits[row.model, entry.label].append(row.prediction_id)
             changes.rechecks.add(VersionKey(row.model, row.version))
     for (model, label), ids in audits.items():
         for some in in_chunks(ids):

@@ -1,6 +1,7 @@
 """A store as a server uses it."""
 
 import asyncio
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import TypeVar
@@ -23,6 +24,7 @@ from demur_service.store.upkeep import Upkeep
 _THREADS = 4
 _MOST_CALLS = 128
 _METRICS_SECONDS = 0.25
+_SHARE_BEFORE_COMMIT = 0.8
 _Result = TypeVar("_Result")
 
 
@@ -61,9 +63,15 @@ class Store:
         return await self.call(job)
 
     async def change(self, transaction: Callable[[Connection], _Result]) -> _Result:
+        """It is rolled back if the commit would come too near the deadline, so that 503 means no change."""
+        latest = time.monotonic() + _SHARE_BEFORE_COMMIT * self.settings.deadline_seconds
+
         def job() -> _Result:
             with self.database.changing() as connection:
-                return transaction(connection)
+                result = transaction(connection)
+                if time.monotonic() > latest:
+                    raise TimeoutError
+                return result
 
         return await self.call(job)
 

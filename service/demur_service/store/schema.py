@@ -4,9 +4,21 @@ Times are microseconds since 1970, in UTC. JSON that holds a caller's text is ke
 PostgreSQL refuses some text, and one such row would fail its whole group.
 """
 
-from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, LargeBinary, MetaData, Table, Text, true
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    false,
+    true,
+)
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 VERSION_TABLE = "demur_schema_version"
 
 metadata = MetaData()
@@ -100,11 +112,15 @@ labels = Table(
     Column("is_new_class", Boolean, nullable=False),
     Column("reviewer", Text),
     Column("time", BigInteger, nullable=False),
+    Column("token", Text),
+    # The entry that this one takes back, or makes stand again. An undo without it clears the row.
+    Column("about", BigInteger),
+    Column("is_quiet", Boolean, nullable=False, server_default=false()),
     Index("demur_labels_by_prediction", "prediction_id"),
     # A number is a cursor, so it must not be used again after `forget`.
     sqlite_autoincrement=True,
 )
-"""Everything that was said of a row, in order. The last entry stands."""
+"""Everything that was said of a row, in order. The last entry that isn't quiet stands."""
 
 for _name, _columns, _rows in (
     ("demur_predictions_by_given_id", [predictions.c.given_id], predictions.c.given_id.is_not(None)),

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, select, true, update
+from sqlalchemy import Connection, bindparam, select, update
 
 from demur_model.manifest import Manifest, parse_manifest
 from demur_service.store.database import insert_rows
 from demur_service.store.identifiers import now
-from demur_service.store.schema import labels, versions
+from demur_service.store.schema import versions
 
 
 class VersionKey(NamedTuple):
@@ -67,13 +67,6 @@ def revisions(
 
 def manifest_of(connection: Connection, key: VersionKey) -> Manifest:
     return _parsed(connection.scalars(select(versions.c.manifest).filter_by(**key._asdict())).one())
-
-
-def other_classes(connection: Connection, key: VersionKey) -> list[str]:
-    """The labels that rows of this model were given, and that this version has no class for."""
-    query = select(labels.c.label).where(labels.c.is_new_class == true(), labels.c.model == key.model)
-    given = connection.scalars(query.distinct().limit(1000))
-    return sorted(set(given).difference(manifest_of(connection, key).classes))
 
 
 def known_classes(connection: Connection, model: str | None) -> set[str]:

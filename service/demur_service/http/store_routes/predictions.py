@@ -11,8 +11,9 @@ from demur_service.http.store_routes.access import CurrentStore
 from demur_service.http.store_routes.bodies import Text, reply
 from demur_service.refusals import NotFound
 from demur_service.store.identifiers import PREDICTION_ID, is_prediction_id, read_time
+from demur_service.store.labels import other_classes
 from demur_service.store.records import Filter, as_records, find_ids, load
-from demur_service.store.versions import manifest_of, other_classes, revisions
+from demur_service.store.versions import manifest_of, revisions
 
 router = APIRouter()
 
