@@ -98,11 +98,11 @@ class Exchange(Ticket):
                 self.model = served.name
             finally:  # without a key, a caller mustn't learn which names exist
                 service.keys.check(self.headers.get(b"authorization"))
-            is_packed = _is_packed(self.headers.get(b"content-encoding"))
+            needs_unpacking = is_packed(self.headers.get(b"content-encoding"))
             # A place is taken only after the upload, so that a client that stalls holds none.
             self.body_bytes = len(given := await self._read())
             decode: Callable[[ModelVersion], Awaitable[Query]] = partial(route.decode, self, given)
-            if is_packed:
+            if needs_unpacking:
                 decode = partial(self._unpack_and_decode, route, given)
             elif given.startswith(b"\x1f\x8b"):
                 raise Malformed("the body is compressed, so it needs the header 'Content-Encoding: gzip'")
@@ -155,7 +155,7 @@ class Exchange(Ticket):
         raise TooLarge(f"the body is larger than the limit of {limit} bytes")
 
     async def _unpack_and_decode(self, route: Route, packed: Body, version: ModelVersion) -> Query:
-        body = await _unpack(packed, self.settings.max_body_bytes, partial(self.admission.hold, self))
+        body = await unpack(packed, self.settings.max_body_bytes, partial(self.admission.hold, self))
         self.body_bytes = len(body)
         return await route.decode(self, body, version)
 
@@ -180,14 +180,14 @@ class Exchange(Ticket):
         return RunFailed("the service failed on this request")
 
 
-def _is_packed(content_encoding: bytes | None) -> bool:
+def is_packed(content_encoding: bytes | None) -> bool:
     coding = (content_encoding or b"identity").lower()
     if coding != b"identity" and coding not in _PACKED:
         raise UnsupportedCoding("Content-Encoding must be gzip or deflate, or be left out")
     return coding in _PACKED
 
 
-async def _unpack(packed: bytes | bytearray, limit: int, hold: Callable[[int], None]) -> bytearray:
+async def unpack(packed: bytes | bytearray, limit: int, hold: Callable[[int], None]) -> bytearray:
     """`hold` is told the size as it grows. A gzip file may have several members, one after another."""
     inflater, body = zlib.decompressobj(_GZIP_OR_ZLIB), bytearray()
     for number, start in enumerate(range(0, len(packed), _PIECE_BYTES), 1):

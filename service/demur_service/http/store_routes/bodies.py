@@ -8,9 +8,8 @@ from msgspec.json import encode
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 from starlette.requests import ClientDisconnect
 
-from demur_service.http import codings
-from demur_service.http.exchange import late_body
-from demur_service.refusals import ClientGone, Invalid, TooLarge, UnsupportedType, describe
+from demur_service.http.exchange import is_packed, late_body, unpack
+from demur_service.refusals import ClientGone, Invalid, Malformed, TooLarge, UnsupportedType, describe
 from demur_service.settings import Settings
 
 _LARGEST_BODY = 8 * 2**20
@@ -34,11 +33,12 @@ _Body = TypeVar("_Body", bound=Body)
 
 
 async def read_body(request: Request, shape: type[_Body]) -> _Body:
-    is_packed = codings.is_packed(dict(request.scope["headers"]).get(b"content-encoding"))
+    needs_unpacking = is_packed(dict(request.scope["headers"]).get(b"content-encoding"))
     content = await _receive(request, request.app.state.service.settings)
-    if is_packed:
-        content = await codings.unpack(content, _LARGEST_BODY, lambda size: None)
-    codings.check_plain(content)
+    if needs_unpacking:
+        content = await unpack(content, _LARGEST_BODY, lambda size: None)
+    elif content.startswith(b"\x1f\x8b"):
+        raise Malformed("the body is compressed, so it needs the header 'Content-Encoding: gzip'")
     # A form on another site can't send this type.
     if (
         content
