@@ -35,7 +35,7 @@ class Changes:
     @property
     def obstacles(self) -> tuple[str, ...]:
         """Every reason why the new model can't simply replace the old. Empty if it can."""
-        dropped = (f"The guarantee {_short_name(lost)} is dropped or weakened." for lost in self.lost)
+        dropped = (f"The guarantee {lost.promise.name} is dropped or weakened." for lost in self.lost)
         return (*self.breaking, *dropped)
 
 
@@ -86,20 +86,5 @@ def _without(names: Iterable[str], others: Iterable[str]) -> list[str]:
 
 
 def _not_implied(guarantees: Sequence[Guarantee], by: Sequence[Guarantee]) -> tuple[Guarantee, ...]:
-    return tuple(wanted for wanted in guarantees if not any(_implies(given, wanted) for given in by))
-
-
-def _implies(given: Guarantee, wanted: Guarantee) -> bool:
-    if (given.confidence or 0) < (wanted.confidence or 0):
-        return False
-    if (given.kind, wanted.kind) == ("class_coverage", "set_coverage"):
-        return given.bound >= wanted.bound  # sets that cover each class cover all rows
-    is_as_tight = (
-        given.bound >= wanted.bound if wanted.kind.endswith("coverage") else given.bound <= wanted.bound
-    )
-    return is_as_tight and (given.kind, given.class_name) == (wanted.kind, wanted.class_name)
-
-
-def _short_name(guarantee: Guarantee) -> str:
-    of_class = "" if guarantee.class_name is None else f" for {quoted(guarantee.class_name)}"
-    return f"{guarantee.kind} {guarantee.bound:g}{of_class}"
+    promises = [given.promise for given in by]
+    return tuple(each for each in guarantees if not any(given.implies(each.promise) for given in promises))

@@ -6,6 +6,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
 
 from demur_model.errors import ModelFileError
+from demur_model.guarantees import ClassCount as ClassCount, Guarantee as Guarantee
 from demur_model.views import View
 
 FORMAT_VERSION = 2
@@ -35,49 +36,6 @@ class HeldOut(_Record):
     """Each view's mean trust on the rows that have it."""
     view_missing: dict[str, float] = {}
     """The share of rows that lack each view."""
-
-
-class ClassCount(_Record):
-    """How one true class fared on the calibration rows. A guarantee doesn't bound these."""
-
-    name: str
-    rows: int
-    answered: int
-    """For prediction sets, every row."""
-    wrong: int
-    """Wrong answers, or sets that miss the class."""
-
-
-class Guarantee(_Record):
-    kind: Literal["max_error", "max_miss", "set_coverage", "class_coverage"]
-    class_name: str | None = None
-    """The class that a `max_miss` or a `class_coverage` is about. Its rows and counts are that class's."""
-    bound: float
-    confidence: float | None
-    """None for a coverage, which holds on average over calibration sets."""
-    rows: int
-    threshold: float | None = None
-    """The least largest belief that is answered; the most probability of a class that another may be named
-    beside; or the least probability that enters a set."""
-    group: str | None = None
-    """The column that gave one row a group."""
-    required_views: tuple[str, ...] = ()
-    required_columns: tuple[str, ...] = ()
-    """A gap in one of these abstains, as do gaps in several lesser columns."""
-    trusted_views: tuple[str, ...] = ()
-    """Distrust of one of these abstains."""
-    mean_set_size: float | None = None
-    by_class: tuple[ClassCount, ...] = ()
-    data_digest: str | None = None
-    """Recognises the calibration data."""
-
-    @property
-    def answered(self) -> int:
-        return sum(count.answered for count in self.by_class)
-
-    @property
-    def wrong(self) -> int:
-        return sum(count.wrong for count in self.by_class)
 
 
 class Policy(_Record):
@@ -121,6 +79,8 @@ class Manifest(_Record):
     views: tuple[View, ...] = Field(min_length=1)
     sources: tuple[Source, ...] = Field(min_length=1)
     label: str
+    labels_by: str | None = None
+    """Who or what gave the training labels."""
     group: str | None = None
     time: str | None = None
     settings: dict[str, JsonValue]
@@ -153,7 +113,7 @@ class Manifest(_Record):
 
     @property
     def has_sets(self) -> bool:
-        return any(guarantee.kind.endswith("coverage") for guarantee in self.guarantees)
+        return any(not guarantee.promise.is_bound for guarantee in self.guarantees)
 
     def guarantee(self, kind: str) -> Guarantee | None:
         return next((guarantee for guarantee in self.guarantees if guarantee.kind == kind), None)

@@ -1,10 +1,11 @@
-"""Users' names inside our sentences."""
+"""Users' names, and numbers, inside our sentences."""
 
 import re
 import unicodedata
 from collections.abc import Sequence
 
 MOST_NAMES = 20
+NOTHING = "–"
 # A spreadsheet runs a cell that starts with one of these, unless the cell is a number.
 FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 NUMBER = r"^\s*[+-]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][+-]?[0-9]+)?\s*$"
@@ -26,3 +27,21 @@ def legible(name: str) -> str:
     text = _STEERING.sub(lambda found: found[0].encode("unicode_escape").decode(), name)
     right_to_left = any(unicodedata.bidirectional(letter) in ("R", "AL", "AN") for letter in text)
     return f"\N{FIRST STRONG ISOLATE}{text}\N{POP DIRECTIONAL ISOLATE}" if right_to_left else text
+
+
+def percent(share: float | None) -> str:
+    """A measured share. Only none is 0% and only all is 100%."""
+    if share is None:
+        return NOTHING
+    if 0 < share < 0.0005:
+        return "<0.1%"
+    return ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
+
+
+def stated(share: float) -> str:
+    """A share that the user chose, without rounding."""
+    return f"{100 * share:.10g}%"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -5,9 +5,9 @@ import torch
 from demur_training.data.columns.known import KnownColumns
 from demur_training.data.formats import open_table
 from demur_training.data.selection import Selection
+from demur_training.reporter import Reporter
 from demur_training.wrap.conversion import convert, user_model
 from demur_training.wrap.rows import read_rows
-from demur_training.reporter import Reporter
 
 
 @pytest.fixture
