@@ -30,6 +30,10 @@ def serve(
             metavar="S", help="Keep predictions and labels in this SQLite file or postgresql:// URL."
         ),
     ] = None,
+    fallback: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Pass declined rows to the model that this TOML file names."),
+    ] = None,
 ) -> None:
     """Serve a model, or each model of a folder, over HTTP.
 
@@ -49,5 +53,6 @@ def serve(
             device=device,
             workers=workers,
             store=store,
+            fallback=fallback,
         )
     )

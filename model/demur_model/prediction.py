@@ -61,6 +61,11 @@ class Explanation(_Answer):
     drivers: list[Driver] = Field(default=[], description="The largest effect first.")
 
 
+class FallbackAnswer(_Answer):
+    label: str | None
+    error: str | None = Field(description="`timeout`, `unavailable`, `over_limit`, `invalid` or `declined`.")
+
+
 class Prediction(_Answer):
     id: Any = Field(default=None, alias="_id", exclude_if=lambda value: value is None)
     label: str | None = Field(description="The class of largest belief; null only with no belief at all.")
@@ -75,6 +80,11 @@ class Prediction(_Answer):
     prediction_set: list[str] | None = Field(description="Null unless the model has a coverage guarantee.")
     sources: dict[str, SourceOpinion]
     explanation: Explanation | None = Field(default=None, exclude_if=lambda value: value is None)
+    fallback: FallbackAnswer | None = Field(
+        default=None,
+        exclude_if=lambda value: value is None,
+        description="Only from a server with a fallback; null on a row that it wasn't asked about.",
+    )
     prediction_id: str | None = Field(
         default=None,
         exclude_if=lambda value: value is None,
@@ -113,6 +123,8 @@ class Predictions(_Answer):
             "reasons": names,
             "prediction_set": names,
             "explanation": pl.String,
+            "fallback": pl.String,
+            "fallback_error": pl.String,
             "drivers": pl.String,
         }
         return pl.DataFrame(
@@ -156,6 +168,8 @@ class Predictions(_Answer):
             "label": [row.label for row in rows],
             "abstain": [row.abstain for row in rows],
             "reasons": [row.reasons for row in rows],
+            "fallback": [row.fallback and row.fallback.label for row in rows],
+            "fallback_error": [row.fallback and row.fallback.error for row in rows],
             "belief": [row.interval[0] for row in rows],
             "plausibility": [row.interval[1] for row in rows],
             "vacuity": [row.vacuity for row in rows],
@@ -169,6 +183,8 @@ class Predictions(_Answer):
         for optional in ("_id", "prediction_id", "prediction_set", "explanation", "drivers"):
             if all(cell is None for cell in columns[optional]):
                 del columns[optional]
+        if not any(row.fallback for row in rows):
+            del columns["fallback"], columns["fallback_error"]
         for index, name in enumerate(self.classes):
             columns[f"probability_{name}"] = [row.probability[index] for row in rows]
         for source in rows[0].sources if rows else ():
@@ -196,4 +212,7 @@ class Predictions(_Answer):
                     *[", ".join(row.prediction_set or ())] * has_sets,
                 ]
             )
+        if any(given := [row.fallback for row in shown]):
+            said = [(each.label or f"({each.error})") if each else "" for each in given]
+            table = [[*line, cell] for line, cell in zip(table, ["fallback", *said], strict=True)]
         return table

@@ -10,7 +10,7 @@ from demur_model.errors import SettingsError
 
 MIB = 2**20
 
-_FLAGS = ("host", "port", "name", "default", "device", "workers", "store")
+_FLAGS = ("host", "port", "name", "default", "device", "workers", "store", "fallback")
 
 StoredInputs = Literal["all", "review", "none"]
 
@@ -23,6 +23,7 @@ class Settings(BaseSettings):
     default: str | None = Field(default=None, min_length=1)
     reload: Literal["any", "compatible"] = "any"
     examples: Path | None = None
+    fallback: Path | None = None
 
     host: str = "127.0.0.1"
     port: int = Field(default=8000, ge=0, le=65535)

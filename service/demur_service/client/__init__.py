@@ -39,13 +39,18 @@ class Client:
         self._calls = Calls(self._http, model, review_key, timeout, retries)
 
     def predict(
-        self, instances: Instances, *, explain: bool = False, model: str | None = None
+        self, instances: Instances, *, explain: bool = False, model: str | None = None, fallback: bool = True
     ) -> Predictions:
-        """Answer for each instance, as `Model.predict` does. Raises `ServiceError` or `InstanceError`."""
+        """Answer for each instance, as `Model.predict` does. Raises `ServiceError` or `InstanceError`.
+
+        With `fallback=False`, the service passes no declined row on to its fallback.
+        """
         try:
-            call = self._calls.predict(instances, explain, model)
+            call = self._calls.predict(instances, explain, fallback, model)
         except ViewKindsNeeded:
-            call = self._calls.predict(instances, explain, model, self._make(self._calls.views(model)))
+            call = self._calls.predict(
+                instances, explain, fallback, model, self._make(self._calls.views(model))
+            )
         return self._make(call).indexed_like(instances)
 
     def models(self) -> list[ListedModel]:
@@ -98,13 +103,18 @@ class AsyncClient:
         self._calls = Calls(self._http, model, review_key, timeout, retries)
 
     async def predict(
-        self, instances: Instances, *, explain: bool = False, model: str | None = None
+        self, instances: Instances, *, explain: bool = False, model: str | None = None, fallback: bool = True
     ) -> Predictions:
-        """Answer for each instance, as `Model.predict` does. Raises `ServiceError` or `InstanceError`."""
+        """Answer for each instance, as `Model.predict` does. Raises `ServiceError` or `InstanceError`.
+
+        With `fallback=False`, the service passes no declined row on to its fallback.
+        """
         try:
-            call = self._calls.predict(instances, explain, model)
+            call = self._calls.predict(instances, explain, fallback, model)
         except ViewKindsNeeded:
-            call = self._calls.predict(instances, explain, model, await self._make(self._calls.views(model)))
+            call = self._calls.predict(
+                instances, explain, fallback, model, await self._make(self._calls.views(model))
+            )
         return (await self._make(call)).indexed_like(instances)
 
     async def models(self) -> list[ListedModel]:

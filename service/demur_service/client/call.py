@@ -58,7 +58,12 @@ class Calls:
         self._signals: dict[str | None, dict[str, bool]] = {}
 
     def predict(
-        self, instances: Instances, explain: bool, model: str | None, views: ServedViews | None = None
+        self,
+        instances: Instances,
+        explain: bool,
+        fallback: bool,
+        model: str | None,
+        views: ServedViews | None = None,
     ) -> "Call[Predictions]":
         """Without the model's `views` it may raise ViewKindsNeeded. They are remembered."""
         if views is not None:
@@ -71,7 +76,7 @@ class Calls:
             return known.get(name, False)
 
         path = f"{place}/predict" if (place := self._place_of(model)) else "predict"
-        request = self._build("POST", path, content=encode_request(instances, explain, is_signal))
+        request = self._build("POST", path, content=encode_request(instances, explain, fallback, is_signal))
         return Call(request, Predictions, *self._patience)
 
     def views(self, model: str | None) -> "Call[ServedViews]":
@@ -109,7 +114,7 @@ class Call(Generic[Result]):
     def pause_or_raise(self, outcome: httpx.Response | httpx.RequestError) -> float:
         """The seconds to wait before the next attempt, if a failure deserves one."""
         error = self._error(outcome)
-        asked = _retry_after(outcome) if isinstance(outcome, httpx.Response) else 0
+        asked = retry_after(outcome) if isinstance(outcome, httpx.Response) else 0
         may_pass = isinstance(error, errors.OverloadedError | errors.ServiceUnreachableError)
         if not may_pass or self._retried >= self._retries or asked > self._timeout:
             raise error from outcome if isinstance(outcome, Exception) else None
@@ -141,7 +146,7 @@ def _bearing(given: str | None) -> dict[str, str]:
     return {"Authorization": f"Bearer {key}"}
 
 
-def _retry_after(response: httpx.Response) -> float:
+def retry_after(response: httpx.Response) -> float:
     """The header is a number of seconds or a date."""
     text = response.headers.get("retry-after", "")
     if text.isdecimal():

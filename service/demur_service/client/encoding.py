@@ -13,7 +13,9 @@ from demur_model.prediction import Instances
 from demur_service.client.view_kinds import may_be_a_signal
 
 
-def encode_request(instances: Instances, explain: bool, is_signal: Callable[[str], bool]) -> bytes:
+def encode_request(
+    instances: Instances, explain: bool, fallback: bool, is_signal: Callable[[str], bool]
+) -> bytes:
     rows = rows_of(instances)
     given, noun, part = (instances, "instance", "view") if rows is None else (rows, "row", "column")
     if not isinstance(given, Sequence) or isinstance(given, str | bytes):
@@ -31,7 +33,7 @@ def encode_request(instances: Instances, explain: bool, is_signal: Callable[[str
             except InstanceError as error:
                 raise InstanceError(f"{noun} {number}, {part} {name!r}: {error}") from None
         encoded.append(views)
-    asked = {"explain": True} if explain else {}  # an older service refuses the field
+    asked = ({"explain": True} if explain else {}) | ({} if fallback else {"fallback": False})
     return json.dumps({f"{noun}s": encoded, **asked}, separators=(",", ":")).encode()
 
 

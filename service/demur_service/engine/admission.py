@@ -79,6 +79,11 @@ class Admission:
         if ticket.held_bytes:
             self.set_held(ticket, 0)
 
+    def current_ticket(self) -> Ticket:
+        """For a hook, which runs in its request's task."""
+        task = asyncio.current_task()
+        return next(ticket for ticket in self._open if ticket.task is task)
+
     @property
     def is_strained(self) -> bool:
         """Whether any request was shed in the last second."""

@@ -22,6 +22,8 @@ class Answered:
     """For each row, one byte a view."""
     outputs: list[Tensors]
     """For each piece, the outputs that the query wants."""
+    audited: Sequence[int] = ()
+    """The rows that a store has drawn into its random sample."""
 
 
 AnswerHook: TypeAlias = Callable[[Answered], Awaitable[None]]

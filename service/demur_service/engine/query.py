@@ -16,6 +16,7 @@ class Query(ABC):
     """Only for a query that packs one block a row."""
     is_trial = False
     """Someone is trying the model out, so these rows say nothing of its traffic."""
+    wants_fallback = True
     outputs_wanted: Sequence[str] = ()
 
     def pieces(self, most: int) -> Iterator[range]:

@@ -42,6 +42,7 @@ class _Request(msgspec.Struct, Generic[_Item], forbid_unknown_fields=True, gc=Fa
     rows: list[_Item] | None = None
     explain: bool = False
     trial: bool = False
+    fallback: bool = True
 
 
 class _Identified(msgspec.Struct, gc=False):
@@ -65,6 +66,7 @@ class _PlainQuery(Query):
             raise Invalid(_SHAPE)
         self.items, self.is_flat, self._packer = items, request.rows is not None, packer
         self.ids, self.explain, self.is_trial = [None] * len(items), request.explain, request.trial
+        self.wants_fallback = request.fallback
 
     def pack(self, piece: range) -> list[Row]:
         return self._pack(self.items[piece.start : piece.stop], piece.start, is_plain=True)

@@ -17,6 +17,12 @@ from demur_service.http.service import BROKEN
 router = APIRouter(tags=["Service"])
 
 
+class FallbackDescription(BaseModel, from_attributes=True):
+    kind: str
+    model: str | None
+    labels: bool = Field(description="Whether its answers are kept as labels.")
+
+
 class ModelDescription(BaseModel):
     name: str
     version: str = Field(description="The start of the file's SHA-256.")
@@ -29,6 +35,7 @@ class ModelDescription(BaseModel):
     sources: tuple[Source, ...]
     guarantees: tuple[Guarantee, ...]
     held_out: HeldOut | None
+    fallback: FallbackDescription | None
     example: dict[str, Any] = Field(description="An instance that `/predict` accepts.")
     examples: list[Example]
 
@@ -64,12 +71,13 @@ def describe_default(service: CurrentService) -> ModelDescription:
 def describe_model(name: str, service: CurrentService) -> ModelDescription:
     # Not async: trying the examples can mean decoding images.
     version = service.engine.models.find(name).version
-    model = version.model
+    model, cascade = version.model, service.fallbacks.of.get(version.model.name)
     return ModelDescription(
         **{field: value for field, value in model.manifest if field in ModelDescription.model_fields},
         **version.identity,
         provider=model.provider,
         provider_reason=model.provider_reason,
+        fallback=FallbackDescription.model_validate(cascade.config) if cascade else None,
         example=version.example,
         examples=[example for example in service.examples if example.fits(model)],
     )

@@ -8,6 +8,7 @@ from prometheus_client.core import Metric
 
 from demur_model.runtime import Model
 from demur_service.engine import Engine
+from demur_service.fallback import Fallbacks
 from demur_service.http.examples import read_examples
 from demur_service.http.keys import Keys
 from demur_service.logs import RequestLog, log_defect
@@ -33,6 +34,8 @@ class Service:
         self.metrics = Metrics(slot, gpu_wanted=settings.gpu_wanted or settings.device == "cuda")
         self.engine = Engine(settings, [self.metrics], slot.folder if slot else None)
         self.store = self._open_store(settings.store.get_secret_value(), slot) if settings.store else None
+        self.fallbacks = Fallbacks(settings, self.engine, slot, self.store)
+        self._join_fallbacks()
         self.is_stopping = False
         self._stopped = threading.Event()
 
@@ -56,13 +59,13 @@ class Service:
         return None if self.is_alive else BROKEN
 
     def collect(self) -> Iterator[Metric]:
-        yield from self.metrics.collect(self.engine)
+        yield from self.metrics.collect(self.engine, self.fallbacks.readings())
         if self.store:
             yield from self.store.collect()
 
     def start(self) -> None:
         # Two threads, so that a revoked key doesn't wait for a large model to load.
-        for name, job in (("demur-load", self.engine.models.refresh), ("demur-watch", self._look_round)):
+        for name, job in (("demur-load", self._follow_files), ("demur-watch", self._look_round)):
             threading.Thread(target=self._repeat, args=[job], name=name, daemon=True).start()
 
     def stop(self) -> None:
@@ -78,6 +81,19 @@ class Service:
         self.engine.hooks.append(store.recorder.record)
         self.engine.observers.append(store.recorder)
         return store
+
+    def _follow_files(self) -> None:
+        self.engine.models.refresh()
+        self.fallbacks.refresh()
+        self._join_fallbacks()
+
+    def _join_fallbacks(self) -> None:
+        """Requests pass them only once there is one, and before the store, which keeps their answers."""
+        if self.fallbacks.of and self.fallbacks not in self.engine.observers:
+            hooks = self.engine.hooks
+            place = hooks.index(self.store.recorder.record) if self.store else len(hooks)
+            self.engine.hooks = [*hooks[:place], self.fallbacks.ask, *hooks[place:]]
+            self.engine.observers.append(self.fallbacks)
 
     def _models_in_service(self) -> list[Model]:
         return [served.version.model for served in self.engine.models.serving.values()]

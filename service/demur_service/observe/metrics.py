@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from http import HTTPStatus
 from weakref import WeakKeyDictionary
 
@@ -184,10 +184,10 @@ class Metrics(Observer):
                 if metric.name == "process_resident_memory_bytes":
                     self._process.cells[self._memory] = metric.samples[0].value
 
-    def collect(self, engine: Engine) -> Iterator[Metric]:
+    def collect(self, engine: Engine, others: Iterable[Reading]) -> Iterator[Metric]:
         self.publish(engine)
         families: dict[str, Metric] = {}
-        for (kind, name, meaning, labels, suffix), value in self._read(engine):
+        for (kind, name, meaning, labels, suffix), value in (*self._read(engine), *others):
             if name not in families:
                 families[name] = Metric(name, meaning, kind)
             families[name].add_sample(name + suffix, labels, value)

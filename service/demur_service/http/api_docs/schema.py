@@ -94,6 +94,7 @@ def _predict(version: ModelVersion | None, instance: dict[str, Any], row: dict[s
             "rows": {"type": "array", "items": row},
             "explain": {"type": "boolean", "description": "Add an `explanation` to each prediction."},
             "trial": {"type": "boolean", "description": "Made-up rows: leave them out of the monitoring."},
+            "fallback": {"type": "boolean", "description": "False: pass no declined row to the fallback."},
         },
         "oneOf": [{"required": ["instances"]}, {"required": ["rows"]}],
         "additionalProperties": False,

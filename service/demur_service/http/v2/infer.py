@@ -30,7 +30,9 @@ async def _decode(exchange: Exchange, body: Body, version: ModelVersion) -> Tens
     request, model = await read_request(text, exchange.settings), version.model
     wanted = request.wanted_outputs([name for name, _, _ in model.outputs])
     inputs = await read_inputs(request, binary, model, exchange.settings.max_instances)
-    return TensorQuery(model, inputs, wanted, request.id)
+    query = TensorQuery(model, inputs, wanted, request.id)
+    query.wants_fallback = request.parameters is None or request.parameters.fallback
+    return query
 
 
 def _split(body: memoryview, json_length: bytes | None) -> tuple[memoryview, memoryview]:
@@ -58,6 +60,9 @@ def _encode(answered: Answered) -> Reply:
         answer["parameters"] = {
             "prediction_ids": ",".join(each["prediction_id"] for each in answered.predictions)
         }
+    if "fallback" in answered.predictions[0]:
+        given = [each["fallback"] for each in answered.predictions]
+        answer.setdefault("parameters", {})["fallback"] = encode(given).decode()
     text = encode(answer if query.ids[0] is None else {"id": query.ids[0], **answer})
     if not binary:
         return text, [JSON]

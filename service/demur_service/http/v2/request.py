@@ -29,6 +29,7 @@ class _Parameters(Struct):
     binary_data: bool | None = None
     binary_data_output: bool = False
     classification: int = 0
+    fallback: bool = True
     shared_memory_region: str | None = None
 
 
