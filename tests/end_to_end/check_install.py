@@ -42,9 +42,11 @@ def test_the_demo_runs_without_torch(programs, tmp_path):
         ("train pumps.csv --label state -o pump.onnx", 2, "'train' extra"),
     ],
 )
-def test_commands_run_or_name_their_extra(programs, pump_model, tmp_path, arguments, status, expected):
+def test_commands_run_or_name_their_extra(
+    programs, pump_model, media_model, tmp_path, arguments, status, expected
+):
     pump_table(seed=5).write_csv(tmp_path / "pumps.csv")
-    paths = {"model": pump_model, "media": pump_model.with_name("media.onnx")}
+    paths = {"model": pump_model, "media": media_model}
     words = [word.format(**paths) for word in arguments.split()]
     result = run_demur(*words, command=[programs / "demur"], cwd=tmp_path)
     assert result.returncode == status, result.stderr

@@ -90,8 +90,8 @@ def test_check_device_tells_agreement_from_difference(monkeypatch, pump_model, t
         assert "| 256 |" in result.stdout
 
 
-def test_check_device_uses_the_batches_that_cuda_serves(monkeypatch, pump_model):
+def test_check_device_uses_the_batches_that_cuda_serves(monkeypatch, media_model):
     stand_in_for_cuda(monkeypatch)
     monkeypatch.setattr("demur_model.device_check._ROUND_SECONDS", 0)
-    result = CliRunner().invoke(app, ["check-device", str(pump_model.with_name("media.onnx"))])
+    result = CliRunner().invoke(app, ["check-device", str(media_model)])
     assert "CUDA agrees with the CPU on 128 rows" in result.stdout

@@ -15,6 +15,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 PATIENCE = 90
+_COUNTS = ("_total", "_count", "_sum", "_bucket")
 
 
 def free_port():
@@ -32,6 +33,10 @@ def wait_for(condition, seconds=PATIENCE):
     return result
 
 
+def _series(sample):
+    return sample.name, *sample.labels.items()
+
+
 class Server:
     """`with Server(model, "--workers", "2", env={"DEMUR_API_KEYS": "k"}) as server: ...`
 
@@ -41,6 +46,7 @@ class Server:
 
     def __init__(self, model, *options, env=None, port=0, module="demur", launcher=()):
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("DEMUR_")}
+        self._log_start, self._earlier_counts = 0, {}
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115
         self.process = subprocess.Popen(
             [*launcher, sys.executable, "-m", module, "serve", str(model), "--port", str(port), *options],
@@ -68,7 +74,7 @@ class Server:
 
     @property
     def log(self):
-        return os.pread(self._log.fileno(), 2**26, 0).decode()
+        return os.pread(self._log.fileno(), 2**26, self._log_start).decode()
 
     @property
     def peak_memory(self):
@@ -90,7 +96,14 @@ class Server:
             each for each in self.samples() if each.name == name and labels.items() <= each.labels.items()
         ]
         assert found, f"no series {name} {labels}"
-        return sum(sample.value for sample in found)
+        return sum(each.value - self._earlier_counts.get(_series(each), 0) for each in found)
+
+    def afresh(self):
+        """For a shared server: `log` and the counters of `metric` start from now."""
+        counts = (each for each in self.samples() if each.name.endswith(_COUNTS))
+        self._earlier_counts = {_series(each): each.value for each in counts}
+        self._log_start = os.fstat(self._log.fileno()).st_size
+        return self
 
     def stop(self):
         """Send SIGTERM, wait, and return the exit status."""

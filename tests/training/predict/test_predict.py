@@ -78,8 +78,8 @@ def test_a_csv_file_has_the_columns_of_the_dataframe(predict, pump_model):
     )
 
 
-def test_images_and_texts_get_the_answers_that_the_service_would_give(predict, pump_model, tmp_path):
-    model, parts = pump_model.with_name("media.onnx"), media.write_parts(tmp_path, 7, 1)
+def test_images_and_texts_get_the_answers_that_the_service_would_give(predict, media_model, tmp_path):
+    model, parts = media_model, media.write_parts(tmp_path, 7, 1)
     expected = answers(model, media.part_instances(parts))
     assert leaves(rows_of(predict(parts, model=model))) == pytest.approx(leaves(expected), abs=1e-4)
 
