@@ -19,7 +19,8 @@ def test_the_demo_answers_its_first_request_and_abstains_on_its_second():
 def test_inspect_shows_the_model(pump_model):
     assert "Classes: 'leak', 'ok', 'worn'" in run_demur("inspect", pump_model).stdout
     manifest = json.loads(run_demur("inspect", pump_model, "--json").stdout)
-    assert (manifest["format_version"], manifest["recipe"], manifest["guarantees"]) == (1, "robust", [])
+    assert (manifest["recipe"], manifest["guarantees"]) == ("robust", [])
+    assert pump_model.parent.name == f"format-{manifest['format_version']}"
 
 
 @pytest.mark.parametrize(
