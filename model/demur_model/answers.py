@@ -46,7 +46,7 @@ class AnswerWriter:
         in_set = outputs["prediction_set"].tolist() if self._has_sets else None
         columns = ("label_index", "abstain", "belief", "plausibility", "vacuity", "conflict", "probability")
         rows = enumerate(zip(*[outputs[name].tolist() for name in columns], strict=True))
-        return [
+        records = [
             {
                 "label": labels[label],
                 "abstain": abstain,
@@ -62,6 +62,11 @@ class AnswerWriter:
             }
             for row, (label, abstain, belief, plausibility, vacuity, conflict, probability) in rows
         ]
+        if (factors := outputs.get("belief_factors")) is not None:
+            for row, record in enumerate(records):
+                if record["abstain"]:
+                    record["belief_factors"] = dict(zip(names.FACTORS, factors[row].tolist(), strict=True))
+        return records
 
 
 def to_records(manifest: Manifest, outputs: Tensors, present: NDArray[np.bool_]) -> list[Record]:

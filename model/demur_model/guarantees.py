@@ -364,7 +364,5 @@ def answers_in_words(rows: int, answered: int, wrong: int) -> str:
 
 def labels_in_words(labels_by: str) -> str:
     if labels_by == MODEL_LABELLED:
-        return (
-            "The rows are model-labelled: it bounds agreement with the fallback model, not the truth."
-        )
+        return "The rows are model-labelled: it bounds agreement with the fallback model, not the truth."
     return f"“Wrong” means that an answer differs from the labels by {quoted(labels_by)}."

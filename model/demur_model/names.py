@@ -9,6 +9,12 @@ MANIFEST_KEY = "demur.manifest"
 JOINT = "joint"
 VIEWS_PRESENT = "views_present"
 
+FACTORS = ("trust", "familiarity", "completeness", "caution")
+"""The columns of the output `belief_factors`."""
+
+LATER_OUTPUTS = ("abstain_miss", "abstain_cost", "belief_factors")
+"""An older file may lack these."""
+
 OUTPUTS = (
     "belief",
     "plausibility",

@@ -54,7 +54,7 @@ class Model:
         self.packer = Packer(self.manifest.views)
         self.writer = AnswerWriter(self.manifest)
         in_graph = {node.name for node in self.session.get_outputs()}
-        later = set(list(REASONS.values())[2:]) - in_graph  # format 1 has the first two reasons
+        later = set(names.LATER_OUTPUTS) - in_graph
         self.outputs = [entry for entry in output_types(self.manifest) if entry[0] not in later]
         """The name, row shape and element type of each graph output."""
         self._check_graph(origin)
@@ -181,6 +181,7 @@ def output_types(manifest: Manifest) -> list[tuple[str, tuple[int, ...], np.dtyp
         **dict.fromkeys(("belief", "plausibility", "probability", "prediction_set"), (classes,)),
         **dict.fromkeys(("source_vacuity", "source_trust"), (sources,)),
         "source_belief": (sources, classes),
+        "belief_factors": (len(names.FACTORS),),
     }
     flags = ("prediction_set", "abstain", *REASONS.values())
     types = {**dict.fromkeys(flags, "bool"), "label_index": "int64"}
