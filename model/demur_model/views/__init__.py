@@ -8,8 +8,7 @@ from demur_model.views.column import Column
 from demur_model.views.image import ImageView
 from demur_model.views.signal import SignalView
 from demur_model.views.table import TableView, tables_of
-from demur_model.views.text import TextView
-from demur_model.views.text_metadata import tokenizer_metadata, with_tokenizers
+from demur_model.views.text import TextView, tokenizer_metadata, with_tokenizers
 
 View: TypeAlias = Annotated[TableView | ImageView | TextView | SignalView, Field(discriminator="kind")]
 

@@ -1,6 +1,7 @@
 """From an encoded file or an array to a picture, and from a picture to pixels of one size and depth."""
 
 import io
+import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
@@ -10,7 +11,6 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from demur_model.errors import InstanceError
-from demur_model.views.image_memory import BUDGET, decoding_bytes
 
 FORMATS = ("PNG", "JPEG", "WEBP")
 MAX_PIXELS = 64_000_000
@@ -34,6 +34,51 @@ _TURNS = {
 """What makes a picture upright, by its EXIF orientation."""
 _SIDEWAYS = (_Turn.TRANSPOSE, _Turn.ROTATE_270, _Turn.TRANSVERSE, _Turn.ROTATE_90)
 _FROM_THE_FAR_END = (_Turn.ROTATE_180, _Turn.FLIP_TOP_BOTTOM, _Turn.TRANSVERSE, _Turn.ROTATE_90)
+
+# What one process may spend on decoding. A megabyte of PNG can be 256 of pixels.
+BUDGET_BYTES = 320 * 2**20
+_UNCOUNTED_BYTES = 8 * 2**20
+_PIXEL_BYTES = 4
+# libwebp keeps canvases of its own, and Pillow copies the frame twice.
+_WEBP_PIXEL_BYTES = 16
+_COEFFICIENT_BYTES = 2
+
+# glibc keeps freed blocks of up to 32 MiB for their thread, so each would hold on to its largest picture.
+Image.core.set_block_size(max(Image.core.get_block_size(), 64 * 2**20))  # type: ignore[attr-defined]
+
+
+class Budget:
+    """Pictures are let in by turn while they fit. One that could never fit is decoded alone."""
+
+    def __init__(self, size: int) -> None:
+        self._size, self._spent = size, 0
+        self._turn, self._freed = threading.Lock(), threading.Condition()
+
+    @contextmanager
+    def spending(self, size: int) -> Iterator[None]:
+        if size <= _UNCOUNTED_BYTES:
+            yield
+            return
+        with self._turn, self._freed:
+            self._freed.wait_for(lambda: not self._spent or self._spent + size <= self._size)
+            self._spent += size
+        try:
+            yield
+        finally:
+            with self._freed:
+                self._spent -= size
+                self._freed.notify()
+
+
+BUDGET = Budget(BUDGET_BYTES)
+
+
+def decoding_bytes(picture: Image.Image, full_pixels: int) -> int:
+    """About the most that loading takes. `full_pixels` is from before `draft` made the picture smaller."""
+    size = picture.width * picture.height * (_WEBP_PIXEL_BYTES if picture.format == "WEBP" else _PIXEL_BYTES)
+    if picture.info.get("progressive"):  # such a JPEG is held whole until its last scan
+        size += full_pixels * len(picture.getbands()) * _COEFFICIENT_BYTES
+    return size
 
 
 def open_encoded(content: bytes, max_pixels: int = MAX_PIXELS) -> Image.Image:

@@ -1,9 +1,9 @@
 """A view that is one text, or a pair of texts."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, TypeVar
 
 import numpy as np
 from numpy.random import Generator
@@ -11,12 +11,15 @@ from numpy.typing import NDArray
 from pydantic import Field
 from tokenizers import Tokenizer
 
-from demur_model.errors import InstanceError
+from demur_model.errors import InstanceError, ModelFileError
+from demur_model.names import INTERNAL_PREFIX
 from demur_model.views.base import BaseView, redrawn
 
 LONGEST_INPUT = 8192
 # No more is read of a text than this many characters for each token, so a huge one costs no more.
 CHARACTERS_PER_TOKEN = 32
+
+AnyView = TypeVar("AnyView", bound=BaseView)
 
 
 class TextView(BaseView):
@@ -134,3 +137,33 @@ class TextView(BaseView):
             raise InstanceError("isn't valid Unicode: it holds half of a surrogate pair") from None
         # One text has one spelling, whichever system saved its accents and line ends.
         return unicodedata.normalize("NFC", kept.replace("\r\n", "\n"))
+
+
+def tokenizer_key(view: str) -> str:
+    """Tokenizers travel in the model file's metadata, each under a key of its own."""
+    return f"{INTERNAL_PREFIX}tokenizer.{view}"
+
+
+def tokenizer_metadata(views: Iterable[BaseView]) -> dict[str, str]:
+    return {view.tokenizer_key: view.tokenizer_json for view in views if isinstance(view, TextView)}
+
+
+def with_tokenizers(
+    views: Iterable[AnyView], metadata: Mapping[str, str], origin: str
+) -> tuple[AnyView, ...]:
+    """A manifest's views, made ready for use. `origin` names the file in an error."""
+    return tuple(_with_tokenizer(view, metadata, origin) for view in views)
+
+
+def _with_tokenizer(view: AnyView, metadata: Mapping[str, str], origin: str) -> AnyView:
+    if not isinstance(view, TextView):
+        return view
+    damaged = ModelFileError(f"{origin} is damaged: the tokenizer of {view.name!r} can't be used.")
+    try:
+        ready = view.model_copy(update={"tokenizer_json": metadata[view.tokenizer_key]})
+        row = ready.to_row(ready.example())
+    except Exception as error:  # the library raises bare Exceptions
+        raise damaged from error
+    if row is None or row.shape != view.row_shape:
+        raise damaged
+    return ready

@@ -11,7 +11,7 @@ from torch import nn
 from demur_model.errors import SettingsError
 from demur_model.nn.encoders.text import NO_TOKEN, POOLINGS, PretrainedText, TextEncoder
 from demur_model.views import TextView
-from demur_model.views.text_metadata import tokenizer_key
+from demur_model.views.text import tokenizer_key
 from demur_training.fit.encoders.pretrained import Pretrained
 from demur_training.fit.encoders.settings import EncoderSettings
 
