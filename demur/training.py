@@ -39,6 +39,8 @@ def train(
     fusion: str | None = None,
     seed: int | None = None,
     config: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+    valid: Mapping[str, tuple[float | None, float | None]] | None = None,
+    suspects: str | os.PathLike[str] | None = None,
     max_error: float | None = None,
     confidence: float = 0.95,
     set_coverage: float | None = None,
@@ -59,6 +61,8 @@ def train(
     columns or the array of a sensor's readings, and `encoders` to a Hugging Face name, a folder or a
     `torch.nn.Module`. `config` is a TOML file or a mapping of the recipe's settings; `recipe`, `fusion` and
     `seed` take precedence over it.
+    `valid` maps a column to its lowest and highest value, either of which may be None. `suspects` is a file
+    for the rows whose label is most likely wrong.
     `max_miss` and `costs` map a class to a number. `device` is "auto", "cpu" or "cuda".
     """
     require("train", "Training", "torch", "lightgbm", "onnxscript")
@@ -98,6 +102,7 @@ def train(
         has_header=not no_header,
         group=group,
         time=time,
+        valid=valid or {},
         images=images,
         texts={name: names_in(columns) for name, columns in texts.items()},
         signals={name: names_in(columns) for name, columns in (signals or {}).items()},
@@ -112,8 +117,17 @@ def train(
         encoders=encoders,
         device=device,
         encoding=encoding,
+        suspects=suspects_file(suspects, output, *sources_of(data)),
         reporter=reporter,
     )
+
+
+def suspects_file(given: str | os.PathLike[str] | None, *others: object) -> Path | None:
+    from demur_training.predict.outputs import check_output
+
+    if given is not None:
+        check_output(Path(given), *(Path(each) for each in others if isinstance(each, str | os.PathLike)))
+    return None if given is None else Path(given)
 
 
 def names_in(columns: Columns) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from demur.arguments import names_wrong_types
 from demur.extras import require
-from demur.training import Columns, names_in
+from demur.training import Columns, names_in, suspects_file
 from demur_model.errors import SettingsError
 from demur_model.files import check_writable
 from demur_training.certify.targets import Targets
@@ -31,6 +31,8 @@ def wrap(
     group: str | None = None,
     time: str | None = None,
     seed: int = 0,
+    valid: Mapping[str, tuple[float | None, float | None]] | None = None,
+    suspects: str | os.PathLike[str] | None = None,
     max_error: float | None = None,
     confidence: float = 0.95,
     set_coverage: float | None = None,
@@ -75,6 +77,7 @@ def wrap(
         has_header=not no_header,
         group=group,
         time=time,
+        valid=valid or {},
     )
     return run(
         model,
@@ -85,5 +88,6 @@ def wrap(
         classes=None if classes is None else names_in(classes),
         seed=seed,
         encoding=encoding,
+        suspects=suspects_file(suspects, output, *sources_of(data)),
         reporter=Reporter(quiet=quiet),
     )

@@ -1,5 +1,6 @@
 """The options that say how `train` and `wrap` read a table."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -19,10 +20,30 @@ Group = Annotated[
 Time = Annotated[
     str | None, typer.Option(metavar="COL|rows", help="Hold out the latest rows; 'rows' is file order.")
 ]
+Valid = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COL=LOW:HIGH", help="Abstain outside this range. An end may be empty. Repeatable."),
+]
+Suspects = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Write the rows whose label is most likely wrong here.")
+]
 Encoding = Annotated[str, typer.Option(metavar="NAME", help="The text encoding of DATA.")]
 NoHeader = Annotated[
     bool, typer.Option("--no-header", help="DATA has no row of names: use column_1, column_2, …")
 ]
+
+
+def ranges(options: list[str] | None) -> dict[str, tuple[float | None, float | None]]:
+    found, usage = {}, "--valid COL=LOW:HIGH"
+    for name, text in by_name(options, usage).items():
+        try:
+            low, high = (float(end) if end.strip() else None for end in text.split(":"))
+        except ValueError:
+            raise SettingsError(
+                f"{f'{name}={text}'!r} doesn't have the form {usage}, as in age=18:100."
+            ) from None
+        found[name] = low, high
+    return found
 
 
 def by_name(options: list[str] | None, usage: str) -> dict[str, str]:

@@ -62,6 +62,8 @@ def train(
     device: Annotated[
         str, typer.Option(metavar="auto|cpu|cuda", help="Where to train. auto takes CUDA if torch has it.")
     ] = "auto",
+    valid: reading.Valid = None,
+    suspects: reading.Suspects = None,
     max_error: policy.MaxError = None,
     max_miss: policy.MaxMiss = None,
     confidence: policy.Confidence = 0.95,
@@ -96,6 +98,8 @@ def train(
             seed=seed,
             config=config,
             device=device,
+            valid=reading.ranges(valid),
+            suspects=suspects,
             max_error=max_error,
             confidence=confidence,
             set_coverage=set_coverage,

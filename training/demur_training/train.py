@@ -12,11 +12,13 @@ from demur_training.certify.calibration import calibrate, set_policy
 from demur_training.certify.held_out_rows import set_aside
 from demur_training.certify.targets import Targets
 from demur_training.data.columns.learning import learn_columns
+from demur_training.data.columns.limits import with_limits
 from demur_training.data.copies import originals
 from demur_training.data.dataset import Dataset
 from demur_training.data.digest import describe
 from demur_training.data.loading import Data, load_training
 from demur_training.data.selection import Selection
+from demur_training.fit.cross_fitted import cross_fitted
 from demur_training.fit.dates import add_dates
 from demur_training.fit.devices import choose_device
 from demur_training.fit.encoders.networks import choose_networks
@@ -24,6 +26,7 @@ from demur_training.fit.job import Recipe
 from demur_training.fit.pipeline import Trained, export, fit
 from demur_training.reporter import Reporter
 from demur_training.summary import Training
+from demur_training.suspects import check_labels
 
 
 def train(
@@ -36,6 +39,7 @@ def train(
     encoders: Mapping[str, Any],
     device: str,
     encoding: str,
+    suspects: Path | None = None,
     reporter: Reporter,
 ) -> Training:
     chosen_device = choose_device(device)
@@ -49,9 +53,14 @@ def train(
         reporter.note(f"Holding out {len(held):,} rows for the guarantee.")
         dataset = learn_columns(dataset, fitting)
     dataset = add_dates(dataset, fitting, reporter)
+    # The papers' recipes notice no strange input, so they get only the limits that are stated.
+    dataset = with_limits(dataset, fitting if hasattr(recipe.settings, "caution") else None, selection.valid)
 
     trained = fit(dataset.take(fitting), recipe, networks, reporter, chosen_device)
     content = export(trained, recipe.name, recipe.settings.model_dump(), describe(dataset), reporter)
+    check_labels(
+        dataset, fitting, cross_fitted(trained, recipe if suspects else None), content, suspects, reporter
+    )
     return certify_and_write(content, trained, dataset.take(held), targets, output, reporter)
 
 

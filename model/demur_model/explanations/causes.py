@@ -86,7 +86,7 @@ def rank_causes(manifest: Manifest, prediction: Record, signs: Signs) -> list[st
     for cause, share in (*lost.items(), (undecided, 1 - sum(lost.values()))):
         losses[cause] += torn * share
 
-    is_odd = caution is not None and any(oddity.is_far for oddity in signs.oddities)
+    is_odd = any(odd.distance == math.inf or (odd.is_far and caution is not None) for odd in signs.oddities)
     suspects = ["strange"] * bool(signs.distrusted or is_odd) + ["missing"] * bool(signs.missing)
     if suspects:
         for cause in suspects:

@@ -3,7 +3,8 @@
 Every operator here runs for every request, so each test is a product or a comparison with the rule's numbers.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -23,17 +24,21 @@ def decide(
     features: Features,
     rule: DecisionRule[Tensor] | None = None,
     tables: Sequence[Tensor] = (),
+    limits: Callable[[Tensor, Tensor | None], Tensor | None] = lambda source_trust, kept: kept,
 ) -> dict[str, Tensor]:
     """Without a rule, decides as the model was trained to. `tables` are the table views' inputs."""
     scaled = classifier.scaler(features)
     judgement = classifier.judge(scaled)
     classes, device = judgement.fused.belief.shape[1], features.values.device
     rule = rule or on_device(uncalibrated(classifier, classes, tables), device)
-    (belief, vacuity), probability = _with_caution(classifier, judgement, rule.caution)
+    source_trust = judgement.trust.squeeze(2)
+    (belief, vacuity), probability = _final(
+        classifier, judgement, rule.caution, partial(limits, source_trust)
+    )
     largest, label = belief.amax(1), belief.argmax(1)
     no_belief = largest == 0
     is_label = label[:, None] == torch.arange(classes, device=device)
-    source_trust, row_vacuity = judgement.trust.squeeze(2), vacuity.squeeze(1)
+    row_vacuity = vacuity.squeeze(1)
     is_uncovered = _is_uncovered(rule, scaled.trust, source_trust, tables)
     reasons = {
         "abstain_vacuity": row_vacuity > largest,
@@ -67,13 +72,21 @@ def on_device(rule: StoredRule, device: torch.device) -> DecisionRule[Tensor]:
     return DecisionRule(*(torch.tensor(values, device=device) for values in rule))
 
 
-def _with_caution(classifier: Classifier, judgement: Judgement, caution: Tensor) -> tuple[Opinion, Tensor]:
+def _final(
+    classifier: Classifier,
+    judgement: Judgement,
+    caution: Tensor,
+    limits: Callable[[Tensor | None], Tensor | None],
+) -> tuple[Opinion, Tensor]:
     """The final opinion, and `probability`."""
     fused, shares = judgement.fused, judgement.base_rate
     if shares is None or classifier.caution is None:
         evenly = 1 / fused.belief.shape[1]
-        return fused, (fused.belief + fused.vacuity * (evenly if shares is None else shares)).clamp(max=1)
-    return fused.discount((shares.amax(1, keepdim=True) ** caution).clamp(min=_LEAST_DISCOUNT)), shares
+        shares = (fused.belief + fused.vacuity * (evenly if shares is None else shares)).clamp(max=1)
+        kept = limits(None)
+    else:
+        kept = limits(shares.amax(1, keepdim=True) ** caution)
+    return fused if kept is None else fused.discount(kept.clamp(min=_LEAST_DISCOUNT)), shares
 
 
 def _is_uncovered(

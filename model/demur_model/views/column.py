@@ -36,6 +36,10 @@ class Column(BaseModel):
     """The range that holds nearly all of a number's training rows."""
     typical: tuple[float | None, ...] = ()
     """Cells at evenly spaced quantiles of the training rows. None is a gap."""
+    limits: tuple[float | None, float | None] | None = None
+    """The training rows rule out a number beyond these. None is no end."""
+    valid: tuple[float | None, float | None] | None = None
+    """The user ruled out a number beyond these."""
     gap_share: float | None = None
     """The share of training rows that lack it."""
     sentinel: float | None = None
@@ -60,6 +64,15 @@ class Column(BaseModel):
         if self.usual or self.mean is None or self.spread is None:
             return self.usual
         return rounded_range(self.mean - 2.58 * self.spread, self.mean + 2.58 * self.spread)
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """A row with a number outside them abstains. Each end is stated, or else learned."""
+        ends = zip(
+            self.valid or (None, None), self.limits or (None, None), (-math.inf, math.inf), strict=True
+        )
+        low, high = (next(end for end in choices if end is not None) for choices in ends)
+        return low, high
 
     def typical_cells(self, count: int) -> list[float]:
         """Without `typical`, a number is taken to be normal, and all codes to be equally common."""

@@ -53,7 +53,9 @@ class TableView(BaseView):
     def _usual(self) -> NDArray[np.float32]:
         """[2, columns]. Any known category is usual."""
         ranges = [column.usual_range or (0 if column.codes else -np.inf, np.inf) for column in self.columns]
-        return np.array(ranges).clip(-FLOAT32_MAX, FLOAT32_MAX).astype(np.float32).T
+        bounds = np.array([column.bounds for column in self.columns])
+        within = np.array(ranges).clip(bounds[:, :1], bounds[:, 1:])
+        return np.asarray(within.clip(-FLOAT32_MAX, FLOAT32_MAX).T, np.float32)
 
     @cached_property
     def typical_rows(self) -> NDArray[np.float32]:
@@ -160,16 +162,30 @@ class TableView(BaseView):
             if gaps[index]:
                 if (column.gap_share or 0) < _USUAL_GAP_SHARE:
                     found.append(Oddity(self.name, name, f"{shown} is missing", column.usual_range))
+            elif not np.float32(column.bounds[0]) <= cell <= np.float32(column.bounds[1]):
+                found.append(self._impossible(column, cell))
             elif (usual := column.usual_range) is None:
                 found.append(Oddity(self.name, name, f"{shown} has a value that training never saw", None, 1))
             else:
                 low, high = usual
                 distance = max(low - cell, cell - high) / (high - low or column.spread or 1e-30)
                 side = f"{'far ' * (distance >= FAR)}{'above' if cell > high else 'below'}"
-                span = _figure(low) + f" to {_figure(high)}" * (low != high)
-                text = f"{shown} is {_figure(cell)}, {side} its usual {span}"
+                text = f"{shown} is {_figure(cell)}, {side} its usual {_span(low, high)}"
                 found.append(Oddity(self.name, name, text, usual, distance))
         return found
+
+    def _impossible(self, column: Column, cell: float) -> Oddity:
+        above, usual = cell > column.bounds[1], column.usual_range
+        side, end = ("above", "highest") if above else ("below", "lowest")
+        if (column.valid and column.valid[above] is not None) or usual is None:
+            why = f"{side} its {end} valid value, {_figure(column.bounds[above])}"
+        elif cell < 0 == column.bounds[0] and -cell < FAR * (usual[1] - usual[0]):
+            why = "and was never negative in training"
+        else:
+            why = f"far {side} its usual {_span(*usual)}"
+        return Oddity(
+            self.name, column.name, f"{legible(column.name)} is {_figure(cell)}, {why}", usual, math.inf
+        )
 
     def example(self) -> list[Any]:
         return [column.example() for column in self.columns]
@@ -209,6 +225,10 @@ class TableView(BaseView):
 def tables_of(views: Iterable[BaseView]) -> list[TableView]:
     """For work on cells, which no other kind of view has."""
     return [view for view in views if isinstance(view, TableView)]
+
+
+def _span(low: float, high: float) -> str:
+    return _figure(low) + f" to {_figure(high)}" * (low != high)
 
 
 def _figure(number: float) -> str:

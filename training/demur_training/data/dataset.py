@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from demur_model.instances import Tensors
 from demur_model.names import VIEWS_PRESENT
 from demur_model.views import Column, View
+from demur_training.data.labels import Labelled
+from demur_training.data.table import Table
 
 Indices = NDArray[np.intp]
 
@@ -59,6 +61,8 @@ class Dataset:
     """[N]: labelled for being hard or wrong. Such a row may be fitted, and no figure may rest on it."""
     dates: tuple[DateColumn, ...] = ()
     """They join their views once held-out rows show that they help. `take` leaves them behind."""
+    origin: tuple[Table, Labelled] | None = None
+    """Where the rows were read. `take` leaves it behind."""
     label_column: str = "label"
     group_column: str | None = None
     time_column: str | None = None
@@ -82,6 +86,7 @@ class Dataset:
             originals=None if self.originals is None else self.originals[rows],
             picked=None if self.picked is None else self.picked[rows],
             dates=(),
+            origin=None,
         )
 
     def tensors(self, rows: Indices) -> Tensors:

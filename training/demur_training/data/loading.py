@@ -80,6 +80,7 @@ def load_training(
         times=times,
         picked=read_picked(keys),
         dates=tuple(columns.dates),
+        origin=(table, labels.labelled),
         label_column=tidy(selection.label),
         group_column=selection.group and tidy(selection.group),
         time_column=selection.time and tidy(selection.time),

@@ -30,6 +30,7 @@ class Selection:
     """Columns of codes, which are categories although they look like numbers."""
     has_header: bool = True
     signals: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    valid: Mapping[str, tuple[float | None, float | None]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.views and self.views_by_prefix:

@@ -111,7 +111,7 @@ def export(
         held_out=held_out,
     )
     reporter.note("Exporting…")
-    network = Network(encoders, fitted.classifier).cpu().eval()
+    network = Network(encoders, fitted.classifier, dataset.views).cpu().eval()
     graph = to_onnx(network, dataset.tensors(np.arange(2)))
     onnx.helper.set_model_props(graph, tokenizer_metadata(dataset.views))
     content = model_file.to_bytes(graph, manifest)

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from demur_model.errors import SettingsError
-from demur_model.files import check_writable, replacing
+from demur_model.files import replacing
 from demur_model.runtime import Model
 from demur_training.data.column_names import listed, quoted
 from demur_training.data.loading import open_for_model
 from demur_training.predict.batches import Batch, no_answers, predict_batches
-from demur_training.predict.outputs import Output
+from demur_training.predict.outputs import Output, check_output
 from demur_training.reporter import Reporter
 
 _WRITERS = {".jsonl": Output.write_json_lines, ".csv": Output.write_csv, ".parquet": Output.write_parquet}
@@ -29,7 +29,7 @@ def predict_file(
 ) -> None:
     """Without `output`, JSON Lines go to stdout."""
     if output is not None:
-        _check_output(output, data, model)
+        check_output(output, data, model)
     loaded = Model.load(model)
     table = open_for_model(data, loaded.manifest, encoding, reporter)
     kept = table.match(keep, "--keep")
@@ -53,14 +53,6 @@ def predict_file(
         f"The classes, in order: {listed(loaded.manifest.classes, 12)}."
         + ("" if output is None else f" Wrote {output}.")
     )
-
-
-def _check_output(output: Path, *inputs: Path) -> None:
-    if output.suffix.lower() not in _WRITERS:
-        raise SettingsError(f"{output} must end in .jsonl, .csv or .parquet, which chooses its format.")
-    check_writable(output)
-    if output.resolve() in [path.resolve() for path in inputs]:
-        raise SettingsError(f"{output} is an input, and would be overwritten; give another name to write.")
 
 
 def _counted(batches: Iterable[Batch], abstentions: Counter[bool]) -> Iterator[Batch]:

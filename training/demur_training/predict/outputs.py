@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import IO, Any
 
 import msgspec
 import polars as pl
 
+from demur_model.errors import SettingsError
+from demur_model.files import check_writable, replacing
 from demur_model.manifest import Manifest
 from demur_model.prediction import drivers_in_words
 from demur_training.predict.batches import Batch
@@ -99,6 +102,33 @@ class Output:
             drivers = pl.col("explanation").struct.field("drivers")
             columns["drivers"] = drivers.map_elements(drivers_in_words, pl.String)
         return columns
+
+
+def check_output(output: Path, *inputs: Path) -> None:
+    if output.suffix.lower() not in (".jsonl", ".csv", ".parquet"):
+        raise SettingsError(f"{output} must end in .jsonl, .csv or .parquet, which chooses its format.")
+    check_writable(output)
+    if output.resolve() in [path.resolve() for path in inputs]:
+        raise SettingsError(f"{output} is an input, and would be overwritten; give another name to write.")
+
+
+def write_table(frame: pl.DataFrame, output: Path) -> None:
+    """Any other rows, in the format that the name ends in."""
+    try:
+        with replacing(output) as draft:
+            if (suffix := output.suffix.lower()) == ".parquet":
+                pl.DataFrame(_plain(c) if c.dtype == pl.Object else c for c in frame).write_parquet(draft)
+            elif suffix == ".jsonl":
+                rows = zip(*map(_json_cells, frame), strict=True)
+                draft.write_bytes(
+                    b"".join(_encode(dict(zip(frame.columns, row, strict=True))) + b"\n" for row in rows)
+                )
+            else:
+                safe = pl.DataFrame(_as_text_in_a_spreadsheet(_plain(column)) for column in frame)
+                safe.columns = _as_text_in_a_spreadsheet(pl.Series(frame.columns)).to_list()
+                safe.write_csv(draft)
+    except OSError as error:
+        raise SettingsError(f"{output} can't be written: {error.strerror or error}.") from error
 
 
 def _widened(dtype: Any) -> Any:

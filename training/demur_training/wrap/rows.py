@@ -15,7 +15,7 @@ from demur_model.views.words import GAPS
 from demur_training.data.column_names import listed, quoted, tidy
 from demur_training.data.columns.kinds import kind_of
 from demur_training.data.columns.known import KnownColumns
-from demur_training.data.columns.learning import learn_columns
+from demur_training.data.columns.learning import learn_columns, with_typical
 from demur_training.data.columns.spellings import distinct
 from demur_training.data.columns.times import read_times
 from demur_training.data.dataset import Dataset, Indices
@@ -84,6 +84,7 @@ def read_rows(
         groups=None if roles.group is None else read_groups(keys, roles.group),
         times=times,
         picked=read_picked(keys),
+        origin=(table, labels.labelled),
         label_column=tidy(selection.label),
         group_column=selection.group and tidy(selection.group),
         time_column=selection.time and tidy(selection.time),
@@ -113,11 +114,10 @@ def learn_numbers(dataset: Dataset, rows: Indices) -> Dataset:
     for own, learned in zip(dataset.views, learn_columns(dataset, rows).views, strict=True):
         assert isinstance(own, TableView) and isinstance(learned, TableView)
         pairs = zip(own.columns, learned.columns, strict=True)
-        views.append(
-            TableView(
-                name=own.name, columns=tuple(new if old.kind == "number" else old for old, new in pairs)
-            )
+        view = TableView(
+            name=own.name, columns=tuple(new if old.kind == "number" else old for old, new in pairs)
         )
+        views.append(with_typical(view, dataset.inputs[own.name][rows], np.arange(len(rows))))
     return replace(dataset, views=tuple(views))
 
 

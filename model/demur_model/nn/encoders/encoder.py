@@ -24,6 +24,10 @@ class Encoder(nn.Module):
         """For each feature that holds a category's code, how many there are; otherwise 0."""
         return (0,) * len(self.indicators)
 
+    def declines(self, tensor: Tensor) -> Tensor | None:
+        """bool [N, 1]: the rows that must abstain, whatever the other views say."""
+        return None
+
     def measure(self, sample: Tensor) -> None:
         """Learn how many features a network makes, by running it."""
         self.indicators = (False,) * self(sample).features.shape[1]

@@ -1,6 +1,7 @@
 """From trained torch layers to one ONNX graph."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import onnx
 import torch
@@ -15,7 +16,9 @@ from demur_model.nn.decision import decide, on_device, uncalibrated
 from demur_model.nn.encoders import Encoders
 from demur_model.nn.encoders.encoder import NetworkEncoder
 from demur_model.nn.fusion import Rule
+from demur_model.nn.limits import Limits
 from demur_model.nn.stand_in import StandIn
+from demur_model.views import View
 from demur_training.fit.encoders.pretrained import first_line
 from demur_training.fit.export.tape import record
 from demur_training.fit.export.translation import translate
@@ -27,16 +30,18 @@ _TRACED_ROWS = ([0, 1], [0, 1, 0])
 class Network(nn.Module):
     """The whole model, with the file's inputs and outputs in order."""
 
-    def __init__(self, encoders: Encoders, classifier: Classifier) -> None:
+    def __init__(self, encoders: Encoders, classifier: Classifier, views: Sequence[View] = ()) -> None:
         super().__init__()
         self.encoders = encoders
         self.classifier = classifier
+        self.limits = Limits(encoders, views, classifier.sources)
         self.input_names = (*encoders.layout.views, names.VIEWS_PRESENT)
 
     def forward(
         self, inputs: Sequence[Tensor], rule: DecisionRule[Tensor] | None = None
     ) -> tuple[Tensor, ...]:
-        outputs = decide(self.classifier, self.encoders(inputs[:-1], inputs[-1]), rule, _tables(inputs))
+        features = self.encoders(inputs[:-1], inputs[-1])
+        outputs = decide(self.classifier, features, rule, _tables(inputs), partial(self.limits, inputs))
         return tuple(outputs[name] for name in names.OUTPUTS)
 
     @torch.no_grad()
