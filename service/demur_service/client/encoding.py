@@ -29,7 +29,7 @@ def encode_request(
             if may_be_a_signal(value) and is_signal(str(name)):
                 value = value.tolist()
             try:
-                views[str(name)] = _plain(value)
+                views[str(name)] = plain(value)
             except InstanceError as error:
                 raise InstanceError(f"{noun} {number}, {part} {name!r}: {error}") from None
         encoded.append(views)
@@ -40,13 +40,14 @@ def encode_request(
 def encode_labels(labels: Instances, model: str | None) -> bytes:
     """Several models may have answered for one `_id`, so each label names the client's."""
     rows = rows_of(labels)
-    given = _plain(labels if rows is None else rows)
+    given = plain(labels if rows is None else rows)
     if model and isinstance(given, list):
         given = [{"model": model} | label if isinstance(label, dict) else label for label in given]
     return json.dumps({"labels": given}, separators=(",", ":")).encode()
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
+    """As JSON values."""
     if isinstance(value, float):
         if math.isfinite(value):
             return value
@@ -55,19 +56,19 @@ def _plain(value: Any) -> Any:
     if isinstance(value, str | int | None):
         return value
     if isinstance(value, list | tuple):
-        return [_plain(cell) for cell in value]
+        return [plain(cell) for cell in value]
     if isinstance(value, Mapping):
-        return {str(name): _plain(cell) for name, cell in value.items()}
+        return {str(name): plain(cell) for name, cell in value.items()}
     if isinstance(value, bytes | bytearray):
         return {"b64": base64.b64encode(value).decode()}
     if (cell := plain_cell(value)) is not value:  # a date, say
-        return _plain(cell)
+        return plain(cell)
     if hasattr(type(value), "__array_interface__"):  # NumPy's or Pillow's, without importing either
         if getattr(value, "ndim", 2) < 2:
-            return _plain(value.tolist())
+            return plain(value.tolist())
         from demur_service.client.pictures import to_png
 
-        return _plain(to_png(value))
+        return plain(to_png(value))
     raise InstanceError(
         f"a {type(value).__name__} can't be sent; use a list, a NumPy array, a mapping or bytes"
     )

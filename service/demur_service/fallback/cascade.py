@@ -119,7 +119,7 @@ class Cascade:
         for prediction in predictions:
             if (given := prediction.get("fallback")) and given["label"] and prediction["prediction_id"]:
                 self._write(prediction["prediction_id"], given["label"])
-        for row in answered.audited:
+        for row in sorted(answered.audited):
             if (given := predictions[row].get("fallback")) is None or given["error"] in PASSING:
                 rows.append((row, predictions[row]["prediction_id"]))
         if rows and self._audit_bytes >= _AUDIT_BYTES:
@@ -187,8 +187,8 @@ class Cascade:
 def _give(answers: dict[str, str], connection: "Connection") -> None:
     from demur_service.store import labels, matching  # a server without a store needn't load SQLAlchemy
 
-    said = [matching.Feedback(name, None, "label", label, "fallback") for name, label in answers.items()]
-    labels.give(connection, said)
+    said = [matching.Feedback(name, None, "label", label, labels.FALLBACK) for name, label in answers.items()]
+    labels.write(connection, matching.match(connection, said, skip_unknown=True))  # some may be erased
 
 
 def _question(query: Query, manifest: Manifest, row: int) -> Question:

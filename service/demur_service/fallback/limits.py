@@ -69,6 +69,10 @@ class Limits:
             self._leases[place] = 0
         self._freed.set()
 
+    @property
+    def has_calls_out(self) -> bool:
+        return bool(self._leases.any())
+
     def pause(self, seconds: float) -> None:
         self._state[_PAUSED_UNTIL] = max(self._state[_PAUSED_UNTIL], monotonic() + seconds)
 

@@ -1,4 +1,4 @@
-"""Files that `demur export` wrote: their own columns, and which of their rows were picked."""
+"""Files that `demur export` or `demur label` wrote: their own columns, and which of their rows were picked."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,13 +10,14 @@ from demur_training.data.table import Chunk, Table
 RANDOM_SAMPLE = "_random_sample"
 OWN_COLUMNS = (
     *("_prediction_id", "_id", "_time", "_model", "_version", "_answer"),
-    *("_abstain", "_audit", "_labelled_by", RANDOM_SAMPLE),
+    *("_abstain", "_audit", "_labelled_by", "_fallback", "_input_label", RANDOM_SAMPLE),
 )
 
 
 def own_columns(table: Table) -> list[str]:
     """None of these is a feature. In a user's own file, a column such as `_time` is one like any other."""
-    is_export = table.has(RANDOM_SAMPLE) or (table.has("_prediction_id") and table.has("_abstain"))
+    is_marked = table.has(RANDOM_SAMPLE) or table.has("_labelled_by")
+    is_export = is_marked or (table.has("_prediction_id") and table.has("_abstain"))
     return [name for name in OWN_COLUMNS if is_export and table.has(name)]
 
 

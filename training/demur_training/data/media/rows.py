@@ -93,6 +93,14 @@ class ImageRows(MediaRows[ImageView]):
             assert picture is not None
             yield picture
 
+    def original(self, row: int) -> object:
+        """The picture as the table has it: a file's content, or pixels. None if there is none."""
+        if not self.present[row]:
+            return None
+        with self._blaming(cell := int(self._cells_at[row])):
+            open_picture(value := self._value(cell))
+        return value
+
     def _cell(self, cell: int) -> object:
         value = self._cells[cell]
         return str(value).strip() if isinstance(value, str | Path) else value
