@@ -1,16 +1,19 @@
 """A store that a test fills with answers of its own choosing, without a server."""
 
+import itertools
+
 from msgspec.json import encode
 
 from demur_model.manifest import Guarantee, Manifest, Source, TrainingData
 from demur_service.store import labels, queue
 from demur_service.store.database import Database
-from demur_service.store.identifiers import SECOND, PredictionIds, now
+from demur_service.store.identifiers import SECOND, now
+from demur_service.store.inputs import within_columns
 from demur_service.store.live_check import LiveCheck
 from demur_service.store.matching import Feedback
 from demur_service.store.records import Filter, as_records, find_ids, load
 from demur_service.store.versions import VersionKey, register
-from demur_service.store.writing import Group, Served, Shadowed
+from demur_service.store.writing import Served, Shadowed, draw, entries_of, groups_of, write_shadows
 from tests.support.voting_model import table_views
 
 KEY = VersionKey("pump", "v1")
@@ -51,20 +54,23 @@ class Filled(Database):
     def __init__(self, location):
         super().__init__(location, create=True)
         self.location, self.live_check = location, LiveCheck()
+        self._numbers = itertools.count()
 
     def add(self, answers, *, audit=1.0, key=KEY, model=CERTIFIED, at=None, instance=None, kept="all"):
-        group, content = (
-            Group(PredictionIds(), audit, kept),
-            instance or (lambda row: {"left": [row, 0, 0.5]}),
+        """Without `instance`, no two rows have the same inputs. `at` must not be before an earlier row."""
+        content, moment = instance or (lambda _: {"left": [next(self._numbers), 0, 0.5]}), at or now()
+        served = Served(
+            key, model, answers, lambda row: encode(content(row)), moment, draw(len(answers), audit)
         )
-        ids = group.add(Served(key, model, answers, lambda row: encode(content(row)), at or now()))
-        self._write(group)
-        return ids
+        with self.changing() as connection:
+            register(connection, [(key, model)])
+        groups = groups_of(key, entries_of(served, kept, within_columns(model)), moment)
+        return [name for group in groups for name in group.commit(self)]
 
     def shadow(self, ids, answers, key, model=CERTIFIED):
-        group = Group(PredictionIds(), 0, "all")
-        group.add_shadow(Shadowed(key, model, dict(zip(ids, answers, strict=True))))
-        self._write(group)
+        with self.changing() as connection:
+            register(connection, [(key, model)])
+            write_shadows(connection, [Shadowed(key, model, dict(zip(ids, answers, strict=True)))])
 
     def say(self, *feedback, lease=None):
         with self.changing() as connection:
@@ -100,8 +106,3 @@ class Filled(Database):
     def check(self, key=KEY):
         [only] = self.checks(key)
         return only
-
-    def _write(self, group):
-        with self.recording() as connection:
-            register(connection, group.manifests.items())
-            group.write(connection)

@@ -5,11 +5,12 @@ import pytest
 from sqlalchemy import func, select
 
 import demur
-from demur_service.store import backends, schema
+from demur_service.store import schema
+from demur_service.store.backends import base
 from demur_service.store.erasure import expire
 from demur_service.store.identifiers import DAY, now
 from demur_service.store.versions import VersionKey
-from tests.store.filling import answer
+from tests.store.filling import Filled, answer
 
 CANDIDATE = VersionKey("pump", "v2")
 
@@ -81,8 +82,39 @@ def test_the_last_rows_leave_no_trace_either(store, request):
     assert traces_left(store, request, [b"case-one", b"case-two"]) == []
 
 
+def test_forget_works_beneath_a_view_and_names_the_owner_whom_it_needs(postgres, request):
+    with Filled(postgres.new_database()) as store:
+        ids = store.add([answer(given="case-one")])
+        with store.changing() as connection:
+            connection.exec_driver_sql(
+                "CREATE VIEW report AS SELECT * FROM demur_predictions; "
+                "CREATE ROLE clerk LOGIN; GRANT ALL ON ALL TABLES IN SCHEMA public TO clerk"
+            )
+        analyse(store)
+        with pytest.raises(demur.StoreError, match=r"The rows are deleted, but .* only their owner"):
+            demur.forget(store.location.replace("//demur:", "//clerk:"), id=ids)
+        assert store.ids() == []
+        demur.forget(store.location, id=ids)
+        assert traces_left(store, request, [b"case-one"]) == []
+
+
+def test_nothing_tells_an_input_once_its_prediction_is_gone(store, request):
+    old = store.add([answer()] * 2, at=now() - 91 * DAY, kept="none")
+    recent = store.add([answer()], kept="none")
+    with store.reading() as connection:
+        prints = connection.scalars(select(schema.sample.c.fingerprint)).all()
+    traces = [
+        each.to_bytes(8, "little" if "://" in store.location else "big", signed=True) for each in prints
+    ]
+    analyse(store)
+    assert traces_left(store, request, traces) == traces
+    expire(store, now() - 90 * DAY)
+    assert demur.forget(store.location, id=[old[0], *recent]) == 2
+    assert traces_left(store, request, [*traces, old[0].encode()]) == []
+
+
 def test_forget_says_when_a_long_reader_keeps_the_rows_alive(store, request, monkeypatch):
-    monkeypatch.setattr(backends, "_READER_TRIES", 1)
+    monkeypatch.setattr(base, "_READER_TRIES", 1)
     ids = store.add([answer(given="case-one"), answer()])
     with store.reading() as reader:
         if "://" in store.location:

@@ -130,8 +130,8 @@ def test_choosing_rows(sqlite_store, tmp_path):
         tmp_path / "rows.jsonl",
         to_moment(datetime(2025, 3, 3, tzinfo=UTC)),
     )
-    ids = [sqlite_store.add([answer()], at=monday + day * DAY)[0] for day in range(3)]
-    sqlite_store.add([answer()], at=monday + DAY + 1, kept="none")
+    days = ((0, "all"), (1, "all"), (1, "none"), (2, "all"))
+    ids = [sqlite_store.add([answer()], at=monday + day * DAY, kept=kept)[0] for day, kept in days]
     sqlite_store.add([answer()], key=VersionKey("fan", "v1"))
     written = demur.export(
         location, model="pump", since="2025-03-04", until="2025-03-05T01:00+01:00", output=output

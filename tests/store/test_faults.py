@@ -1,6 +1,7 @@
 """Under load, whatever was acknowledged is kept, and answers go on."""
 
 import resource
+import shutil
 import signal
 import sqlite3
 from contextlib import closing
@@ -8,7 +9,8 @@ from contextlib import closing
 import psutil
 import pytest
 
-from tests.store.filling import Filled
+import demur
+from tests.store.filling import Filled, answer
 from tests.store.load import Load
 from tests.support.server import Server, wait_for
 from tests.support.voting_model import voting_model
@@ -103,6 +105,70 @@ def test_a_required_store_that_is_locked_refuses_and_keeps_nothing_of_it(model, 
         assert {(each.status_code, each.headers["retry-after"]) for each in refused} == {(503, "1")}
         wait_for(lambda: server.predict({"_id": "kept"}).status_code == 200)
         assert [each["_id"] for each in server.http.get("/predictions").json()["predictions"]] == ["kept"]
+
+
+def test_a_commit_that_ends_after_its_refusal_is_taken_back(model, postgres):
+    location = postgres.new_database()
+    with Filled(location) as store:
+        with store.changing() as connection:
+            connection.exec_driver_sql(
+                "CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql "
+                "AS 'BEGIN PERFORM pg_sleep(2); RETURN NULL; END'; "
+                "CREATE CONSTRAINT TRIGGER at_commit AFTER INSERT ON demur_predictions INITIALLY DEFERRED "
+                "FOR EACH ROW WHEN (new.given_id = 'refused') EXECUTE FUNCTION dawdle()"
+            )
+        env = {"DEMUR_STORE_REQUIRED": "true", "DEMUR_STORE_WAIT_SECONDS": "0.7", "DEMUR_AUDIT_SHARE": "1"}
+        with Server(model, "--store", location, env=env) as server:
+            assert server.predict(*[{}] * 300, {"_id": "refused"}).status_code == 503
+            wait_for(lambda: server.predict({"_id": "kept"}).status_code == 200)
+        assert store.ids() == store.ids(given_id="kept") != []
+        assert store.waiting("votes")[:2] == (1, 0)
+
+
+def delete(path, _backup):
+    for each in path.parent.glob(f"{path.name}*"):
+        each.unlink()
+
+
+def rename_over(path, backup):
+    shutil.copy(backup, path.with_name("draft")).replace(path)
+
+
+def copy_over(path, backup):
+    shutil.copyfile(backup, path)
+
+
+@pytest.mark.parametrize("mishap", [delete, rename_over, copy_over])
+def test_a_file_that_is_taken_away_fails_as_a_store_that_is_down(model, tmp_path, mishap):
+    path, backup = tmp_path / "demur.db", tmp_path / "backup.db"
+    with Server(model, "--store", path, env={"DEMUR_STORE_REQUIRED": "true"}) as server:
+        kept = [server.predict({}).json()["predictions"][0]["prediction_id"]]
+        with closing(sqlite3.connect(path)) as source, closing(sqlite3.connect(backup)) as target:
+            source.backup(target)
+        server.predict(*[{}] * 1000)
+        wait_for(lambda: path.stat().st_size > 2 * backup.stat().st_size)
+        server.predict(*[{}] * 100)
+        mishap(path, backup)
+        assert server.predict({}).status_code == 503
+        labels = [{"prediction_id": kept[0], "label": "a"}]
+        assert server.http.post("/feedback", json={"labels": labels}).status_code == 503
+        assert server.metric("demur_store_up") == 0
+        assert "its file was deleted or replaced while in use" in server.log
+    if mishap is not delete:
+        with Filled(str(path)) as restored, restored.reading() as connection:
+            assert connection.exec_driver_sql("PRAGMA integrity_check").scalar() == "ok"
+            assert restored.ids() == kept
+
+
+def test_a_file_that_is_moved_keeps_its_last_rows(tmp_path):
+    with Filled(str(tmp_path / "demur.db")) as store:
+        store.tidy()
+        ids = store.add([answer()] * 3)
+        (tmp_path / "demur.db").rename(tmp_path / "moved.db")
+        with pytest.raises(demur.StoreError, match="deleted or replaced"):
+            store.add([answer()])
+    with Filled(str(tmp_path / "moved.db")) as moved:
+        assert moved.ids() == ids
 
 
 def test_retention_runs_by_itself(model, tmp_path):

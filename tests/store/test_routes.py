@@ -3,6 +3,7 @@
 import asyncio
 import gzip
 import json
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import pytest
@@ -98,6 +99,25 @@ def test_pages_follow_each_other(server):
         found.append([record["prediction_id"] for record in page["predictions"]])
         query["after"] = page["next"]
     assert found == [ids[1:4:2], ids[5:8:2], ids[9:]]
+
+
+def test_a_reader_who_follows_the_cursor_misses_no_row(server):
+    seen = predict(server, SURE)
+
+    def follow():
+        page = get(server, "/predictions", after=seen[-1], limit=1000)["predictions"]
+        seen.extend(record["prediction_id"] for record in page)
+        return page
+
+    with ThreadPoolExecutor(8) as pool:
+        # A long request takes longer from its first id to its commit.
+        writers = [pool.submit(predict, server, *[SURE] * size) for size in ([1] * 9 + [40]) * 15]
+        while not all(writer.done() for writer in writers):
+            follow()
+    while follow():
+        pass
+    assert seen[1:] == sorted(name for writer in writers for name in writer.result())
+    post(server, "/feedback", labels=[{"prediction_id": name, "label": "a"} for name in seen])
 
 
 def test_an_answer_is_explained_later_and_its_version_described(server):

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
@@ -16,9 +17,13 @@ PASSWORD = "s3cret-word"
 
 
 class Postgres:
-    """`with Postgres() as postgres: url = postgres.new_database()`"""
+    """`with Postgres() as postgres: url = postgres.new_database()`
 
-    def __init__(self):
+    Unless it is `durable`, it never waits for the disk, which only a power cut would show.
+    """
+
+    def __init__(self, durable=False):
+        self._durable = durable
         self._programs = Path(require_program("pg_ctl")).resolve().parent
         self._user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
         self.folder, self.port = Path(tempfile.mkdtemp(prefix="demur-postgres-")), free_port()
@@ -36,18 +41,35 @@ class Postgres:
         shutil.rmtree(self.folder)
 
     def start(self):
-        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder}"
+        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -c fsync={self._durable}"
         self._run("pg_ctl", "start", "--wait", "--log", self.folder / "log", "--options", options)
 
     def stop(self, mode="fast"):
         """`immediate` is a crash, from which the next start must recover."""
         self._run("pg_ctl", "stop", "--wait", f"--mode={mode}")
 
-    def new_database(self):
+    def new_database(self, options=""):
         name = f"store_{next(self._numbers)}"
         with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} {options}")
         return self._url(name)
+
+    @contextmanager
+    def pooled(self, url):
+        """The URL of a PgBouncer that lends one connection to its clients, a transaction at a time."""
+        port, settings = free_port(), self.folder / "pgbouncer.ini"
+        settings.write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self.port} user=demur\n"
+            f"[pgbouncer]\nlisten_addr=127.0.0.1\nlisten_port={port}\nunix_socket_dir=\n"
+            "auth_type=any\npool_mode=transaction\ndefault_pool_size=1\n"
+        )
+        command = [require_program("pgbouncer"), settings]
+        with subprocess.Popen(command, user=self._user, stderr=subprocess.PIPE, text=True) as pooler:
+            try:
+                next(line for line in pooler.stderr if "process up" in line)
+                yield url.replace(f":{self.port}/", f":{port}/")
+            finally:
+                pooler.kill()
 
     def dump(self, url):
         """Plain statements, without the comments, settings and commands that only `psql` takes."""

@@ -3,16 +3,17 @@
 import os
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
 from itertools import chain
 from typing import Any, Self, TypeVar
 
-from sqlalchemy import Connection, Table, column, inspect, select, table, update
-from sqlalchemy.exc import DBAPIError, SQLAlchemyError
+from sqlalchemy import Connection, Engine, Table, column, inspect, select, table, update
+from sqlalchemy.exc import SQLAlchemyError
 
 from demur_model.errors import StoreError
 from demur_service.store.backends import backend_for
+from demur_service.store.backends.base import Unusable
 from demur_service.store.schema import SCHEMA_VERSION, VERSION_TABLE, turns
 
 _ROWS_A_STATEMENT = 64
@@ -47,38 +48,42 @@ class Database:
     def close(self) -> None:
         self.backend.close()
 
-    @contextmanager
-    def reading(self) -> Iterator[Connection]:
-        with self._connected(self.backend.engine) as connection:
-            yield connection
+    def reading(self) -> AbstractContextManager[Connection]:
+        return self._connected(self.backend.engine, writes=False)
+
+    def recording(self) -> AbstractContextManager[Connection]:
+        """For new predictions. It waits for no turn, and on SQLite not for the disk. The caller commits."""
+        return self._connected(self.backend.recording_engine, writes=True)
 
     @contextmanager
-    def recording(self) -> Iterator[Connection]:
-        """A transaction for new predictions. It waits for no turn, and on SQLite not for the disk."""
-        with self._connected(self.backend.recording_engine) as connection, connection.begin():
+    def changing(self, *, in_turn: bool = True) -> Iterator[Connection]:
+        """A transaction. One in turn runs beside no other such, in any process."""
+        with self._connected(self.backend.engine, writes=True) as connection, connection.begin():
+            if in_turn:
+                connection.execute(update(turns).values(turn=turns.c.turn + 1))
             yield connection
 
-    @contextmanager
-    def changing(self) -> Iterator[Connection]:
-        """A transaction that runs beside no other of its kind, in any process."""
-        with self._connected(self.backend.engine) as connection, connection.begin():
-            connection.execute(update(turns).values(turn=turns.c.turn + 1))
-            yield connection
+    def tidy(self) -> None:
+        with self.reading():
+            self.backend.tidy()
 
     @contextmanager
-    def _connected(self, engine: Any) -> Iterator[Connection]:
+    def _connected(self, engine: Engine, *, writes: bool) -> Iterator[Connection]:
         try:
+            self.backend.check(has_written=False)
             if not self._is_current:
                 self._bring_up_to_date()
             with engine.connect() as connection:
                 yield connection
-        except SQLAlchemyError as error:
+            if writes:
+                self.backend.check(has_written=True)
+        except (SQLAlchemyError, Unusable) as error:
             self._is_current = False  # what comes back may be an empty database, or an upgraded one
             # Only the first line: the others may quote a row.
             cause = str(getattr(error, "orig", error)).partition("\n")[0].rstrip(". ")
             if self.backend.is_not_a_database(error):
                 raise StoreError(f"{self.name} is damaged or isn't a Demur store: {cause}.") from None
-            was_disconnected = isinstance(error, DBAPIError) and error.connection_invalidated
+            was_disconnected = getattr(error, "connection_invalidated", False)
             raise StoreUnavailable(self.name, cause, was_disconnected=was_disconnected) from None
 
     def _bring_up_to_date(self) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, delete, exists, select, update
+from sqlalchemy import Connection, delete, exists, select, union, update
 
 from demur_service.store import queue
 from demur_service.store.database import Database, in_chunks
@@ -39,6 +39,7 @@ def expire(database: Database, before: int) -> bool:
         is_audit = exists().where(sample.c.prediction_id == shadows.c.prediction_id)
         connection.execute(delete(shadows).where(shadows.c.prediction_id.in_(ids), ~is_audit))
         connection.execute(update(shadows).where(shadows.c.prediction_id.in_(ids)).values(answer=None))
+        connection.execute(update(sample).where(sample.c.prediction_id.in_(ids)).values(fingerprint=None))
         _delete(connection, ids, changes)
         changes.write(connection)
     return len(ids) == _ROWS_A_STEP
@@ -48,24 +49,39 @@ def forget(database: Database, names: Sequence[str], *, rewrite: bool = True) ->
     """Erase the predictions that have one of these as their id or their `_id`, with all said of them."""
     with database.changing() as connection:
         found = {name: _ids_for(connection, name) for name in names}
-        ids, changes = list({each for some in found.values() for each in some}), CountChanges()
-        for some in in_chunks(ids):
-            connection.execute(delete(shadows).where(shadows.c.prediction_id.in_(some)))
-            if connection.execute(delete(sample).where(sample.c.prediction_id.in_(some))).rowcount:
-                changes.rechecks.update(revisions(connection))
-            _delete(connection, some, changes)
-        changes.write(connection)
+        ids = list({each for some in found.values() for each in some})
+        _erase(connection, ids)
     if rewrite:
         with database.reading() as connection:
             database.backend.rewrite(connection)
     return Forgotten(len(ids), [name for name, some in found.items() if not some])
 
 
+def retract(database: Database, groups: Sequence[tuple[int, str]]) -> None:
+    """Erase what was stored of these groups, each given by its earliest time and its tag."""
+    name = predictions.c.prediction_id
+    with database.changing() as connection:
+        for moment, tag in groups:
+            own = select(name).where(name >= first_id_at(moment), name.endswith(tag))
+            _erase(connection, connection.scalars(own).all())
+
+
 def _ids_for(connection: Connection, name: str) -> Sequence[str]:
-    matches = predictions.c.given_id == given_key(name)
-    if is_prediction_id(name):
-        matches |= predictions.c.prediction_id == name
-    return connection.scalars(select(predictions.c.prediction_id).where(matches)).all()
+    """An audit row that has expired is still in the sample."""
+    found = select(predictions.c.prediction_id).filter_by(given_id=given_key(name))
+    tables = (predictions, sample) if is_prediction_id(name) else ()
+    named = (select(table.c.prediction_id).filter_by(prediction_id=name) for table in tables)
+    return connection.scalars(union(found, *named)).all()
+
+
+def _erase(connection: Connection, ids: Sequence[str]) -> None:
+    changes = CountChanges()
+    for some in in_chunks(ids):
+        connection.execute(delete(shadows).where(shadows.c.prediction_id.in_(some)))
+        if connection.execute(delete(sample).where(sample.c.prediction_id.in_(some))).rowcount:
+            changes.rechecks.update(revisions(connection))
+        _delete(connection, some, changes)
+    changes.write(connection)
 
 
 def _delete(connection: Connection, ids: Sequence[str], changes: CountChanges) -> None:

@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-import secrets
 import time
 from datetime import UTC, datetime, timedelta
 
@@ -38,18 +37,9 @@ def read_time(text: str) -> datetime:
         raise ValueError("must be a time such as 2025-03-31 or 2025-03-31T14:05:00Z") from None
 
 
-class PredictionIds:
-    """Ids that sort by time, and that no other process makes. The letter keeps a spreadsheet off them."""
-
-    def __init__(self) -> None:
-        self._pattern = "p%014x" + secrets.token_hex(5)[:9]
-        self._next = 0
-
-    def take(self, count: int, moment: int) -> list[tuple[str, int]]:
-        """Each id with its time."""
-        first = max(self._next, moment)
-        self._next = first + count
-        return [(self._pattern % tick, tick) for tick in range(first, self._next)]
+def ids_from(moment: int, count: int, tag: str) -> list[str]:
+    """Ids that sort by time, a microsecond apart. The letter keeps a spreadsheet off them."""
+    return [f"p{tick:014x}{tag}" for tick in range(moment, moment + count)]
 
 
 def first_id_at(moment: int) -> str:

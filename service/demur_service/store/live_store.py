@@ -44,6 +44,7 @@ class Store:
         with suppress(StoreUnavailable):  # the upkeep will say so
             self.upkeep.introduce()
             self.upkeep.count_queue()
+            self.database.tidy()
         logger.info("Keeping predictions in %s.", self.database.name)
         self._counts = StoreCounts(slot)
         self.recorder = Recorder(self.database, settings, self._counts.count)

@@ -2,13 +2,12 @@
 
 import asyncio
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from queue import SimpleQueue
-
-from sqlalchemy import event
 
 from demur_model.answers import Record
 from demur_model.errors import StoreError
@@ -18,10 +17,20 @@ from demur_service.logs import log_defect, logger
 from demur_service.refusals import Overloaded
 from demur_service.settings import Settings
 from demur_service.store.database import Database, StoreUnavailable
-from demur_service.store.identifiers import PredictionIds, now
-from demur_service.store.inputs import to_stored
+from demur_service.store.erasure import retract
+from demur_service.store.identifiers import now
+from demur_service.store.inputs import to_stored, within_columns
 from demur_service.store.versions import VersionKey, register
-from demur_service.store.writing import Group, Served, Shadowed
+from demur_service.store.writing import (
+    Entry,
+    Group,
+    Served,
+    Shadowed,
+    draw,
+    entries_of,
+    groups_of,
+    write_shadows,
+)
 
 _RETRY_SECONDS = 0.2
 _LOOKS = 5
@@ -38,7 +47,8 @@ class _Round:
     waiters: list["asyncio.Future[_Ids]"] = field(default_factory=list)
     shadowed: list[Shadowed] = field(default_factory=list)
     shadow_rows: int = 0
-    is_late: bool = False
+    settled: threading.Lock = field(default_factory=threading.Lock)
+    """Taken by the writer once all is committed, or by the event loop when it gives up: never by both."""
     timer: asyncio.TimerHandle | None = None
 
     def release(self, ids: Sequence[_Ids] | None = None) -> None:
@@ -54,13 +64,14 @@ class Recorder(Observer):
         self._database, self._settings, self._count = database, settings, count
         self.is_down = False
         """While it is, nothing waits for the store."""
-        self._ids = PredictionIds()
         self._registered: set[VersionKey] = set()
+        self._within: defaultdict[str, set[str]] = defaultdict(set)
+        self._in_doubt: list[tuple[int, str]] = []
+        """The groups that may be stored, though no caller has their ids."""
         self._gathering = _Round()
         self._is_writing = self._has_failed = False
         self._rounds: SimpleQueue[tuple[_Round, asyncio.AbstractEventLoop] | None] = SimpleQueue()
         self._steps = 0
-        event.listen(database.backend.recording_engine, "after_cursor_execute", self._note_progress)
         self._stopped = threading.Event()
         # A daemon, so that a database that hangs can't keep the process from ending.
         threading.Thread(target=self._run, name="demur-record", daemon=True).start()
@@ -72,11 +83,13 @@ class Recorder(Observer):
             waiter = asyncio.get_running_loop().create_future()
             key, query = VersionKey(model.name, model.version), answered.query
             instance = partial(to_stored, query, model.manifest)
-            served = Served(key, model.manifest, predictions, instance, now(), query.is_trial)
+            audited = draw(len(predictions), 0 if query.is_trial else self._settings.audit_share)
+            served = Served(key, model.manifest, predictions, instance, now(), audited, query.is_trial)
             self._gathering.served.append(served)
             self._gathering.waiters.append(waiter)
             self._wake()
             ids = await waiter
+            answered.audited = audited if ids else ()
         self._count(ids is not None, len(predictions))
         if predictions and ids is None and self._settings.store_required:
             raise Overloaded("the prediction can't be stored just now; try again shortly")
@@ -106,9 +119,6 @@ class Recorder(Observer):
         self._watch(gathered)
         self._rounds.put((gathered, asyncio.get_running_loop()))
 
-    def _note_progress(self, *_: object) -> None:
-        self._steps += 1
-
     def _watch(self, gathered: _Round, steps_before: int = -1, still_looks: int = 0) -> None:
         """A large group may take long, and the whole process may pause. Only standing still is a failure."""
         still_looks = still_looks + 1 if self._steps == steps_before else 0
@@ -120,7 +130,9 @@ class Recorder(Observer):
         )
 
     def _give_up(self, late: _Round) -> None:
-        late.is_late = self.is_down = True
+        if not late.settled.acquire(blocking=False):
+            return
+        self.is_down = True
         self._report(f"The store {self._database.name} took over {self._settings.store_wait_seconds:g} s.")
         late.release()
         self._turn_away()
@@ -158,40 +170,67 @@ class Recorder(Observer):
             if ids is None:
                 self._wait_until_writable()
 
-    def _write(self, gathered: _Round) -> list[_Ids]:
-        group = Group(self._ids, self._settings.audit_share, self._settings.store_inputs)
-        ids = []
-        for served in gathered.served:
-            ids.append(_add(group, served))
-            self._note_progress()
-        for shadowed in gathered.shadowed:
-            group.add_shadow(shadowed)
-        try:
-            self._commit(group, gathered)
-        except StoreUnavailable as error:
-            if not error.was_disconnected:
-                raise
-            self._commit(group, gathered)  # the database restarted while this connection was idle
-        return [None] * len(ids) if gathered.is_late else ids
-
-    def _commit(self, group: Group, gathered: _Round) -> None:
-        known, self._registered = self._registered, set()
-        with self._database.recording() as connection:
-            register(connection, [(key, value) for key, value in group.manifests.items() if key not in known])
-            group.write(connection)
-            if gathered.is_late:  # its callers were told that it wasn't stored
-                connection.rollback()
-                return
-        self._registered = known.union(group.manifests)
+    def _write(self, gathered: _Round) -> list[_Ids] | None:
+        """None if its callers have been told that it wasn't stored."""
+        self._introduce(gathered)
+        entries: defaultdict[VersionKey, list[Entry]] = defaultdict(list)
+        spans = [self._add(served, entries[served.key]) for served in gathered.served]
+        ids: defaultdict[VersionKey, list[str]] = defaultdict(list)
+        for key, own in entries.items():
+            for group in groups_of(key, own, now()):
+                if gathered.settled.locked():
+                    return None
+                ids[key] += self._commit(group)
+        if gathered.shadowed:
+            with self._database.changing(in_turn=False) as connection:
+                write_shadows(connection, gathered.shadowed)
+        if not gathered.settled.acquire(blocking=False):
+            return None
+        self._in_doubt.clear()
         if self._has_failed:
             self._has_failed = False
             logger.info("The store %s takes predictions again.", self._database.name)
+        return [span and ids[served.key][span] for served, span in zip(gathered.served, spans, strict=True)]
+
+    def _introduce(self, gathered: _Round) -> None:
+        met: list[Served | Shadowed] = [*gathered.served, *gathered.shadowed]
+        if new := {each.key: each.manifest for each in met if each.key not in self._registered}:
+            with self._database.changing(in_turn=False) as connection:
+                register(connection, new.items())
+            self._registered.update(new)
+            for key, manifest in new.items():
+                self._within[key.model].update(within_columns(manifest))
+
+    def _add(self, served: Served, entries: list[Entry]) -> slice | None:
+        first = len(entries)
+        self._steps += 1
+        try:
+            entries += entries_of(served, self._settings.store_inputs, self._within[served.key.model])
+        except Exception as error:  # one request must not cost its neighbours their ids
+            log_defect(error, "-")
+            return None
+        return slice(first, len(entries))
+
+    def _commit(self, group: Group) -> list[str]:
+        self._in_doubt.append((group.moment, group.tag))
+        try:
+            ids = group.commit(self._database, self._settings.store_wait_seconds)
+        except StoreUnavailable as error:
+            if not error.was_disconnected:
+                raise
+            # Most likely the database restarted while this connection was idle.
+            retract(self._database, self._in_doubt[-1:])
+            ids = group.commit(self._database, self._settings.store_wait_seconds)
+        self._steps += 1
+        return ids
 
     def _wait_until_writable(self) -> None:
+        """A commit that was late, or whose reply was lost, may have gone through, and is taken back."""
+        self._registered.clear()
         while not self._stopped.wait(_RETRY_SECONDS):
             with suppress(StoreError):
-                with self._database.changing():
-                    pass
+                retract(self._database, self._in_doubt)
+                self._in_doubt.clear()
                 self.is_down = False
                 return
 
@@ -199,11 +238,3 @@ class Recorder(Observer):
         if not self._has_failed:
             self._has_failed = True
             logger.error("%s Predictions aren't stored until it is back.", cause)
-
-
-def _add(group: Group, served: Served) -> _Ids:
-    try:
-        return group.add(served)
-    except Exception as error:  # one request must not cost its neighbours their ids
-        log_defect(error, "-")
-        return None

@@ -97,6 +97,10 @@ sample = Table(
     Column("turn", BigInteger),
     Column("truth", Text),
     Column("truth_time", BigInteger),
+    # A hash of the inputs, by which a repeated one is counted once. It goes when the prediction does.
+    Column("fingerprint", BigInteger),
+    # The row's values in the columns that guarantees hold within.
+    Column("categories", LargeBinary),
     Index("demur_sample_by_version", "model", "version", "prediction_id"),
 )
 """The audit rows, without their inputs. `turn` is the claim at which the queue came to a row."""

@@ -91,7 +91,7 @@ class Upkeep:
         self.count_queue()
         with self._database.reading() as connection:
             self.live_check.refresh(connection, set(self.serving()))
-            self._database.backend.tidy(connection)
+        self._database.tidy()
         if (started := time.monotonic()) >= self._next_retention:
             if expire(self._database, max(0, now() - self._retained)):
                 return time.monotonic() - started  # predictions get the lock for as long
