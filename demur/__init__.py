@@ -4,11 +4,13 @@ Only the names here are public. Each is imported on first use, so that a client 
 """
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from demur.assessing import calibrate as calibrate, evaluate as evaluate
     from demur.comparing import compare as compare
+    from demur.estimator import Classifier as Classifier
     from demur.loading import load as load
     from demur.serving import create_app as create_app
     from demur.storing import export as export, feedback as feedback, forget as forget
@@ -55,6 +57,7 @@ if TYPE_CHECKING:
 _NAMES = {
     "demur.assessing": ["calibrate", "evaluate"],
     "demur.comparing": ["compare"],
+    "demur.estimator": ["Classifier"],
     "demur.loading": ["load"],
     "demur.serving": ["create_app"],
     "demur.storing": ["export", "feedback", "forget"],
@@ -97,11 +100,14 @@ _NAMES = {
 _HOME = {name: module for module, names in _NAMES.items() for name in names}
 
 if not TYPE_CHECKING:
-    __all__ = sorted(_HOME)
+    # `from demur import *` must work without scikit-learn, from which Classifier inherits.
+    __all__ = sorted(name for name in _HOME if name != "Classifier" or find_spec("sklearn"))
 
     def __getattr__(name: str) -> Any:
         if name not in _HOME:
             raise AttributeError(f"module 'demur' has no attribute {name!r}")
+        if name == "Classifier":
+            import_module("demur.extras").require("wrap", "demur.Classifier", "sklearn")
         return getattr(import_module(_HOME[name]), name)
 
     def __dir__() -> list[str]:

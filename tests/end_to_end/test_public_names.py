@@ -8,7 +8,7 @@ import pytest
 import demur
 
 PUBLIC = """
-    Accepted AsyncClient AuthenticationError Calibration CandidateReport CertificationError Client
+    Accepted AsyncClient AuthenticationError Calibration CandidateReport CertificationError Classifier Client
     Comparison ConversionError DataError DemurError DeviceError Evaluation Export FeedbackError GivenLabel
     GivenLabels Guarantee InstanceError InvalidRequestError ListedModel Manifest MissingExtraError Model
     ModelFileError OverloadedError Prediction Predictions ServiceError ServiceTimeoutError

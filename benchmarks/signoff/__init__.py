@@ -1,0 +1,1 @@
+"""What a sign-off rests on: drivers, limits and suspect labels."""
