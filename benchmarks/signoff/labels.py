@@ -1,4 +1,4 @@
-"""Flip a tenth of the labels, and see who finds them: `--suspects`, or cleanlab on a rival's probabilities."""
+"""Flip some labels, and see who finds them: `--suspects`, or cleanlab on a rival's probabilities."""
 
 import argparse
 import re
