@@ -51,6 +51,8 @@ services:
       - DEMUR_DEADLINE_SECONDS
       - DEMUR_LOG_FORMAT
       - DEMUR_ACCESS_LOG
+      # For a fallback's key_env.
+      - LLM_KEY
     ports:
       - ${DEMUR_BIND:-127.0.0.1}:${DEMUR_PORT:-8000}:8000
     volumes:

@@ -83,7 +83,7 @@ def test_settings_pass_through_to_demur():
         "DEMUR_STORE": "/store/demur.db",
     }
     known = {f"DEMUR_{name.upper()}" for name in Settings.model_fields}
-    assert set(environment) - known == {"DEMUR_MODEL_FILE"}
+    assert set(environment) - known == {"DEMUR_MODEL_FILE", "LLM_KEY"}
 
 
 def test_history_is_kept_in_volumes():

@@ -13,6 +13,7 @@ from demur import demo
 from tests.deploy.dashboard import DASHBOARD, PANELS, queries
 from tests.deploy.stack import Stack
 from tests.deploy.tools import DEPLOY, run
+from tests.support.chat_server import ChatServer, says
 from tests.support.programs import ROOT, require_program
 from tests.support.server import Server, wait_for
 
@@ -43,8 +44,10 @@ def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
     for name in ("demo.onnx", "demo.candidate.onnx", "idle.onnx"):
         shutil.copy(demo.MODEL, folder / name)
-    with Server(folder, "--default=demo", "--workers=2", "--store", folder / "demur.db") as server:
-        yield server
+    with ChatServer(lambda call: says("3")) as chat:
+        chat.write_config(folder / "demo.fallback.toml")
+        with Server(folder, "--default=demo", "--workers=2", "--store", folder / "demur.db") as server:
+            yield server
 
 
 @pytest.fixture(scope="module")
@@ -114,6 +117,7 @@ def test_the_rows_come_in_order_and_no_panels_overlap():
         "Latency and load",
         "Versions",
         "Candidates in the shadow",
+        "The fallback",
     ]
     assert len({panel["id"] for panel in panels}) == len(PANELS) == len(panels)
     boxes = [panel["gridPos"] for panel in panels]

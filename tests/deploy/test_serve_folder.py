@@ -31,6 +31,7 @@ def test_it_serves_the_model_reloads_it_and_passes_signals_on(tmp_path, names, v
     for name in names:
         (tmp_path / name).write_bytes(voting_model())
     port = free_port()
+    (tmp_path / "my pump.fallback.toml").write_text(f'kind = "demur"\nurl = "http://127.0.0.1:{port}"')
     environment = {"PATH": PATH, "DEMUR_PORT": str(port), "DEMUR_DRAIN_SECONDS": "0", **variables}
 
     def described():
@@ -41,6 +42,7 @@ def test_it_serves_the_model_reloads_it_and_passes_signals_on(tmp_path, names, v
     with subprocess.Popen([SCRIPT, tmp_path], env=environment) as process:
         try:
             assert wait_for(described)["name"] == "my pump"
+            assert described()["fallback"]["kind"] == "demur"
             (tmp_path / "added.onnx").write_bytes(voting_model())
             (tmp_path / "new.part").write_bytes(voting_model(classes=("x", "y")))
             (tmp_path / "new.part").replace(tmp_path / "my pump.onnx")

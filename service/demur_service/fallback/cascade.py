@@ -71,6 +71,8 @@ class Cascade:
             for direction in ("input", "output")
         ]
         self._seconds = own.histogram("demur_fallback_call_seconds", "One call's time.", _SECONDS)
+        self._cap = own.gauge("demur_fallback_max_calls_per_minute", "The cap, for all workers together.")
+        own.combine[self._cap] = max
         own.open()
         self.configure(config)
 
@@ -80,6 +82,7 @@ class Cascade:
             stem = hashlib.sha256(repr((self._name, size)).encode()).hexdigest()[:16]
             self._limits[size] = Limits(*size, self._slot.folder / f"{stem}.limits" if self._slot else None)
         self._caller, self.config = Caller(config, self._limits[size], self._count_call), config
+        self.counters.cells[self._cap] = config.max_calls_per_minute
         truth = ", whose answers are kept as labels" if config.labels and self._store else ""
         logger.info("%s passes its declined rows to %s%s.", self._name, config.host, truth)
         if config.labels and not self._store:

@@ -188,7 +188,11 @@ spec:
             summary: "{{ $value | humanizePercentage }} of requests are refused as invalid or unauthorised."
             runbook_url: docs/monitoring.md#demurrequestsrefused
         - alert: DemurLatencyHigh
-          expr: job:demur_request_duration_seconds:p99_5m > 0.5 and job:demur_requests:increase5m >= 100
+          expr: |
+            job:demur_request_duration_seconds:p99_5m > 0.5 and job:demur_requests:increase5m >= 100
+            unless job:demur_request_duration_seconds:p99_5m < 0.5 + 2 * histogram_quantile(
+              0.99, sum by (namespace, job, model, le) (rate(demur_fallback_call_seconds_bucket[5m]))
+            )
           for: 10m
           labels:
             severity: warning
@@ -265,3 +269,24 @@ spec:
           annotations:
             summary: A row of {{ $labels.model }} has waited {{ $value | humanizeDuration }} for review.
             runbook_url: docs/monitoring.md#demurreviewqueuestale
+    - name: demur-fallback
+      rules:
+        - alert: DemurFallbackFailing
+          expr: |
+            sum by (namespace, job, model, outcome) (
+              increase(demur_fallback_rows_total{outcome!~"answered|declined"}[15m])
+              + increase(demur_fallback_audit_rows_total[15m])
+            )
+            / on (namespace, job, model) group_left () (
+              sum by (namespace, job, model) (
+                increase(demur_fallback_rows_total[15m]) + increase(demur_fallback_audit_rows_total[15m])
+              ) >= 10
+            ) > 0.1
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: >-
+              {{ $value | humanizePercentage }} of the rows that {{ $labels.model }} passes to its fallback
+              get no label: {{ $labels.outcome }}.
+            runbook_url: docs/monitoring.md#demurfallbackfailing
