@@ -53,12 +53,10 @@ class Output:
             file.write(text)
 
     def write_csv(self, batches: Iterable[Batch], file: IO[bytes]) -> None:
-        header = _as_text_in_a_spreadsheet(pl.Series([*self.kept_names, *self._flat]))
-        file.write(header.to_frame().transpose().write_csv(include_header=False).encode())
+        file.write(as_csv(pl.DataFrame(schema=[*self.kept_names, *self._flat])))
         for batch in batches:
-            columns = [*map(_plain, self._renamed(batch)), *batch.answers.select(**self._flat)]
-            safe = [_as_text_in_a_spreadsheet(column) for column in columns]
-            file.write(pl.DataFrame(safe).write_csv(include_header=False).encode())
+            columns = [*self._renamed(batch), *batch.answers.select(**self._flat)]
+            file.write(as_csv(pl.DataFrame(columns), has_header=False))
 
     def write_parquet(self, batches: Iterable[Batch], file: IO[bytes]) -> None:
         frames = (
@@ -129,6 +127,13 @@ def write_table(frame: pl.DataFrame, output: Path) -> None:
                 safe.write_csv(draft)
     except OSError as error:
         raise SettingsError(f"{output} can't be written: {error.strerror or error}.") from error
+
+
+def as_csv(frame: pl.DataFrame, *, has_header: bool = True, separator: str = ",") -> bytes:
+    parts = [pl.DataFrame(_as_text_in_a_spreadsheet(_plain(column)) for column in frame)]
+    if has_header:
+        parts.insert(0, _as_text_in_a_spreadsheet(pl.Series(frame.columns)).to_frame().transpose())
+    return "".join(part.write_csv(include_header=False, separator=separator) for part in parts).encode()
 
 
 def _widened(dtype: Any) -> Any:
