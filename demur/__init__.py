@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from demur.assessing import calibrate as calibrate, evaluate as evaluate
     from demur.comparing import compare as compare
     from demur.estimator import Classifier as Classifier
+    from demur.labelling import label as label
     from demur.loading import load as load
     from demur.serving import create_app as create_app
     from demur.storing import export as export, feedback as feedback, forget as forget
@@ -58,6 +59,7 @@ _NAMES = {
     "demur.assessing": ["calibrate", "evaluate"],
     "demur.comparing": ["compare"],
     "demur.estimator": ["Classifier"],
+    "demur.labelling": ["label"],
     "demur.loading": ["load"],
     "demur.serving": ["create_app"],
     "demur.storing": ["export", "feedback", "forget"],

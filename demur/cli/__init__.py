@@ -14,6 +14,7 @@ from demur.cli import (
     demo,
     evaluate,
     inspect,
+    label,
     predict,
     serve,
     store,
@@ -34,6 +35,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(demo.demo)
+app.command()(label.label)
 app.command()(train.train)
 app.command()(wrap.wrap)
 app.command()(calibrate.calibrate)

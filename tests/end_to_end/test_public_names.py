@@ -13,7 +13,7 @@ PUBLIC = """
     GivenLabels Guarantee InstanceError InvalidRequestError ListedModel Manifest MissingExtraError Model
     ModelFileError OverloadedError Prediction Predictions ServiceError ServiceTimeoutError
     ServiceUnreachableError SettingsError SourceOpinion StoreError Training TrainingError calibrate compare
-    create_app evaluate export feedback forget load train wrap
+    create_app evaluate export feedback forget label load train wrap
 """
 
 

@@ -1,4 +1,4 @@
-"""Files that `demur export` or `demur label` wrote: their own columns, and which of their rows were picked."""
+"""Files that `export` or `label` wrote: their own columns, and which of their rows were picked."""
 
 import numpy as np
 from numpy.typing import NDArray
