@@ -52,6 +52,7 @@ class Settings(BaseSettings):
     store_wait_seconds: float = Field(default=1.5, gt=0, allow_inf_nan=False)
     retain_days: float = Field(default=90, gt=0, le=10**6)
     audit_share: float = Field(default=0.02, ge=0, le=1)
+    when_broken: Literal["decline", "answer"] = "decline"
     lease_seconds: float = Field(default=600, gt=0, le=10**6)
     review_keys: Annotated[tuple[SecretStr, ...], NoDecode] = ()
     review_keys_file: Path | None = None

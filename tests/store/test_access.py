@@ -1,5 +1,10 @@
+import asyncio
+import re
+
+import httpx
 import pytest
 
+import demur
 from tests.support.server import Server, wait_for
 from tests.support.voting_model import voting_model
 
@@ -72,3 +77,28 @@ def test_without_keys_a_page_on_another_site_is_still_kept_out(model, tmp_path):
         form = server.http.post("/feedback", content='{"labels": []}', headers={"content-type": "text/plain"})
         assert form.status_code == 415
     assert (tmp_path / "demur.db").stat().st_mode & 0o077 == 0
+
+
+def test_beyond_loopback_a_key_is_made_and_printed_once_for_all_workers(model, tmp_path):
+    with Server(model, "--store", tmp_path / "demur.db", "--host=0.0.0.0", "--workers=2") as server:
+        [key] = wait_for(lambda: re.findall(r"http://localhost:\d+/review#key=(\S+)", server.log))
+        server.http.base_url = f"http://127.0.0.1:{server.port}"
+        for _ in range(3):  # each request on a connection of its own
+            assert refusals(server, connection="close") == {401}
+            assert refusals(server, connection="close", authorization=f"Bearer {key}") == {0}
+        assert server.predict({}).status_code == 200
+        assert server.log.count(key) == 1
+
+
+def test_an_application_without_keys_opens_its_store_only_on_loopback(model, tmp_path):
+    app = demur.create_app(model, store=tmp_path / "demur.db")
+
+    async def status_when_listening_on(address):
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(app)) as in_process:
+            return (
+                await in_process.get(f"http://{address}/reviews", headers={"host": "localhost"})
+            ).status_code
+
+    addresses = {"127.0.0.1": 200, "[::1]": 200, "192.0.2.1": 401, "[2001:db8::1]": 401}
+    assert {address: asyncio.run(status_when_listening_on(address)) for address in addresses} == addresses
+    app.state.service.stop()

@@ -9,8 +9,10 @@ import pytest
 
 import demur
 from demur_model.views import Column, TableView
+from demur_service.store.erasure import expire
 from demur_service.store.identifiers import DAY, to_moment
 from demur_service.store.inputs import OTHER_COLUMNS
+from demur_service.store.matching import Feedback
 from demur_service.store.versions import VersionKey
 from demur_training.data.loading import load_labelled
 from demur_training.reporter import Reporter
@@ -96,6 +98,39 @@ def test_only_rows_that_nobody_picked_are_marked_as_the_random_sample(sqlite_sto
     sample = rows.filter("_random_sample")
     assert (len(rows), sample["_abstain"].any()) == (480, False)
     assert 0.02 < (sample["state"] == "b").mean() < 0.08 < (rows.filter("_audit")["state"] == "b").mean()
+
+
+def sample_of(store, output, **wanted):
+    return pl.read_parquet(demur.export(store.location, output=output, **wanted).path).filter(
+        "_random_sample"
+    )
+
+
+def test_the_rows_of_the_sample_that_lack_a_label_come_too_whatever_the_filter(sqlite_store, tmp_path):
+    sqlite_store.add([answer(abstain=True)] * 10, audit=0)
+    ids = sqlite_store.add([answer()] * 2500)
+    unsure, skipped = ids[-30:], ids[:-30:100]
+    sqlite_store.label(sorted(set(ids) - {*unsure, *skipped}), "a")
+    sqlite_store.say(*(Feedback(name, None, "cant_tell") for name in unsure))
+    written = demur.export(sqlite_store.location, labelled=True, output=tmp_path / "rows.parquet")
+    rows = pl.read_parquet(written.path)
+    assert (rows["_prediction_id"].to_list(), rows["_random_sample"].all()) == (ids, True)
+    assert rows.filter(pl.col("state").is_null())["_prediction_id"].to_list() == skipped + unsure
+    assert (written.random_sample, "also has 55 rows without a label" in str(written)) == (2445, True)
+
+
+def test_a_period_is_a_random_sample_only_by_its_own_labels(sqlite_store, tmp_path):
+    output, monday = tmp_path / "rows.parquet", datetime(2025, 3, 3, tzinfo=UTC)
+    first, easy_half, last = (
+        sqlite_store.add([answer()] * rows, at=to_moment(monday) + day * DAY)
+        for day, rows in enumerate([2000, 200, 1000])
+    )
+    sqlite_store.label(first + easy_half[::2] + last, "a")
+    assert len(sample_of(sqlite_store, output, labelled=True)) == 3200
+    assert sample_of(sqlite_store, output, labelled=True, since="2025-03-04", until="2025-03-05").is_empty()
+
+    expire(sqlite_store, to_moment(monday) + 2 * DAY)
+    assert sample_of(sqlite_store, output)["_prediction_id"].to_list() == last
 
 
 def test_versions_with_other_columns_share_a_file(sqlite_store, tmp_path):

@@ -3,11 +3,15 @@ import random
 import numpy as np
 import pytest
 
+from demur_model.guarantees import Within
+from demur_model.views import Column, TableView
 from demur_service.store.erasure import expire
 from demur_service.store.identifiers import DAY, now
+from demur_service.store.inputs import OTHER_COLUMNS
 from demur_service.store.matching import Feedback
 from demur_service.store.versions import VersionKey
 from tests.store.filling import KEY, answer, guarantee, manifest
+from tests.support.voting_model import table_views
 
 
 @pytest.fixture(autouse=True)
@@ -144,6 +148,90 @@ def test_unlabelled_rows_that_could_only_be_misses_do_not_dilute_the_misses(sqli
     ids = sqlite_store.add([answer("a")] * 2000, model=manifest(guarantee("max_miss", 0.1, class_name="b")))
     sqlite_store.label(ids[::200], "b")
     assert sqlite_store.check().status == "broken"
+
+
+def test_all_rows_and_the_answers_of_one_class_count_theirs_too(sqlite_store):
+    model = manifest(
+        guarantee("max_wrong", 0.1),
+        guarantee("min_precision", 0.9, class_name="a"),
+        guarantee("min_precision", 0.9, class_name="b"),
+    )
+    rows = [(answer("a"), "a")] * 30 + [(answer("b"), "b"), (answer("b"), "a"), (answer("b"), "a")]
+    answers, labels = zip(*(rows + [(answer("b", abstain=True), "a")] * 17) * 20, strict=True)
+    sqlite_store.label(sqlite_store.add(answers, model=model), labels)
+    assert [(c.kind, c.of_class, c.rows, c.observed, c.status) for c in sqlite_store.checks()] == [
+        ("max_wrong", None, 1000, 0.04, "holding"),
+        ("min_precision", "a", 600, 1, "holding"),
+        ("min_precision", "b", 60, pytest.approx(1 / 3), "broken"),
+    ]
+
+
+def test_each_value_of_a_column_is_checked_by_itself_even_without_the_inputs(store):
+    sites = TableView(name="left", columns=[Column(name="site", kind="category", categories=["Oslo", "Ulm"])])
+    parts = [guarantee(within=Within("site", site)) for site in ("Oslo", "Ulm")]
+    model = manifest(*parts, views=[sites, *table_views(["right"], 1)])
+
+    def rows_of(site, rows, error):
+        def instance(row):
+            return {"left": {"site": site}, "right": [row]}
+
+        return traffic(store, rows, error, model=model, kept="none", instance=instance)
+
+    truth = rows_of("Oslo", 900, 0.02) | rows_of(" Ulm", 100, 0.4) | rows_of("Lyon", 10, 1)
+    store.label(list(truth), list(truth.values()))
+    assert [(c.within.value, c.rows, c.status) for c in store.checks()] == [
+        ("Oslo", 900, "holding"),
+        ("Ulm", 100, "broken"),
+    ]
+
+
+def label_all(store, truth):
+    store.label(list(truth), list(truth.values()))
+    return store.check()
+
+
+def retried(row):
+    return {"left": [-1, 0, 0], OTHER_COLUMNS: {"sent": row}}
+
+
+@pytest.mark.parametrize("kept", ["all", "none"])
+def test_one_request_retried_500_times_neither_proves_a_bound_nor_breaks_it(store, kept):
+    ids = store.add([answer(given=row) for row in range(500)], instance=retried, kept=kept)
+    check = label_all(store, dict.fromkeys(ids, "a"))
+    assert (check.status, check.rows, check.inputs, check.recurring) == ("undecided", 500, 1, False)
+    assert check.interval[1] > 0.5
+    check = label_all(store, dict.fromkeys(ids, "b"))
+    assert (check.status, check.alarm, check.recurring) == ("undecided", None, True)
+    assert {point.status for point in check.history} == {"undecided"}
+
+
+def test_retries_hide_neither_a_good_model_nor_its_breaking(sqlite_store):
+    truth = traffic(sqlite_store, 500, 0, instance=retried) | traffic(sqlite_store, 600, 0.02)
+    assert label_all(sqlite_store, truth).status == "holding"
+    check = label_all(sqlite_store, traffic(sqlite_store, 200, 0.3))
+    assert (check.status, check.recurring) == ("broken", False)
+    assert check.alarm.observed > 0.25
+
+
+@pytest.mark.parametrize("good_rows", [0, 5000])
+def test_a_few_wrong_inputs_that_keep_coming_never_read_holding(sqlite_store, good_rows):
+    truth = traffic(sqlite_store, good_rows, 0) if good_rows else {}
+    truth |= traffic(
+        sqlite_store, 1500, 0.2, instance=lambda row: {"left": [row % 25 if row % 5 == 4 else row]}
+    )
+    check = label_all(sqlite_store, truth)
+    assert (check.status, check.recurring, check.inputs) == ("undecided", True, good_rows + 1205)
+    assert all(point.status != "holding" for point in check.history if point.rows > good_rows * 1.1)
+
+
+def test_rows_that_the_service_declines_are_judged_by_the_models_own_answer(sqlite_store):
+    declined = answer(abstain=True) | {"reasons": ["broken"]}
+    flood = sqlite_store.add([declined] * 3000, audit=0)
+    audits = sqlite_store.add([declined] * 100)
+    claimed = sqlite_store.claim(200)
+    assert set(claimed).difference(flood) == set(audits), "the flood buries none of them"
+    check = label_all(sqlite_store, dict.fromkeys(claimed, "a"))
+    assert (check.rows, check.observed) == (100, 0)
 
 
 def test_a_model_without_a_guarantee_gets_its_error(sqlite_store):

@@ -32,6 +32,9 @@ def restore(schema, location):
 @pytest.mark.parametrize("schema", sorted(path.name[6:] for path in FIXTURES.glob("store-*")))
 def test_an_old_store_carries_on(schema, new_location, tmp_path):
     then = restore(schema, location := new_location())
+    if int(schema) == 1:  # its exports left the unlabelled rows out of the sample
+        for row in then["export"]:
+            del row["_random_sample"]
     with Server(MODEL, "--name=pump", "--store", location, env={"DEMUR_RETAIN_DAYS": "100000"}) as server:
         assert_holds(answers(server.http, location, tmp_path), then)
         assert server.http.get("/predictions?explain=true").is_success

@@ -78,6 +78,9 @@ class Service:
         from demur_service.store.live_store import Store  # a server without one needn't load SQLAlchemy
 
         store = Store(location, self.settings, self._models_in_service, slot)
+        if self.settings.when_broken == "decline":
+            self.engine.hooks.append(store.decliner.decline)
+            self.engine.observers.append(store.decliner)
         self.engine.hooks.append(store.recorder.record)
         self.engine.observers.append(store.recorder)
         return store

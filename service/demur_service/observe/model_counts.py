@@ -30,7 +30,7 @@ class PredictionCounts:
         self._outcomes = [lasting.counter("demur_predictions", "Instances.", abstain=on) for on in _ABSTAIN]
         self._reasons = {
             reason: lasting.counter("demur_abstentions", "Abstentions; one can have several.", reason=reason)
-            for reason in REASONS
+            for reason in (*REASONS, "broken")  # the store's, which no model gives
         }
         self._vacuity = lasting.histogram("demur_vacuity", "Mass on any class.", _MASSES)
         self._conflict = lasting.histogram("demur_conflict", "Conflict of sources.", _MASSES)

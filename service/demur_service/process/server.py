@@ -1,8 +1,12 @@
 """Starting the service."""
 
 import os
+import secrets
 import socket
 from collections.abc import Callable
+from ipaddress import ip_address
+
+from pydantic import SecretStr
 
 from demur_model.errors import SettingsError
 from demur_service.logs import configure_logs, logger
@@ -17,9 +21,19 @@ def serve(settings: Settings, on_ready: Callable[[str], None] | None = None) -> 
     with _bind(settings) as listener:
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         url = f"http://{host}:{listener.getsockname()[1]}"
+        key = secrets.token_urlsafe(24) if _would_be_open(settings, listener) else None
+        if key:
+            settings = settings.model_copy(update={"review_keys": (SecretStr(key),)})
 
         def announce() -> None:
             logger.info("Serving on %s", url)
+            if key:
+                logger.warning(
+                    "Other machines may reach the store, so it has a review key until this stops. Set "
+                    "DEMUR_REVIEW_KEYS for one that lasts. The key ends this link: %s/review#key=%s",
+                    url.replace("//0.0.0.0:", "//localhost:").replace("//[::]:", "//localhost:"),
+                    key,
+                )
             if on_ready:
                 on_ready(url)
 
@@ -33,6 +47,12 @@ def serve(settings: Settings, on_ready: Callable[[str], None] | None = None) -> 
 
             supervise(settings, listener, announce)
     logger.info("Stopped.")
+
+
+def _would_be_open(settings: Settings, listener: socket.socket) -> bool:
+    """With any key set, the store's routes open only to a review key."""
+    keys = (settings.review_keys, settings.review_keys_file, settings.api_keys, settings.api_keys_file)
+    return bool(settings.store) and not any(keys) and not ip_address(listener.getsockname()[0]).is_loopback
 
 
 def _bind(settings: Settings) -> socket.socket:

@@ -33,6 +33,10 @@ class Trials:
     def take(self, rows: NDArray[np.intp]) -> Self:
         return type(self)(*(flags[rows] for flags in vars(self).values()))
 
+    def only(self, counted: Flags) -> Self:
+        """The other rows keep their places, and count for nothing."""
+        return type(self)(*(flags & counted for flags in vars(self).values()))
+
 
 class Alarm(NamedTuple):
     """The stretch of rows, from `start` up to `stop`, that has too many failures."""

@@ -8,15 +8,12 @@ import numpy as np
 from msgspec import Raw
 from msgspec.json import Decoder, encode
 
-from demur_model.explanations import Explainer
-from demur_model.instances import Packer
 from demur_model.manifest import Manifest
 from demur_model.views import tables_of
 from demur_service.engine.query import Query
 
 OTHER_COLUMNS = "_columns"
 """The key of a flat row's group and time, which `train` and `calibrate` will ask for."""
-_UNREAD = ("image", "text")
 
 fields_of = Decoder(dict[str, Raw]).decode
 """An object's values stay as they were written, so that a number keeps its digits."""
@@ -57,28 +54,3 @@ def categories_in(
         for column in view.columns
         if column.name in columns
     }
-
-
-class StoredExplainer:
-    """Images and texts stay packed away: an explanation never quotes them, and no tokenizer is stored."""
-
-    def __init__(self, manifest: Manifest) -> None:
-        self._views, self._explainer, self._packer = (
-            manifest.views,
-            Explainer(manifest),
-            Packer(manifest.views),
-        )
-
-    def explain(self, answer: bytes, stored: bytes | None) -> dict[str, Any]:
-        row = None
-        if stored:
-            instance = values_of(stored)
-            cells = {view.name: instance.get(view.name) for view in self._views if view.kind not in _UNREAD}
-            *row, present = self._packer.pack([cells])[0]
-            row.append(
-                bytes(
-                    has or (view.kind in _UNREAD and bool(instance.get(view.name)))
-                    for view, has in zip(self._views, present, strict=True)
-                )
-            )
-        return self._explainer.explain(values_of(answer), row)

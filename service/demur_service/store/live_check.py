@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import Counter
 from datetime import datetime
 from typing import Literal, NamedTuple
 
@@ -10,26 +11,26 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import Connection
 
+from demur_model.guarantees import MaxError, Promise, Within
 from demur_model.manifest import Manifest
 from demur_service.store.evidence import Alarm, Trials, first_alarm, intervals, reach
 from demur_service.store.identifiers import to_datetime
-from demur_service.store.sample import COVERAGE_KINDS, Sample, covered_rows, read_sample
+from demur_service.store.sample import Rows, Sample, read_sample
 from demur_service.store.versions import VersionKey, manifest_of, revisions
 
 ALPHA = 0.05
 _HISTORY_POINTS = 100
-_REST_FACTOR = 20
+_ANY_ERROR = MaxError(1)
+"""It stands in for a guarantee where the error is only estimated."""
 
 Status = Literal["undecided", "holding", "broken"]
 
 
-class Hypothesis(NamedTuple):
-    """A guarantee as it is tested. Without a bound, the rate is only estimated."""
-
-    kind: str
-    of_class: str | None
-    bound: float | None
-    alpha: float = ALPHA
+class Wording(msgspec.Struct):
+    claim: str
+    unit: str
+    fate: str
+    is_floor: bool
 
 
 class Point(msgspec.Struct):
@@ -53,13 +54,21 @@ class Check(msgspec.Struct, rename={"of_class": "class"}):
     version: str
     kind: str
     of_class: str | None
+    within: Within | None
     bound: float | None
+    wording: Wording | None
     rows: int
+    inputs: int
+    """The distinct ones among `rows`."""
     unlabelled: int
+    labelled: int
+    """The version's audit rows with a label, whether or not they count."""
     observed: float | None
     interval: tuple[float, float]
     status: Status
     alarm: Breach | None
+    recurring: bool
+    """Whether the bound is broken only as long as repeated inputs count each time."""
     history: list[Point]
 
 
@@ -78,6 +87,7 @@ class Findings(NamedTuple):
     revision: int
     checks: list[Check]
     pairings: list[Pairing]
+    broken_bounds: list[Promise]
     rest_until: float
 
 
@@ -91,109 +101,131 @@ class LiveCheck:
     def of(self, connection: Connection, model: str | None = None) -> list[Findings]:
         return [self._current(connection, *found) for found in revisions(connection, model).items()]
 
-    def refresh(self, connection: Connection, keys: set[VersionKey]) -> None:
+    def refresh(self, connection: Connection, keys: set[VersionKey], *, may_rest: bool = True) -> None:
         """As a large sample takes longer it is read less often, so that this takes little of the process."""
         for key, revision in revisions(connection).items():
-            if key in keys and (key not in self.findings or self.findings[key].rest_until < time.monotonic()):
+            rests = may_rest and key in self.findings and self.findings[key].rest_until > time.monotonic()
+            if key in keys and not rests:
                 self._current(connection, key, revision)
 
     def _current(self, connection: Connection, key: VersionKey, revision: int) -> Findings:
         with self._lock:
             if key not in self.findings or self.findings[key].revision != revision:
                 started = time.thread_time()
-                drawn = read_sample(connection, key)
-                checks = [check(key, each, drawn) for each in hypotheses(manifest_of(connection, key))]
-                rest_until = time.monotonic() + _REST_FACTOR * (time.thread_time() - started)
-                self.findings[key] = Findings(revision, checks, _pairings(key, drawn), rest_until)
+                drawn, tested = read_sample(connection, key), _promises(manifest_of(connection, key))
+                checks = {promise: _check(key, promise, alpha, drawn) for promise, alpha in tested.items()}
+                broken = [each for each, check in checks.items() if each.is_bound and check.alarm]
+                spent = time.thread_time() - started
+                rest_until = time.monotonic() + min(20 * spent, 2 + 4 * spent)
+                self.findings[key] = Findings(
+                    revision, list(checks.values()), _pairings(key, drawn), broken, rest_until
+                )
             return self.findings[key]
 
 
-def hypotheses(manifest: Manifest) -> list[Hypothesis]:
-    """`class_coverage` is one promise about every class, so its classes share the chance of a false alarm."""
-    classes = sum(each.kind == "class_coverage" for each in manifest.guarantees)
-    return [
-        Hypothesis(
-            each.kind, each.class_name, each.bound, ALPHA / (classes if each.kind == "class_coverage" else 1)
-        )
-        for each in manifest.guarantees
-    ] or [Hypothesis("error", None, None)]
+def _promises(manifest: Manifest) -> dict[Promise, float]:
+    """Each with its chance of a false alarm. Those that one flag gave, by class or by value, share theirs."""
+    promises = [guarantee.promise for guarantee in manifest.guarantees] or [_ANY_ERROR]
+    flags = [(each.kind, each.classes == "named" and each.class_name) for each in promises]
+    sharing = Counter(flags)
+    return {promise: ALPHA / sharing[flag] for promise, flag in zip(promises, flags, strict=True)}
 
 
-def check(key: VersionKey, hypothesis: Hypothesis, drawn: Sample) -> Check:
+def _check(key: VersionKey, promise: Promise, alpha: float, drawn: Sample) -> Check:
     """Each of the sample's orders gets half of `alpha`. Either may raise the alarm; the fuller is shown."""
-    trials, orders = drawn.decisions.trials(hypothesis.kind, hypothesis.of_class), drawn.orders
-    if hypothesis.kind in ("max_error", "error"):
-        answered = drawn.decisions.answered
-        orders = (orders[0][answered[orders[0]]], orders[1][answered[orders[1]]])
-    readings = [_Reading(hypothesis, trials.take(order), drawn.label_times[order]) for order in orders]
+    trials, could_count = drawn.decisions.trials(promise)
+    could_count &= drawn.within(promise.within)
+    readings = [
+        _Reading(promise, alpha / 2, trials, drawn, order[could_count[order]]) for order in drawn.orders
+    ]
     shown = max(readings, key=lambda reading: reading.lead)
-    alarm = next((reading.breach() for reading in (shown, *readings) if reading.alarm), None)
+    alarm = next((reading.breach() for reading in (shown, *readings) if reading.broken_at), None)
 
     *history, last = shown.history()
-    last.status = "broken" if alarm else last.status
-    unlabelled = int((~shown.trials.labelled[: shown.reach]).sum())
+    if any(count.alarm for reading in readings for count in reading.counts):
+        last.status = "broken" if alarm else "undecided"
+    is_promised = promise is not _ANY_ERROR
     return Check(
         *key,
-        kind=hypothesis.kind,
-        of_class=hypothesis.of_class,
-        bound=hypothesis.bound,
+        kind=promise.kind if is_promised else "error",
+        of_class=promise.class_name,
+        within=promise.within,
+        bound=promise.bound if is_promised else None,
+        wording=Wording(str(promise), promise.unit, promise.fate, promise.is_floor) if is_promised else None,
         rows=last.rows,
-        unlabelled=unlabelled,
+        inputs=int(shown.counts[-1].rows[shown.reach]),
+        unlabelled=int((~shown.counts[0].trials.labelled[: shown.reach]).sum()),
+        labelled=int(drawn.labelled.sum()),
         observed=last.observed,
         interval=last.interval,
         status=last.status,
         alarm=alarm,
+        recurring=not alarm and any(reading.counts[0].alarm for reading in readings),
         history=[*history, last] if last.rows else [],
     )
 
 
-class _Reading:
-    """One hypothesis, on the rows in one order. Its counts are of the rows before each index."""
+class _Count:
+    """Its sums are of the rows before each index."""
 
-    def __init__(self, hypothesis: Hypothesis, trials: Trials, label_times: NDArray[np.int64]) -> None:
-        self.trials, self._alpha = trials, hypothesis.alpha / 2
-        self._is_coverage = hypothesis.kind in COVERAGE_KINDS
-        self._bound = None if hypothesis.bound is None else self._as_promised(hypothesis.bound)
-        self._failures = np.r_[0, trials.failed.cumsum()]
-        self.rows = self._failures + np.r_[0, trials.passed.cumsum()]
-        self._times = np.maximum.accumulate(np.r_[0, label_times])
+    def __init__(self, trials: Trials, most: float, alpha: float) -> None:
+        self.trials = trials
+        self.failures = np.r_[0, trials.failed.cumsum()]
+        self.rows = self.failures + np.r_[0, trials.passed.cumsum()]
+        self.alarm = first_alarm(trials, most, alpha)
+
+
+class _Reading:
+    """One promise, on the rows in one order.
+
+    A repeated input is a retry, which is no new evidence, or a recurrence, which carries its weight. Nothing
+    tells which, so it is counted both ways, and a status needs both counts.
+    """
+
+    def __init__(self, promise: Promise, alpha: float, trials: Trials, drawn: Sample, order: Rows) -> None:
+        self._promise, self._alpha, trials = promise, alpha, trials.take(order)
+        is_first = np.zeros(len(order), np.bool_)
+        is_first[np.unique(drawn.inputs[order], return_index=True)[1]] = True
+        ways = [trials] if is_first.all() else [trials, trials.only(is_first)]
+        self.counts = [_Count(each, promise.failure_rate, alpha) for each in ways]
+        """Of every row, and last of each input once."""
+        self._stops = [count.alarm.stop for count in self.counts if count.alarm]
+        self.broken_at = max(self._stops) if len(self._stops) == len(ways) else None
+        self._times: NDArray[np.int64] = np.maximum.accumulate(np.r_[0, drawn.label_times[order]])
         self.lead, self.reach = reach(trials.labelled)
-        self.alarm = None if self._bound is None else first_alarm(trials, self._bound, self._alpha)
 
     def history(self) -> list[Point]:
-        stops = np.unique(
-            np.linspace(min(1, self.reach), self.reach, _HISTORY_POINTS).round().astype(np.intp)
-        )
-        points = []
-        for stop, (low, high) in zip(stops, intervals(self.trials, stops, self._alpha).tolist(), strict=True):
-            rows = int(self.rows[stop])
-            status: Status = "holding" if self._bound is not None and high <= self._bound else "undecided"
+        stops = np.linspace(min(1, self.reach), self.reach, _HISTORY_POINTS).round().astype(np.intp)
+        stops, every_row, points = np.unique(stops), self.counts[0], []
+        limits = np.array([intervals(count.trials, stops, self._alpha) for count in self.counts])
+        for stop, low, high in zip(stops, limits[..., 0].min(0), limits[..., 1].max(0), strict=True):
+            status: Status = "undecided"
+            if self.broken_at and stop >= self.broken_at:
+                status = "broken"
+            elif high <= self._promise.failure_rate < 1 and all(stop < each for each in self._stops):
+                status = "holding"
+            rows = int(every_row.rows[stop])
             low, high = sorted((self._as_promised(low), self._as_promised(high)))
-            points.append(
-                Point(
-                    rows,
-                    to_datetime(int(self._times[stop])) if rows else None,
-                    self._as_promised(self._failures[stop] / rows) if rows else None,
-                    (low, high),
-                    "broken" if self.alarm and stop >= self.alarm.stop else status,
-                )
-            )
+            observed = self._as_promised(every_row.failures[stop] / rows) if rows else None
+            when = to_datetime(int(self._times[stop])) if rows else None
+            points.append(Point(rows, when, observed, (low, high), status))
         return [point for point in points[:-1] if point.rows] + points[-1:]
 
     def breach(self) -> Breach:
-        start, stop = self.alarm or Alarm(0, 0)
-        rows = int(self.rows[stop] - self.rows[start] + self.trials.may_pass[start:stop].sum())
-        observed = self._as_promised((self._failures[stop] - self._failures[start]) / rows)
+        """By the count that was the later to show it."""
+        count = self.counts[self._stops.index(self.broken_at or 0)]
+        start, stop = count.alarm or Alarm(0, 0)
+        rows = int(count.rows[stop] - count.rows[start] + count.trials.may_pass[start:stop].sum())
+        observed = self._as_promised((count.failures[stop] - count.failures[start]) / rows)
         return Breach(to_datetime(int(self._times[stop])), rows, observed)
 
     def _as_promised(self, rate: float) -> float:
-        """Between a rate of failures and the promise's own terms, either way."""
-        return round(float(1 - rate if self._is_coverage else rate), 9)
+        return round(self._promise.as_promised(float(rate)), 9)
 
 
 def _pairings(key: VersionKey, drawn: Sample) -> list[Pairing]:
-    rows, pairings = covered_rows(drawn, 0.5), []
-    both = [(each.answered, each.trials("error", None).failed) for each in (drawn.served, drawn.decisions)]
+    rows, pairings = drawn.covered(drawn.within(None), 0.5), []
+    both = [(each.answered, each.trials(_ANY_ERROR)[0].failed) for each in (drawn.served, drawn.decisions)]
     for version in dict.fromkeys(drawn.served_by):
         if version != key.version:
             shared = rows[(drawn.served_by[rows] == version) & drawn.labelled[rows]]

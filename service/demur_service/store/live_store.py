@@ -16,14 +16,17 @@ from demur_service.observe.shared_counters import WorkerSlot
 from demur_service.refusals import Invalid, Overloaded
 from demur_service.settings import Settings
 from demur_service.store.database import Database, StoreUnavailable
+from demur_service.store.declining import Decliner
 from demur_service.store.metrics import StoreCounts, store_metrics
 from demur_service.store.recorder import Recorder
 from demur_service.store.threads import DaemonThreads
 from demur_service.store.upkeep import Upkeep
+from demur_service.store.versions import VersionKey
 
 _THREADS = 4
 _MOST_CALLS = 128
 _METRICS_SECONDS = 0.25
+_CHECK_SECONDS = 5
 _SHARE_BEFORE_COMMIT = 0.8
 _Result = TypeVar("_Result")
 
@@ -44,12 +47,14 @@ class Store:
         with suppress(StoreUnavailable):  # the upkeep will say so
             self.upkeep.introduce()
             self.upkeep.count_queue()
+            self.upkeep.check(set(self.upkeep.serving()))
             self.database.tidy()
         logger.info("Keeping predictions in %s.", self.database.name)
         self._counts = StoreCounts(slot)
         self.recorder = Recorder(self.database, settings, self._counts.count)
         self._threads = DaemonThreads(_THREADS, "demur-store")
         self._calls = 0
+        self.decliner = Decliner(self.upkeep.live_check.findings, self._check_now)
         self.upkeep.start()
 
     @property
@@ -101,6 +106,10 @@ class Store:
     def collect(self) -> Iterator[Metric]:
         yield from self._counts.collect()
         yield from store_metrics(self.upkeep, self.is_up)
+
+    def _check_now(self, key: VersionKey) -> None:
+        with suppress(StoreError, TimeoutError):
+            self._threads.submit(lambda: self.upkeep.check({key})).result(_CHECK_SECONDS)
 
     def close(self) -> None:
         self.upkeep.stop()

@@ -11,7 +11,7 @@ from demur_service.store.live_check import Status
 from demur_service.store.upkeep import Upkeep
 
 _STORED = ("demur_store_predictions", "Predictions, by whether they were stored.")
-_OF_A_GUARANTEE = ["model", "version", "kind", "class"]
+_OF_A_GUARANTEE = ["model", "version", "kind", "class", "within"]
 
 
 class StoreCounts:
@@ -54,8 +54,13 @@ def store_metrics(upkeep: Upkeep, is_up: bool) -> Iterator[Metric]:
         "The observed rate, its interval, and the bound.",
         labels=[*_OF_A_GUARANTEE, "figure"],
     )
+    recurring = GaugeMetricFamily(
+        "demur_audit_recurring", "1 if only repeated inputs break the bound.", labels=_OF_A_GUARANTEE
+    )
     for check in upkeep.checks():
-        names = [check.model, check.version, check.kind, check.of_class or ""]
+        within = f"{check.within.column}={check.within.value}" if check.within else ""
+        names = [check.model, check.version, check.kind, check.of_class or "", within]
+        recurring.add_metric(names, check.recurring)
         for each in get_args(Status):
             status.add_metric([*names, each], check.status == each)
         rows.add_metric(names, check.rows)
@@ -68,4 +73,4 @@ def store_metrics(upkeep: Upkeep, is_up: bool) -> Iterator[Metric]:
         }.items():
             if value is not None:
                 ratio.add_metric([*names, figure], value)
-    yield from (status, rows, ratio)
+    yield from (status, rows, ratio, recurring)

@@ -10,17 +10,23 @@ from itertools import islice, product
 from typing import Any
 
 from msgspec import Raw
+from msgspec.json import encode
 from sqlalchemy import Connection, Row, null, select
 
+from demur_model.explanations import Explainer
+from demur_model.instances import Packer
+from demur_model.manifest import Manifest
 from demur_service.store.database import in_chunks
+from demur_service.store.declining import BROKEN, EXPLANATION
 from demur_service.store.identifiers import first_id_at, given_key, to_datetime, to_moment
-from demur_service.store.inputs import StoredExplainer, fields_of, views_in
+from demur_service.store.inputs import fields_of, values_of, views_in
 from demur_service.store.labels import histories
 from demur_service.store.queue import within_a_page
 from demur_service.store.schema import predictions, shadows
 from demur_service.store.versions import VersionKey, manifest_of, revisions
 
 _ID = predictions.c.prediction_id
+_UNREAD = ("image", "text")
 _BY_KIND = ("model", "version", "labelled", "abstain")
 
 
@@ -114,6 +120,33 @@ def identity_of(row: Row[Any]) -> dict[str, Any]:
 
 def as_entry(entry: Row[Any]) -> dict[str, Any]:
     return {"kind": entry.kind, "label": entry.label, "by": entry.reviewer, "time": to_datetime(entry.time)}
+
+
+class StoredExplainer:
+    """Images and texts stay packed away: an explanation never quotes them, and no tokenizer is stored."""
+
+    def __init__(self, manifest: Manifest) -> None:
+        self._views, self._explainer, self._packer = (
+            manifest.views,
+            Explainer(manifest),
+            Packer(manifest.views),
+        )
+
+    def explain(self, answer: bytes, stored: bytes | None) -> dict[str, Any]:
+        row, prediction = None, values_of(answer)
+        if BROKEN in prediction["reasons"]:
+            return self.explain(encode(prediction | {"abstain": False, "reasons": []}), stored) | EXPLANATION
+        if stored:
+            instance = values_of(stored)
+            cells = {view.name: instance.get(view.name) for view in self._views if view.kind not in _UNREAD}
+            *row, present = self._packer.pack([cells])[0]
+            row.append(
+                bytes(
+                    has or (view.kind in _UNREAD and bool(instance.get(view.name)))
+                    for view, has in zip(self._views, present, strict=True)
+                )
+            )
+        return self._explainer.explain(prediction, row)
 
 
 def _parts(connection: Connection, wanted: Filter) -> list[dict[str, Any]]:

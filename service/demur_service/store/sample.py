@@ -1,6 +1,7 @@
 """One version's audit rows, and the two orders in which they may be counted."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -8,13 +9,14 @@ from msgspec.json import decode
 from numpy.typing import NDArray
 from sqlalchemy import Connection, select
 
+from demur_model.guarantees import Promise, Within
 from demur_service.store.evidence import Flags, Trials, reach
 from demur_service.store.queue import NEVER
 from demur_service.store.schema import sample, shadows
 from demur_service.store.versions import VersionKey
 
 Rows = NDArray[np.intp]
-COVERAGE_KINDS = ("set_coverage", "class_coverage")
+_ANOTHER_CLASS = ""
 
 
 @dataclass(frozen=True)
@@ -27,35 +29,33 @@ class Decisions:
 
     @classmethod
     def of(cls, decisions: Any, truths: Any) -> Self:
-        numbers: dict[tuple[bytes, str | None], int] = {}
-        case_of = [numbers.setdefault(case, len(numbers)) for case in zip(decisions, truths, strict=True)]
-        cases: list[Any] = [(*decode(decision), truth) for decision, truth in numbers]
-        return cls(cases, np.array(case_of, np.intp))
+        distinct, case_of = _numbered(zip(decisions, truths, strict=True))
+        cases: list[Any] = [(*decode(decision), truth) for decision, truth in distinct]
+        return cls(cases, case_of)
 
     @property
     def answered(self) -> Flags:
         return np.array([answer is not None for answer, _, _ in self.cases], np.bool_)[self.case_of]
 
-    def trials(self, kind: str, of_class: str | None) -> Trials:
-        """`of_class` restricts a guarantee to the rows that truly are of that class."""
-        judged = [_judge(kind, of_class, *case) for case in self.cases]
-        return Trials(*np.array(judged, np.bool_).reshape(-1, 5)[self.case_of].T)
+    def trials(self, promise: Promise) -> tuple[Trials, Flags]:
+        """Also which rows the promise could count, whatever their labels say."""
 
+        @cache
+        def possible(answer: str | None, *in_set: str) -> set[bool | None]:
+            truths = {answer, promise.class_name, *in_set[:1], _ANOTHER_CLASS}
+            return {promise.judge(answer, in_set, truth) for truth in truths if truth is not None}
 
-def _judge(
-    kind: str, of_class: str | None, answer: str | None, in_set: list[str] | None, truth: str | None
-) -> tuple[bool, ...]:
-    """One row of `Trials`."""
-
-    def passes(label: str) -> bool:
-        return label in (in_set or ()) if kind in COVERAGE_KINDS else answer in (None, label)
-
-    if truth is not None:
-        counts = of_class in (None, truth)
-        return True, counts and passes(truth), counts and not passes(truth), False, False
-    if of_class is None:
-        return False, False, False, True, True
-    return False, False, False, passes(of_class), not passes(of_class)
+        judged = []
+        for answer, in_set, truth in self.cases:
+            may = possible(answer, *in_set or ())
+            if truth is None:
+                flags = (False, False, False, False in may, True in may)
+            else:
+                fails = promise.judge(answer, in_set, truth)
+                flags = (True, fails is False, fails is True, False, False)
+            judged.append((*flags, may != {None}))
+        *trials, could_count = np.array(judged, np.bool_).reshape(-1, 6)[self.case_of].T
+        return Trials(*trials), could_count
 
 
 @dataclass(frozen=True)
@@ -67,12 +67,30 @@ class Sample:
     served: Decisions
     labelled: Flags
     label_times: NDArray[np.int64]
+    inputs: Rows
+    """A number that rows with the same inputs share."""
+    categories: tuple[list[bytes | None], Rows]
     orders: tuple[Rows, Rows]
     """As drawn, which suits labels that come back by themselves; and as the queue came to them."""
 
+    def within(self, part: Within | None) -> Flags:
+        distinct, numbers = self.categories
+        holds = [not part or decode(cells or b"{}").get(part.column) == part.value for cells in distinct]
+        return np.array(holds, np.bool_)[numbers]
+
+    def covered(self, wanted: Flags, least_share: float) -> Rows:
+        """The wanted rows that labels or "can't tell" reach, in the order in which they reach furthest."""
+        orders, is_seen = [order[wanted[order]] for order in self.orders], self.label_times > 0
+        best, order = max(
+            ((reach(is_seen[order], least_share), order) for order in orders),
+            key=lambda found: found[0].lead,
+        )
+        return order[: best.rows]
+
 
 def read_sample(connection: Connection, key: VersionKey) -> Sample:
-    columns = sample.c["prediction_id", "version", "decision", "truth", "truth_time", "turn", "place"]
+    names = ("prediction_id", "version", "decision", "truth", "truth_time", "turn", "place", "fingerprint")
+    columns = sample.c[*names, "categories"]
     own = select(*columns, sample.c.decision).filter_by(**key._asdict())
     shadowed = (
         select(*columns, shadows.c.decision)
@@ -80,8 +98,8 @@ def read_sample(connection: Connection, key: VersionKey) -> Sample:
         .where(sample.c.model == key.model, sample.c.version != key.version, shadows.c.version == key.version)
     )
     rows = sorted(tuple(row) for query in (own, shadowed) for row in connection.execute(query).all())
-    ids, served_by, served, truths, times, turns, places, decisions = (
-        zip(*rows, strict=True) if rows else [()] * 8
+    ids, served_by, served, truths, times, turns, places, fingerprints, categories, decisions = (
+        zip(*rows, strict=True) if rows else [()] * 10
     )
     turn = np.array([NEVER if turn is None else turn for turn in turns], np.int64)
     by_turn = np.lexsort((np.array(places, np.int64), turn))
@@ -92,12 +110,14 @@ def read_sample(connection: Connection, key: VersionKey) -> Sample:
         Decisions.of(served, truths),
         np.array([truth is not None for truth in truths], np.bool_),
         np.array([time or 0 for time in times], np.int64),
+        _numbered(each or name for each, name in zip(fingerprints, ids, strict=True))[1],
+        _numbered(categories),
         (np.arange(len(rows)), by_turn[turn[by_turn] != NEVER]),
     )
 
 
-def covered_rows(drawn: Sample, least_share: float) -> Rows:
-    """The rows that the labels reach, in the order in which they reach furthest."""
-    reaches = [(reach(drawn.labelled[order], least_share), order) for order in drawn.orders]
-    best, order = max(reaches, key=lambda found: found[0].lead)
-    return order[: best.rows]
+def _numbered(values: Any) -> tuple[list[Any], Rows]:
+    """The distinct values, and each one's place among them."""
+    numbers: dict[Any, int] = {}
+    places = [numbers.setdefault(value, len(numbers)) for value in values]
+    return list(numbers), np.array(places, np.intp)

@@ -5,10 +5,12 @@ import time
 from collections.abc import Callable, Iterable
 
 from demur_model.errors import StoreError
+from demur_model.guarantees import Promise
 from demur_model.runtime import Model
 from demur_service.logs import log_defect, logger
 from demur_service.store import queue
 from demur_service.store.database import Database
+from demur_service.store.declining import WAY_BACK
 from demur_service.store.erasure import expire
 from demur_service.store.identifiers import DAY, SECOND, now
 from demur_service.store.live_check import Check, LiveCheck
@@ -29,6 +31,7 @@ class Upkeep:
         self._retained = round(retain_days * DAY)
         self.live_check = LiveCheck()
         self.waiting: dict[str, queue.Waiting] = {}
+        self._reported: set[tuple[VersionKey, Promise]] = set()
         self._heard: float | None = None
         self._next_retention = 0.0
         self._woken = threading.Event()
@@ -70,6 +73,17 @@ class Upkeep:
             self.waiting = queue.waiting(connection)
         self._heard = time.monotonic()
 
+    def check(self, keys: set[VersionKey], *, may_rest: bool = False) -> None:
+        with self._database.reading() as connection:
+            self.live_check.refresh(connection, keys, may_rest=may_rest)
+
+    def _report_breaks(self) -> None:
+        for key in self.serving():
+            for promise in found.broken_bounds if (found := self.live_check.findings.get(key)) else ():
+                if (key, promise) not in self._reported:
+                    self._reported.add((key, promise))
+                    logger.error("The guarantee %s of %s %s is broken. %s", promise.name, *key, WAY_BACK)
+
     def _run(self) -> None:
         has_failed = False
         while not self._is_stopped:
@@ -89,8 +103,8 @@ class Upkeep:
         """Returns the seconds until the next."""
         self.introduce()
         self.count_queue()
-        with self._database.reading() as connection:
-            self.live_check.refresh(connection, set(self.serving()))
+        self.check(set(self.serving()), may_rest=True)
+        self._report_breaks()
         self._database.tidy()
         if (started := time.monotonic()) >= self._next_retention:
             if expire(self._database, max(0, now() - self._retained)):

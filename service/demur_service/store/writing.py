@@ -16,13 +16,11 @@ from demur_service.store import schema
 from demur_service.store.backends.base import LOCK_SECONDS, Unusable
 from demur_service.store.backends.postgresql import READ_ONLY
 from demur_service.store.database import Database, in_chunks, insert_rows
+from demur_service.store.declining import BROKEN
 from demur_service.store.identifiers import given_key, ids_from, moment_of
 from demur_service.store.inputs import categories_in, fingerprint, values_of
 from demur_service.store.queue import place_of
 from demur_service.store.versions import CountChanges, VersionKey
-
-BROKEN = "broken"
-"""The one reason to abstain that is the service's, and not the model's."""
 
 # Other workers wait while a group is written.
 _GROUP_ROWS = 256

@@ -16,11 +16,16 @@ async def check_access(request: Request, service: CurrentService) -> None:
     host = request.headers.get("host", "")
     if _is_from_another_site(request, host):
         raise Forbidden("a page on another site can't use this route")
-    if service.keys.required or service.review_keys.required:
-        if not (service.review_keys.required and service.review_keys.accepts(authorization(request))):
+    if service.review_keys.required:
+        if not service.review_keys.accepts(authorization(request)):
             raise Unauthorized(
-                "this route needs one of DEMUR_REVIEW_KEYS, sent as 'Authorization: Bearer KEY'"
+                "this route needs a review key, sent as 'Authorization: Bearer KEY'; it is one of "
+                "DEMUR_REVIEW_KEYS or, if none was set, in the server's log"
             )
+    elif service.keys.required:
+        raise Unauthorized("this server has API keys but no review key, so set DEMUR_REVIEW_KEYS to use this")
+    elif _is_from_the_network(request):
+        raise Unauthorized("from another machine this route needs a review key, so set DEMUR_REVIEW_KEYS")
     elif not _is_own_name(host, service.settings.review_hosts):
         raise Forbidden("under this host name, this route needs DEMUR_REVIEW_KEYS or DEMUR_REVIEW_HOSTS")
 
@@ -39,6 +44,13 @@ def _is_from_another_site(request: Request, host: str) -> bool:
         return site not in ("same-origin", "none")
     origin = request.headers.get("origin")
     return origin is not None and origin.partition("://")[2].lower() != host.lower()
+
+
+def _is_from_the_network(request: Request) -> bool:
+    """`demur serve` makes a key for such an address, but `create_app` isn't told where it will listen."""
+    with suppress(ValueError):
+        return not ip_address((request.scope.get("server") or [""])[0].removeprefix("::ffff:")).is_loopback
+    return False
 
 
 def _is_own_name(host: str, allowed: str) -> bool:

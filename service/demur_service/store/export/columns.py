@@ -85,7 +85,7 @@ class Columns:
             "_answer": answer["label"],
             "_abstain": stored.abstain,
             "_audit": stored.audit,
-            "_random_sample": in_sample and truth is not None,
+            "_random_sample": in_sample,
             "_labelled_by": truth and truth.reviewer,
         }
 
