@@ -24,10 +24,14 @@ def wrap(
     *,
     label: str,
     output: str | os.PathLike[str],
+    scores: Columns = (),
+    texts: Mapping[str, Columns] | None = None,
+    images: Mapping[str, str] | None = None,
     views: Mapping[str, Columns] | None = None,
     views_by_prefix: bool = False,
     drop: Columns = (),
     classes: str | Sequence[Any] | None = None,
+    unseen: bool = False,
     group: str | None = None,
     time: str | None = None,
     seed: int = 0,
@@ -48,19 +52,24 @@ def wrap(
     """Give a model of your own calibrated probabilities and abstention, and write it to `output`.
 
     `model` is a fitted classifier or pipeline of scikit-learn, LightGBM, XGBoost or CatBoost, a
-    `torch.nn.Module`, or the path of an ONNX file. `data` is labelled rows that it never trained on, in any
-    form that `train` takes. `classes` names the model's classes in its own order, if it only numbers them.
+    `torch.nn.Module`, or the path of an ONNX file. With `texts` or `images` it is a Hugging Face classifier's
+    name or folder. With `scores`, the columns that hold any model's scores, it is None.
+    `data` is labelled rows that it never trained on, in any form that `train` takes. Rows that it seems to
+    know raise CertificationError, unless `unseen` vouches for them. `classes` names the model's classes in
+    its own order, if it only numbers them.
     """
     require("wrap", "Wrapping", "torch", "lightgbm", "onnxscript")
     if not isinstance(label, str):
         raise SettingsError(
             'label is the name of a column. For arrays, use wrap(model, {"x": X, "y": y}, label="y", ...).'
         )
-    from demur_training.wrap.conversion import is_estimator
+    from demur_training.wrap.kinds import is_estimator, user_model
     from demur_training.wrap.wrapping import wrap as run
 
     if is_estimator(model):
         require("wrap", "Wrapping an estimator", "skl2onnx", "onnxmltools", "pandas")
+    if texts or images:
+        require("encoders", "Wrapping a Hugging Face model", "transformers")
     output = Path(output)
     check_writable(output)
     for source, role in ((model, "your own model"), *((each, "its data") for each in sources_of(data))):
@@ -77,15 +86,19 @@ def wrap(
         has_header=not no_header,
         group=group,
         time=time,
+        texts={name: names_in(columns) for name, columns in (texts or {}).items()},
+        images=images or {},
         valid=valid or {},
     )
+    order = None if classes is None else names_in(classes)
     return run(
-        model,
+        user_model(model, selection, names_in(scores), order),
         data,
         selection,
         targets,
         output,
-        classes=None if classes is None else names_in(classes),
+        classes=order,
+        unseen=unseen,
         seed=seed,
         encoding=encoding,
         suspects=suspects_file(suspects, output, *sources_of(data)),

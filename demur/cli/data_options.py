@@ -28,6 +28,12 @@ Suspects = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Write the rows whose label is most likely wrong here.")
 ]
 Encoding = Annotated[str, typer.Option(metavar="NAME", help="The text encoding of DATA.")]
+Unseen = Annotated[
+    bool,
+    typer.Option(
+        "--unseen", help="Vouch that the wrapped model never trained on these rows, as it seems to."
+    ),
+]
 NoHeader = Annotated[
     bool, typer.Option("--no-header", help="DATA has no row of names: use column_1, column_2, …")
 ]

@@ -30,6 +30,9 @@ class ImageView(BaseView):
     width: int = Field(ge=1, le=LARGEST_INPUT_SIDE)
     channels: Literal[1, 3] = 3
     bits: Literal[8, 16] = 8
+    centre: float | None = Field(None, gt=0, le=1)
+    """If set, a picture is cut to the square at its centre that has this share of its shorter side."""
+    resampling: Literal["bicubic", "bilinear"] = "bicubic"
     max_pixels: int = MAX_PIXELS
     encoder: str | None = None
     """What the network inside the graph was made from."""
@@ -51,7 +54,10 @@ class ImageView(BaseView):
 
     def to_row(self, value: object) -> NDArray[Any] | None:
         picture = open_picture(value, self.max_pixels)
-        return None if picture is None else to_pixels(picture, self.row_shape, self.bits)
+        if picture is None:
+            return None
+        resampling = Image.Resampling[self.resampling.upper()]
+        return to_pixels(picture, self.row_shape, self.bits, self.centre, resampling)
 
     def check_tensor(self, tensor: NDArray[Any]) -> NDArray[np.bool_]:
         if self.bits == 8:

@@ -108,7 +108,13 @@ def is_grey(picture: Image.Image) -> bool:
     return Image.getmodebase(picture.mode) == "L"
 
 
-def to_pixels(picture: Image.Image, shape: tuple[int, int, int], bits: int) -> NDArray[Any]:
+def to_pixels(
+    picture: Image.Image,
+    shape: tuple[int, int, int],
+    bits: int,
+    centre: float | None,
+    resampling: Image.Resampling,
+) -> NDArray[Any]:
     """Upright, laid on white, and stretched to [H, W, C]: uint8, or float32 levels for 16 bits.
 
     It closes the picture, whose memory is another's to use from then on.
@@ -119,7 +125,7 @@ def to_pixels(picture: Image.Image, shape: tuple[int, int, int], bits: int) -> N
         full_pixels = picture.width * picture.height
         picture.draft(None, (_REDUCING_GAP * max(height, width),) * 2)
         with BUDGET.spending(decoding_bytes(picture, full_pixels)), closing(picture):
-            pixels = np.asarray(_resized(picture, mode, width, height))
+            pixels = np.asarray(_resized(picture, mode, width, height, centre, resampling))
     if mode == "F":
         levels = pixels.clip(0, WHITE_16)
         pixels = levels if bits == 16 else np.rint(levels / _STEPS_PER_8_BIT_LEVEL).astype(np.uint8)
@@ -128,20 +134,29 @@ def to_pixels(picture: Image.Image, shape: tuple[int, int, int], bits: int) -> N
     return pixels.astype(np.float32) * _STEPS_PER_8_BIT_LEVEL if bits == 16 else pixels
 
 
-def _resized(picture: Image.Image, mode: str, width: int, height: int) -> Image.Image:
+def _resized(
+    picture: Image.Image,
+    mode: str,
+    width: int,
+    height: int,
+    centre: float | None,
+    resampling: Image.Resampling,
+) -> Image.Image:
     """What `resize` with a reducing gap gives. Each step makes a copy, so they go by strips."""
     picture.load()
     turn = _TURNS.get(picture.getexif().get(ExifTags.Base.Orientation, 1))
     across, down = picture.size[::-1] if turn in _SIDEWAYS else picture.size
     factors = max(1, int(across / width / _REDUCING_GAP)), max(1, int(down / height / _REDUCING_GAP))
+    factors = (min(factors), min(factors)) if centre else factors
     reduced = Image.new(mode, (-(-across // factors[0]), -(-down // factors[1])))
     rows = factors[1] * max(1, _STRIP_PIXELS // (across * factors[1]))
     for top in range(0, down, rows):
         strip = _upright_rows(picture, turn, top, min(top + rows, down))
         reduced.paste(_opaque(strip, mode).reduce(factors), (0, top // factors[1]))
     picture.close()
-    box = (0, 0, across / factors[0], down / factors[1])
-    return reduced.resize((width, height), Image.Resampling.BICUBIC, box)
+    left, upper = ((side - centre * min(across, down)) / 2 if centre else 0 for side in (across, down))
+    box = (left / factors[0], upper / factors[1], (across - left) / factors[0], (down - upper) / factors[1])
+    return reduced.resize((width, height), resampling, box)
 
 
 def _upright_rows(picture: Image.Image, turn: Image.Transpose | None, top: int, bottom: int) -> Image.Image:

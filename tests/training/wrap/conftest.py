@@ -6,8 +6,7 @@ from demur_training.data.columns.known import KnownColumns
 from demur_training.data.formats import open_table
 from demur_training.data.selection import Selection
 from demur_training.reporter import Reporter
-from demur_training.wrap.conversion import convert, user_model
-from demur_training.wrap.rows import read_rows
+from demur_training.wrap.kinds import user_model
 
 
 @pytest.fixture
@@ -15,9 +14,10 @@ def converted():
     """Converts a model on some rows. The result gives probabilities and labels (or −1) on any others."""
 
     def make(given, data, **selection):
-        reporter, model = Reporter(quiet=True), user_model(given)
-        rows = read_rows(data, model, Selection(label="state", **selection), "utf-8", reporter)
-        layers = convert(model, rows, reporter).model
+        reporter, selection = Reporter(quiet=True), Selection(label="state", **selection)
+        with torch.no_grad():
+            rows = user_model(given, selection).prepare(data, selection, "utf-8", reporter)
+        layers = rows.model
 
         def answer(frame):
             table = open_table(frame, [], "utf-8")

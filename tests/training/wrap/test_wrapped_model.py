@@ -3,15 +3,20 @@
 import json
 import subprocess
 import sys
+from importlib.metadata import version
 
 import numpy as np
 import onnxruntime
+import pandas as pd
 import pytest
 import skl2onnx
 from lightgbm import LGBMClassifier
+from scipy.special import expit
 from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -133,13 +138,83 @@ def test_the_command_takes_an_onnx_file_and_the_names_of_its_classes(numbered, t
     result = CliRunner().invoke(app, command, catch_exceptions=False)
     assert "recipe wrapped" in result.stdout
     manifest = demur.load(tmp_path / "out.onnx").manifest
-    assert manifest.classes == ("worn", "ok") and manifest.held_out.accuracy > 0.6
+    assert manifest.classes == ("worn", "ok") and manifest.guarantees[0].rows > 250
     assert str(tmp_path).encode() not in (tmp_path / "out.onnx").read_bytes()
 
 
-def test_classes_in_the_wrong_order_are_warned_of(numbered, tmp_path, capsys):
-    demur.wrap(*numbered, label="state", drop="line", output=tmp_path / "out.onnx")
-    assert "worse than chance" in " ".join(capsys.readouterr().err.split())
+def test_an_order_of_classes_that_the_labels_contradict_is_refused_if_guessed(numbered, tmp_path, capsys):
+    options = {"label": "state", "drop": "line", "output": tmp_path / "out.onnx"}
+    with pytest.raises(demur.DataError, match=r"contradict the sorted order.* --classes worn,ok"):
+        demur.wrap(*numbered, **options)
+    assert not options["output"].exists()
+    demur.wrap(*numbered, classes="ok,worn", **options)
+    assert "Check the order of the classes" in capsys.readouterr().err
+
+
+def test_the_order_that_fits_is_named_among_three_classes_and_a_right_guess_passes(tmp_path):
+    training, given = (plant(400, seed, classes=(*"cab",))[[*NUMBERS, "state"]] for seed in range(2))
+    model = LogisticRegression().fit(features(training), training["state"].map("cab".index))
+    with pytest.raises(demur.DataError, match="--classes c,a,b"):
+        demur.wrap(model, given, label="state", output=tmp_path / "out.onnx")
+    given["state"] = given["state"].map({"c": "a", "a": "b", "b": "c"})
+    assert demur.wrap(model, given, label="state", output=tmp_path / "out.onnx").manifest.classes == (*"abc",)
+
+
+def test_the_manifest_records_the_models_settings_and_libraries(wrapped):
+    settings = wrapped.manifest.settings
+    assert settings["model_settings"]["lgbmclassifier__num_leaves"] == 31
+    assert settings["model_settings"]["columntransformer__onehotencoder__handle_unknown"] == "ignore"
+    assert settings["model_libraries"]["lightgbm"] == version("lightgbm")
+    assert settings["model_libraries"]["scikit-learn"] == version("scikit-learn")
+
+
+def rare_wear(rows, seed):
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame(random.normal(5, 1, (rows, 3)), columns=["torque", "speed", "heat"])
+    chance = expit(2.5 * (frame["torque"] - 5) + 0.5 * (frame["speed"] - 5) - 2.5)
+    return frame.assign(state=np.where(random.random(rows) < chance, "worn", "ok")), chance.to_numpy()
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        FixedThresholdClassifier(LogisticRegression(), threshold=0.25),
+        LogisticRegression(class_weight="balanced"),
+    ],
+)
+@pytest.mark.parametrize("bound", [None, 0.1])
+def test_the_probability_is_calibrated_whichever_class_is_the_label(model, bound, tmp_path):
+    (training, _), (given, _), (new, chance) = (rare_wear(2000, seed) for seed in range(3))
+    model.fit(features(training), training["state"])
+    training = demur.wrap(model, given, label="state", max_error=bound, output=tmp_path / "out.onnx")
+    found = answers(training.model, new)
+    assert [each.label for each in found] == list(model.predict(features(new)))
+    belief, probability = (np.array([getattr(e, name) for e in found]) for name in ("belief", "probability"))
+    vacuity, label = np.array([e.vacuity for e in found]), np.array([e.label == "worn" for e in found])
+    against = label & (chance < 0.5)
+    assert against.mean() > 0.1
+    assert probability[against, 1].mean() == pytest.approx(chance[against].mean(), abs=0.07)
+    np.testing.assert_array_equal(belief.argmax(1), label)
+    np.testing.assert_allclose(belief.sum(1) + vacuity, 1, atol=1e-5)
+    assert (belief <= probability + 1e-5).all() and (probability <= belief + vacuity[:, None] + 1e-5).all()
+    assert all(each.abstain for each in found if each.vacuity > max(each.belief))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [LGBMClassifier(n_estimators=30, verbose=-1, n_jobs=1), make_pipeline(SimpleImputer(), GaussianNB())],
+)
+def test_the_probability_is_calibrated_without_a_deciding_column(model, tmp_path):
+    (training, _), (given, _), (new, chance) = (rare_wear(1500, seed) for seed in range(3))
+    model.fit(features(training), training["state"])
+    wrapped = demur.wrap(model, given, label="state", output=tmp_path / "out.onnx").model
+    blank = new.assign(torque=np.nan)
+    assert abs(model.predict_proba(features(blank))[:, 1].mean() - chance.mean()) > 0.08
+    assert np.mean([each.probability[1] for each in answers(wrapped, blank)]) == pytest.approx(
+        chance.mean(), abs=0.03
+    )
+    needless = np.array([each.probability[1] for each in answers(wrapped, new.assign(heat=np.nan))])
+    assert np.abs(needless - chance).mean() < 0.07
 
 
 def test_the_users_own_file_is_not_overwritten(numbered):

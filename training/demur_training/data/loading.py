@@ -33,7 +33,12 @@ from demur_training.reporter import Reporter
 
 
 def load_training(
-    data: "Data | Sequence[Data]", selection: Selection, *, encoding: str = "utf-8", reporter: Reporter
+    data: "Data | Sequence[Data]",
+    selection: Selection,
+    *,
+    encoding: str = "utf-8",
+    reporter: Reporter,
+    advise: bool = True,
 ) -> Dataset:
     """Read rows to train on, and say what was understood. After a split, learn the columns again."""
     table = open_sources(
@@ -92,7 +97,7 @@ def load_training(
             f"{dataset.picked.sum():,} exported rows aren't in the random sample, and may have been picked "
             "for being hard. They are fitted, but no figure, guarantee or policy rests on them."
         )
-    for caution in (*cautions(dataset), *signal_advice(dataset)):
+    for caution in (*cautions(dataset), *signal_advice(dataset)) if advise else ():
         reporter.warn(caution)
     return dataset
 

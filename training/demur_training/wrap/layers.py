@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from demur_model import devices
 from demur_model.nn.stand_in import StandIn
-from demur_training.wrap.user_model import GivenRows, Levels
+from demur_training.wrap.inputs import GivenRows, Levels
 
 # Votes that tie exactly in the original differ by this much once they are added up in float32.
 _TIE = 1e-5

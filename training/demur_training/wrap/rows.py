@@ -1,6 +1,6 @@
 """Reading labelled rows for a user's model. The model, not the rows, says which columns are categories."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from demur_model.errors import ConversionError, DataError
-from demur_model.views import Column, TableView
+from demur_model.views import Column, TableView, View
 from demur_model.views.words import GAPS
 from demur_training.data.column_names import listed, quoted, tidy
 from demur_training.data.columns.kinds import kind_of
@@ -27,8 +27,8 @@ from demur_training.data.selection import ROW_ORDER, Selection, lay_out
 from demur_training.data.sources import open_sources, require_in_each
 from demur_training.data.table import Table
 from demur_training.reporter import Reporter
+from demur_training.wrap.inputs import Feature, GivenRows, Levels, Offered
 from demur_training.wrap.layers import Cells, Pick, Slots
-from demur_training.wrap.user_model import Feature, GivenRows, Levels, Offered, UserModel
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,11 @@ class ModelRows:
 
 
 def read_rows(
-    data: "Data | Sequence[Data]", model: UserModel, selection: Selection, encoding: str, reporter: Reporter
+    data: "Data | Sequence[Data]",
+    features_of: Callable[[Offered], list[Feature]],
+    selection: Selection,
+    encoding: str,
+    reporter: Reporter,
 ) -> ModelRows:
     table = open_sources(data, selection.label, [], selection.names, encoding, reporter, selection.has_header)
     roles = lay_out(replace(selection, drop=(*selection.drop, *own_columns(table))), table)
@@ -60,7 +64,7 @@ def read_rows(
     )
     kinds = _kinds(table, labels.labelled, offered)
     worded = {name for name, kind in kinds.items() if kind in ("category", "id", "time")}
-    features = model.features(Offered(table.origin, offered, roles.views, worded))
+    features = features_of(Offered(table.origin, offered, roles.views, worded))
     columns = {name: _column(name, levels, kinds[name]) for name, levels in features if name is not None}
     views = tuple(
         TableView(name=view, columns=taken)
@@ -110,9 +114,11 @@ def read_rows(
 
 def learn_numbers(dataset: Dataset, rows: Indices) -> Dataset:
     """Describe the columns of numbers by these rows. The categories stay all those that the model knows."""
-    views = []
+    views: list[View] = []
     for own, learned in zip(dataset.views, learn_columns(dataset, rows).views, strict=True):
-        assert isinstance(own, TableView) and isinstance(learned, TableView)
+        if not isinstance(own, TableView) or not isinstance(learned, TableView):
+            views.append(own)
+            continue
         pairs = zip(own.columns, learned.columns, strict=True)
         view = TableView(
             name=own.name, columns=tuple(new if old.kind == "number" else old for old, new in pairs)

@@ -1,128 +1,123 @@
-"""What wrapping needs to know of a user's model, whatever made it."""
+"""What wrapping needs of a user's model, whatever its kind. A new kind implements `UserModel`."""
 
 import math
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib.metadata import packages_distributions, version
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+import torch
 from torch import Tensor, nn
 
-from demur_model.errors import DataError
-from demur_training.data.column_names import listed, quoted, suggestion, tidy
+from demur_model.nn.wrapped import Answer
+from demur_training.data.dataset import Dataset, Indices
+from demur_training.data.formats import Data
+from demur_training.data.selection import Selection
+from demur_training.reporter import Reporter
+from demur_training.wrap.layers import Cells, Scores, are_probabilities
 
-_UNSEEN_WORD = "(a category that the model never saw)"
+_SAMPLED_ROWS = 2000
+_WIDEST_USUAL_LEAD = 8.0
+
+
+class Converted(nn.Module):
+    """From all views' features, side by side, to the model's answer. `layers` turn `Cells` into `Scores`."""
+
+    def __init__(self, layers: nn.Module, sample: Tensor) -> None:
+        super().__init__()
+        self.layers = layers
+        given: Scores = layers(Cells(sample))
+        kept = torch.from_numpy(given.accepted())
+        scores, label = given.values[kept], given.label[kept]
+        self.classes = max(2, scores.shape[1])
+        self.gives_probabilities = are_probabilities(scores)
+        # For two classes, an SVM's scores come with the opposite sign.
+        is_opposite = scores.shape[1] == 2 and (scores.argmin(1, keepdim=True) == label).float().mean() > 0.9
+        self.scale = -1.0 if is_opposite else 1.0
+
+    def forward(self, features: Tensor) -> Answer:
+        """The probabilities are even where there is no answer."""
+        scores, label, refusals = self.layers(Cells(features))
+        if not self.gives_probabilities:
+            scores = (
+                (scores * self.scale).softmax(1) if scores.shape[1] > 1 else (scores * self.scale).sigmoid()
+            )
+        if scores.shape[1] == 1:
+            scores = torch.cat([1 - scores, scores], 1)
+        refused = torch.cat([*refusals, scores.isnan()], 1).float().amax(1, keepdim=True)
+        return Answer(torch.where(refused > 0, 1 / self.classes, scores), label, 1 - refused)
+
+    def temper(self, features: Tensor) -> None:
+        """Scale down logits that lie so far apart that most rows' probability would round to 1."""
+        if not self.gives_probabilities:
+            scores = self.layers(Cells(features)).values
+            leads = scores.abs() if scores.shape[1] == 1 else -scores.topk(2).values.diff()
+            if _WIDEST_USUAL_LEAD < (usual := float(leads.nanmedian())) < math.inf:
+                self.scale *= _WIDEST_USUAL_LEAD / usual
 
 
 @dataclass(frozen=True)
-class Levels:
-    """What the model is given for each category that it knows, then for a gap, then for any other category.
-
-    Inside the graph, such a column holds a position in `values`: its slot.
-    """
-
-    values: tuple[Any, ...]
-
-    @classmethod
-    def of(cls, categories: Iterable[Any], gap: Any = math.nan) -> Self:
-        plain = (each.item() if isinstance(each, np.generic) else each for each in categories)
-        known = list(dict.fromkeys(each for each in plain if each is not None and each == each))
-        if not known or any(isinstance(each, str) for each in known):
-            return cls((*known, gap, _UNSEEN_WORD))
-        return cls((*known, gap, max(known) + 1))
-
-    @property
-    def known(self) -> tuple[Any, ...]:
-        return self.values[:-2]
-
-    @property
-    def has_words(self) -> bool:
-        return any(isinstance(each, str) for each in self.values)
-
-    def array(self) -> NDArray[Any]:
-        return np.array(self.values, object if self.has_words else np.float64)
-
-
-class Feature(NamedTuple):
-    """One of the model's input columns."""
-
-    column: str | None
-    """The data's name for it, or None if the model ignores it."""
-    levels: Levels | None = None
-
-
-class Offered(NamedTuple):
-    """The columns that a model's inputs may be."""
-
-    origin: str
-    columns: list[str]
-    """In the data's order."""
-    views: Mapping[str, Sequence[str]]
-    worded: set[str]
-
-    def find(self, name: object) -> str | None:
-        """Converters and LightGBM put an underscore for a space or a sign."""
-        if tidy(name) in self.columns:
-            return tidy(name)
-        alike = [column for column in self.columns if _plain(column) == _plain(tidy(name))]
-        return alike[0] if len(alike) == 1 else None
-
-    def named(self, name: object) -> str:
-        if (column := self.find(name)) is None:
-            raise DataError(
-                f"The model takes the column {quoted(name)}, which isn't among those of {self.origin}, or "
-                f"is in no --view. {suggestion(str(name), self.columns)}".rstrip()
-            )
-        return column
-
-    def in_order(self, count: int | None) -> list[str]:
-        """For a model that has no names for its inputs."""
-        if count not in (None, len(self.columns)):
-            raise DataError(
-                f"The model takes {count:,} columns without names, and {self.origin} has "
-                f"{len(self.columns):,}: {listed(self.columns)}. Give just the model's, in its order; "
-                "--drop leaves others out."
-            )
-        return self.columns
-
-
-class GivenRows(NamedTuple):
-    """The same rows twice, with a column for each feature."""
-
-    originals: list[NDArray[Any]]
-    """As the model was used to them: words as words, and numbers in their full precision."""
-    cells: Tensor
-    """As the graph has them: float32, with slots for categories."""
-
-    def take(self, rows: NDArray[Any]) -> "GivenRows":
-        return GivenRows([column[rows] for column in self.originals], self.cells[rows])
-
-
-class Reference(NamedTuple):
-    """The model's own answers."""
-
-    labels: NDArray[np.int64]
-    scores: NDArray[Any] | None
+class Prepared:
+    dataset: Dataset
+    model: Converted
+    tried: Indices
+    answer: Answer
+    """To the rows `tried`."""
+    networks: Mapping[str, nn.Module] = field(default_factory=dict)
+    """What makes the features of each view that is no table."""
+    unread: Sequence[str] = ()
+    """Views that serve only to notice strange rows."""
+    unwatched: Sequence[str] = ()
+    """Views in which nothing is strange."""
 
 
 class UserModel(ABC):
     name: str
     classes: tuple[Any, ...] | None = None
-    """None if it only numbers them."""
+    """None if it only numbers them. `prepare` may find them."""
 
     @abstractmethod
-    def features(self, offered: Offered) -> list[Feature]: ...
+    def prepare(
+        self, data: "Data | Sequence[Data]", selection: Selection, encoding: str, reporter: Reporter
+    ) -> Prepared:
+        """Read the rows as this model takes them, and turn it into layers that answer as it does."""
 
     @abstractmethod
-    def convert(self, features: Sequence[Feature], sample: GivenRows) -> nn.Module:
-        """Layers from `Cells` to `Scores`, that can be exported."""
+    def settings(self) -> Mapping[str, Any]:
+        """What would help to make it again."""
 
-    @abstractmethod
-    def answer(self, originals: Sequence[NDArray[Any]]) -> Reference: ...
+    def packages(self) -> set[str]:
+        """Those that it was made or converted with, as they are imported."""
+        return set()
+
+    def described(self) -> dict[str, Any]:
+        """For the manifest."""
+        known = packages_distributions() if (packages := self.packages()) else {}
+        libraries = sorted({name for package in packages for name in known.get(package, ())})
+        return {
+            "model": self.name.replace("\\", "/").rpartition("/")[2],
+            "model_settings": _plain(self.settings()),
+            "model_libraries": {name: version(name) for name in libraries},
+        }
 
 
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "_", name).lstrip("_")
+def some_rows(dataset: Dataset, most: int = _SAMPLED_ROWS) -> Indices:
+    return np.random.default_rng(0).permutation(len(dataset))[:most]
+
+
+def _plain(value: Any) -> Any:
+    """As JSON, with no path and none of the data: an object or a long list is only named."""
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, str):
+        return "(a path)" if "/" in value or "\\" in value else value[:200]
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    if value is None or isinstance(value, int | float):
+        return value
+    if isinstance(value, Mapping):
+        return {str(key): _plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple) and len(value) <= 100:
+        return [_plain(each) for each in value]
+    return str(getattr(value, "__name__", type(value).__name__))

@@ -48,10 +48,12 @@ class Pretrained:
 
     @cached_property
     def model(self) -> Any:
-        from transformers import AutoModel
+        return self.load("AutoModel")
 
+    def load(self, kind: str) -> Any:
+        """`kind` names one of the library's automatic classes."""
         with _loading(f"{self.name} can't be loaded"):
-            model, report = AutoModel.from_pretrained(
+            model, report = getattr(import_module("transformers"), kind).from_pretrained(
                 self.folder,
                 use_safetensors=True,
                 trust_remote_code=False,
@@ -73,6 +75,12 @@ class Pretrained:
         if len(tokenizer) <= len(tokenizer.all_special_ids):
             raise SettingsError(f"The encoder {self.name} has no tokenizer: save one in its folder.")
         return tokenizer
+
+    def image_processor(self) -> Any:
+        from transformers import AutoImageProcessor
+
+        with _loading(f"{self.name} has no image processor that can be loaded"):
+            return AutoImageProcessor.from_pretrained(self.folder, trust_remote_code=False)
 
     def preprocessing(self) -> dict[str, Any]:
         """Read as plain JSON, since the library's image processors need torchvision."""

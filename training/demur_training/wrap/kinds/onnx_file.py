@@ -1,5 +1,6 @@
 """A classifier in an ONNX file."""
 
+import hashlib
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -26,8 +27,9 @@ from demur_training.wrap.graphs import (
     start_graph,
     tidied,
 )
+from demur_training.wrap.inputs import Feature, GivenRows, Levels, Offered
 from demur_training.wrap.layers import Cells, Classify, Graph, Lookup, are_probabilities
-from demur_training.wrap.user_model import Feature, GivenRows, Levels, Offered, Reference, UserModel
+from demur_training.wrap.table_model import Reference, TableModel
 
 _PICKLES = (".pkl", ".pickle", ".joblib", ".pt", ".pth", ".sav")
 _FAR = 1e6
@@ -55,15 +57,20 @@ class _GraphInput(NamedTuple):
         return block if len(self.shape) == 2 else block[:, 0]
 
 
-class OnnxModel(UserModel):
+class OnnxModel(TableModel):
     def __init__(self, model: onnx.ModelProto, name: str) -> None:
         if any(entry.key == names.MANIFEST_KEY for entry in model.metadata_props):
             raise ModelFileError(
                 f"{name} is a Demur model already. `demur calibrate` gives it a new guarantee."
             )
-        self.name = name
+        self.name, content = name, model.SerializeToString()
+        self._origin = {
+            "producer": model.producer_name,
+            "producer_version": model.producer_version,
+            "sha256": hashlib.sha256(content).hexdigest(),
+        }
         try:
-            self._session = devices.open_on_cpu(model.SerializeToString(), None)
+            self._session = devices.open_on_cpu(content, None)
             self._model = tidied(model)
         except Exception as error:  # onnx's and the runtime's errors share no base class
             raise ConversionError(f"{name} can't be used as ONNX: {devices.first_line(error)}") from error
@@ -91,6 +98,9 @@ class OnnxModel(UserModel):
             raise ModelFileError(f"{path} is damaged or isn't an ONNX file.")
         return cls(model, str(path))
 
+    def settings(self) -> Mapping[str, Any]:
+        return self._origin
+
     def features(self, offered: Offered) -> list[Feature]:
         columns: list[str] = []
         for value in self._declared:
@@ -98,7 +108,7 @@ class OnnxModel(UserModel):
             if len(shape) not in (1, 2):
                 raise ConversionError(
                     f"The input {quoted(value.name)} of {self.name} isn't a column or a table of columns, "
-                    "and only models of tables can be wrapped."
+                    "and only a file that takes tables can be wrapped. For any other, use --scores."
                 )
             own = self._columns(value.name, (shape[1] or None) if len(shape) == 2 else 1, offered)
             places = list(range(len(columns), len(columns) + len(own)))
@@ -114,7 +124,7 @@ class OnnxModel(UserModel):
             )
         for place in (place for place, found in levels.items() if not found.known):
             raise ConversionError(
-                f"{self.name} reads {quoted(columns[place])} as free text, which can't be wrapped."
+                f"{self.name} reads {quoted(columns[place])} as free text. To wrap it, use --scores."
             )
         return [Feature(name, levels.get(place)) for place, name in enumerate(columns)]
 

@@ -1,7 +1,8 @@
 """A torch module that takes a table of numbers."""
 
 import copy
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,16 +16,29 @@ from demur_training.fit.encoders.pretrained import first_line
 from demur_training.fit.export.builder import FREE
 from demur_training.fit.export.tape import TapedCall
 from demur_training.fit.export.torch_exporter import export_call
+from demur_training.wrap.inputs import Feature, GivenRows, Offered
 from demur_training.wrap.kinds.onnx_file import OnnxModel, label_of
 from demur_training.wrap.layers import RefuseGaps
-from demur_training.wrap.user_model import Feature, GivenRows, Offered, Reference, UserModel
+from demur_training.wrap.table_model import Reference, TableModel
 
 
-class TorchModel(UserModel):
+class TorchModel(TableModel):
     def __init__(self, module: nn.Module) -> None:
         self.name = type(module).__name__
         # The caller's module keeps its device and its mode.
         self._module = copy.deepcopy(module).cpu().float().eval()
+
+    def settings(self) -> Mapping[str, Any]:
+        weights = b"".join(each.numpy().tobytes() for each in self._module.state_dict().values())
+        return {
+            "layers": [
+                repr(each) for each in self._module.modules() if not any(True for _ in each.children())
+            ],
+            "weights_sha256": hashlib.sha256(weights).hexdigest(),
+        }
+
+    def packages(self) -> set[str]:
+        return {"torch"}
 
     def features(self, offered: Offered) -> list[Feature]:
         if words := [name for name in offered.columns if name in offered.worded]:

@@ -17,9 +17,9 @@ from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import OneHotEncoder
 from torch import Tensor, nn
 
+from demur_training.wrap.inputs import Levels
 from demur_training.wrap.kinds.estimator.structure import kept_by
 from demur_training.wrap.layers import Cells, Lookup, Pick
-from demur_training.wrap.user_model import Levels
 
 _ROWS_AT_ONCE = 256
 

@@ -48,6 +48,12 @@ class Library:
     def names(self, estimator: Any) -> list[Any] | None:
         return None if (given := getattr(estimator, "feature_names_in_", None)) is None else list(given)
 
+    def settings(self, estimator: Any) -> dict[str, Any]:
+        if not hasattr(estimator, "get_params"):
+            return dict(getattr(estimator, "params", {}))
+        # A search is recorded by what it found.
+        return dict(getattr(estimator, "best_estimator_", estimator).get_params())
+
     def width(self, estimator: Any) -> int | None:
         return getattr(estimator, "n_features_in_", None) or None
 
@@ -128,6 +134,11 @@ class XGBoost(Library):
 
     def names(self, estimator: Any) -> list[Any] | None:
         return list(self._booster(estimator).feature_names or []) or None
+
+    def settings(self, estimator: Any) -> dict[str, Any]:
+        if hasattr(estimator, "get_booster"):
+            return super().settings(estimator)
+        return dict(json.loads(estimator.save_config())["learner"])
 
     def width(self, estimator: Any) -> int:
         return int(self._booster(estimator).num_features())

@@ -1,7 +1,7 @@
 """A fitted classifier or pipeline, as it is in memory."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,14 +13,15 @@ from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
 from demur_model.errors import ConversionError
+from demur_training.wrap.inputs import Feature, GivenRows, Offered
 from demur_training.wrap.kinds.estimator.libraries import library_of
 from demur_training.wrap.kinds.estimator.steps import Flow, convert_classifier, convert_transformers
 from demur_training.wrap.kinds.estimator.structure import THRESHOLDS, ColumnSurvey, steps_of
 from demur_training.wrap.layers import Cells, Decimals, Scores
-from demur_training.wrap.user_model import Feature, GivenRows, Offered, Reference, UserModel
+from demur_training.wrap.table_model import Reference, TableModel
 
 
-class EstimatorModel(UserModel):
+class EstimatorModel(TableModel):
     def __init__(self, estimator: Any) -> None:
         self._estimator, self._steps = estimator, steps_of(estimator)
         self.name = type(self._steps[-1][1] if self._steps else estimator).__name__
@@ -31,6 +32,18 @@ class EstimatorModel(UserModel):
         self._names, self._width = library_of(first).names(first), library_of(first).width(first)
         self._features: list[Feature] = []
         self._native: set[int] = set()
+
+    def settings(self) -> Mapping[str, Any]:
+        return library_of(self._estimator).settings(self._estimator)
+
+    def packages(self) -> set[str]:
+        parts = [self._estimator, *self.settings().values(), *(step for _, step in self._steps)]
+        made_with = {
+            type(each).__module__.partition(".")[0]
+            for each in parts
+            if hasattr(each, "predict") or hasattr(each, "fit")
+        }
+        return made_with | {"skl2onnx", "onnxmltools"}
 
     def features(self, offered: Offered) -> list[Feature]:
         if self._names is None:

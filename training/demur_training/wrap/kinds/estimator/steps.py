@@ -18,6 +18,7 @@ from demur_model.devices import first_line
 from demur_model.errors import ConversionError, DemurError
 from demur_training.fit.export.builder import FREE, Value, element_type
 from demur_training.wrap.graphs import find_outputs, finish_classifier, start_graph, tidied
+from demur_training.wrap.inputs import Levels
 from demur_training.wrap.kinds.estimator.encoders import Impute, dense, encode
 from demur_training.wrap.kinds.estimator.libraries import XGBoost, library_of, refusal, with_skl2onnx
 from demur_training.wrap.kinds.estimator.structure import BRANCHING, ENCODERS, branches_of, steps_of
@@ -33,8 +34,7 @@ from demur_training.wrap.layers import (
     Transform,
     as_numbers,
 )
-from demur_training.wrap.likeness import MOST_DIFFERING, differing
-from demur_training.wrap.user_model import Levels
+from demur_training.wrap.table_model import MOST_DIFFERING, differing
 
 _ROWS_WITH_GAPS = 400
 

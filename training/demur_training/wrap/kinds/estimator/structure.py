@@ -17,8 +17,8 @@ from sklearn.utils import _safe_indexing
 
 from demur_model.errors import ConversionError
 from demur_training.data.column_names import quoted
+from demur_training.wrap.inputs import Levels
 from demur_training.wrap.kinds.estimator.libraries import library_of, refusal
-from demur_training.wrap.user_model import Levels
 
 ENCODERS = (OneHotEncoder, OrdinalEncoder, TargetEncoder)
 THRESHOLDS = (FixedThresholdClassifier, TunedThresholdClassifierCV)

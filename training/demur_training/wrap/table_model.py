@@ -1,22 +1,82 @@
-"""Checking a converted model against the original, on every row given."""
+"""A model of tables: converting it into layers, and checking that they answer as it does."""
 
+from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import nn
 
 from demur_model.devices import first_line
 from demur_model.errors import ConversionError, DemurError
+from demur_model.quoting import counted
+from demur_training.data.formats import Data
+from demur_training.data.selection import Selection
+from demur_training.fit.threads import torch_threads
 from demur_training.reporter import Reporter
-from demur_training.wording import counted
-from demur_training.wrap import likeness
+from demur_training.wrap.inputs import Feature, GivenRows, Offered
 from demur_training.wrap.layers import Cells, Scores
-from demur_training.wrap.rows import ModelRows
-from demur_training.wrap.user_model import GivenRows, UserModel
+from demur_training.wrap.rows import ModelRows, read_rows
+from demur_training.wrap.user_model import Converted, Prepared, UserModel, some_rows
 
 _ROWS_AT_ONCE = 8192
+_HOSTILE_CELLS = (np.nan, 3e38, -3e38, -1.0, 0.5)
+_TOLERANCE = 1e-3
 _NUDGES = (0.0, -1.2e-7, 1.2e-7)  # relative: float32's last digit
+# Shares of the rows. A tie, as between neighbours at one distance, may be broken another way on a rare one.
+MOST_DIFFERING, _MOST_RELABELLED = 0.005, 0.001
+# More may differ where the original itself changes its answer with a number's seventh digit.
+_MOST_ROUNDED, _MOST_RELABELLED_BY_ROUNDING = 0.03, 0.005
+
+
+class Reference(NamedTuple):
+    """The model's own answers."""
+
+    labels: NDArray[np.int64]
+    scores: NDArray[Any] | None
+
+
+class TableModel(UserModel):
+    @abstractmethod
+    def features(self, offered: Offered) -> list[Feature]: ...
+
+    @abstractmethod
+    def convert(self, features: Sequence[Feature], sample: GivenRows) -> nn.Module:
+        """Layers from `Cells` to `Scores`, that can be exported."""
+
+    @abstractmethod
+    def answer(self, originals: Sequence[NDArray[Any]]) -> Reference: ...
+
+    def prepare(
+        self, data: "Data | Sequence[Data]", selection: Selection, encoding: str, reporter: Reporter
+    ) -> Prepared:
+        with torch_threads(1):
+            rows = read_rows(data, self.features, selection, encoding, reporter)
+            dataset, tried = rows.dataset, some_rows(rows.dataset)
+            layers = self.convert(rows.features, rows.sample.take(tried))
+            _check(self, layers, rows, reporter)
+            whole = nn.Sequential(rows.entry, layers)
+            cells = torch.from_numpy(np.column_stack([each[tried] for each in dataset.inputs.values()]))
+            _try_hostile_cells(self.name, whole, cells.shape[1])
+            model = Converted(whole, cells)
+            return Prepared(dataset, model, tried, model(cells))
+
+
+def differing(expected: NDArray[Any], actual: NDArray[Any]) -> NDArray[np.bool_]:
+    """For each row, whether by more than float32's rounding."""
+    return np.asarray(~np.isclose(actual, expected, _TOLERANCE, _TOLERANCE, equal_nan=True).all(1))
+
+
+def _try_hostile_cells(name: str, layers: nn.Module, width: int) -> None:
+    """In the service, a row that makes the graph fail would take other callers' rows with it."""
+    try:
+        layers(Cells(torch.tensor(_HOSTILE_CELLS)[:, None].repeat(1, width)))
+    except Exception as error:  # the runtime's errors share no base class
+        raise ConversionError(
+            f"{name} fails on gaps or extreme numbers, which a service has to survive: {first_line(error)}"
+        ) from error
 
 
 class _Differences(NamedTuple):
@@ -27,8 +87,8 @@ class _Differences(NamedTuple):
     by_rounding: NDArray[np.bool_]
 
 
-def check(model: UserModel, layers: nn.Module, rows: ModelRows, reporter: Reporter) -> NDArray[np.int64]:
-    """The converted model's label for each row, or −1 where it has none."""
+def _check(model: TableModel, layers: nn.Module, rows: ModelRows, reporter: Reporter) -> None:
+    """The converted model against the original, on every row given."""
     count = len(rows.dataset)
     parts = np.array_split(np.arange(count), -(-count // _ROWS_AT_ONCE))
     found = [_compare(model, layers, rows, rows.sample.take(part)) for part in parts]
@@ -43,10 +103,10 @@ def check(model: UserModel, layers: nn.Module, rows: ModelRows, reporter: Report
         f"{count:,} rows, and another label on {relabelled.sum():,}."
     )
     if (
-        (differs & ~rounded).mean() > likeness.MOST_DIFFERING
-        or (relabelled & ~rounded).mean() > likeness.MOST_RELABELLED
-        or differs.mean() > likeness.MOST_ROUNDED
-        or relabelled.mean() > likeness.MOST_RELABELLED_BY_ROUNDING
+        (differs & ~rounded).mean() > MOST_DIFFERING
+        or (relabelled & ~rounded).mean() > _MOST_RELABELLED
+        or differs.mean() > _MOST_ROUNDED
+        or relabelled.mean() > _MOST_RELABELLED_BY_ROUNDING
     ):
         raise ConversionError(f"{change} No file was written.{_too_precise(rows)}")
     if differs.any() or relabelled.any():
@@ -59,10 +119,9 @@ def check(model: UserModel, layers: nn.Module, rows: ModelRows, reporter: Report
             f"{model.name} has no answer for {counted(refused, 'row')}, with {unanswerable}. "
             "Such a row abstains, with no label."
         )
-    return labels
 
 
-def _compare(model: UserModel, layers: nn.Module, rows: ModelRows, sample: GivenRows) -> _Differences:
+def _compare(model: TableModel, layers: nn.Module, rows: ModelRows, sample: GivenRows) -> _Differences:
     scores: Scores = layers(Cells(sample.cells))
     values, accepted = scores.values.numpy(), scores.accepted()
     labels = np.where(accepted, scores.label[:, 0].numpy(), -1)
@@ -88,7 +147,7 @@ def _nudged(column: NDArray[Any], nudge: float) -> NDArray[Any]:
 
 
 def _unlike(
-    model: UserModel, originals: list[NDArray[Any]], scores: NDArray[Any], labels: NDArray[np.int64]
+    model: TableModel, originals: list[NDArray[Any]], scores: NDArray[Any], labels: NDArray[np.int64]
 ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     """For each row, whether the original has other scores, and whether another label that is no tie."""
     try:
@@ -102,8 +161,8 @@ def _unlike(
         return np.zeros_like(relabelled), relabelled
     if expected.scores.shape[1] > 1:
         lead = abs(expected.scores[rows, expected.labels] - expected.scores[rows, labels])
-        relabelled &= lead >= likeness.TOLERANCE / 10
-    return likeness.differing(expected.scores, scores), relabelled
+        relabelled &= lead >= _TOLERANCE / 10
+    return differing(expected.scores, scores), relabelled
 
 
 def _too_precise(rows: ModelRows) -> str:

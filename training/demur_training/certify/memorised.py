@@ -1,0 +1,147 @@
+"""Noticing rows that a wrapped model was trained on, from its file alone.
+
+Such a model bends around each row, so it is right on a row more often than halfway to a neighbour of the same
+class. So is an excellent model of an intricate task. Two further tests tell them apart, and read no label.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import rankdata
+
+from demur_model.errors import CertificationError
+from demur_model.names import VIEWS_PRESENT
+from demur_model.runtime import Model
+from demur_model.views import tables_of
+from demur_training.data.dataset import Dataset
+
+WRAPPED, SCORES = "wrapped", "scores"
+
+_FEWEST_ROWS, _MOST_ROWS, _ROWS_AT_ONCE = 40, 2000, 256
+_NEIGHBOURS = (0, 0, 1, 1, 2, 2, 3, 4)  # by their rank in distance, one for each probe
+# A point between two rows is a little unlike any real one, and may be this much harder.
+_HARDER = 1.1
+_LEAST_GAP, _LEAST_ODDNESS = 2.5, 2.5  # in standard errors
+_STEP, _LEAST_FLIPS = 0.3, 0.62
+_COMMON_VALUE = 0.02
+
+Cells = NDArray[np.float32]
+
+
+def refuse_memorised(model: Model, dataset: Dataset) -> None:
+    """Only a model of tables can be tried between its rows. A model of Demur's knows its rows by a sketch."""
+    manifest = model.manifest
+    if manifest.recipe != WRAPPED or manifest.settings.get("model") == SCORES:
+        return
+    if any(view.costly for view in manifest.views) or len(dataset) < _FEWEST_ROWS:
+        return
+    probe = _Probe(model, dataset)
+    on_rows, between = probe.errors()
+    if _standard_errors(between - _HARDER * on_rows) < _LEAST_GAP:
+        return
+    if _standard_errors(probe.oddness()) < _LEAST_ODDNESS or probe.rows_lie_deep():
+        return
+    raise CertificationError(
+        f"{manifest.settings.get('model')} seems to have been trained on these rows, or on many of them: it "
+        f"is wrong on {on_rows.mean():.1%} of them, but on {between.mean():.1%} of the points halfway "
+        "between a row and its neighbours of the same class. New rows will be harder, so no figure or "
+        "guarantee from these would hold. Give rows that it never trained on. If you know that these are "
+        "such rows, say so with --unseen."
+    )
+
+
+class _Probe:
+    """Asks the model about points near some of the rows. N rows have P probes each, of C cells."""
+
+    def __init__(self, model: Model, dataset: Dataset) -> None:
+        self._model, self._views, self._random = model, tables_of(dataset.views), np.random.default_rng(0)
+        rows = self._random.permutation(len(dataset))[:_MOST_ROWS]
+        cells = np.column_stack([dataset.inputs[view.name][rows] for view in self._views])
+        columns = [column for view in self._views for column in view.columns]
+        self._is_number = np.array([column.kind == "number" for column in columns])
+        self._sentinels = np.array([column.sentinel for column in columns], np.float32)
+        comparable = np.nan_to_num(cells, nan=-np.inf)
+        once = np.sort(np.unique(comparable, axis=0, return_index=True)[1])
+        self._cells, self._labels = cells[once, None], dataset.labels[rows[once], None]  # [N, 1, C], [N, 1]
+        low, high = (rankdata(comparable[once], side, axis=0) for side in ("min", "max"))
+        self._is_common = (high - low >= _COMMON_VALUE * len(once))[:, None]
+        self._distances = _distances(low + high, self._is_number)
+        self._answers = self._ask(self._cells)
+
+    def errors(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """[N] each: on the row, and halfway to the nearest rows of its class."""
+        of_class = np.where(self._labels == self._labels.T, self._distances, np.inf)
+        own, others = self._cells, self._cells[_nearest(of_class), 0]
+        either = np.where(self._random.random(others.shape) < 0.5, own, others)
+        halfway = np.where(self._is_measured(own) & self._is_measured(others), own / 2 + others / 2, either)
+        between = self._ask(halfway)
+        counts = (self._answers >= 0) & (between >= 0)
+        on_rows, between = ((counts & (each != self._labels)).mean(1) for each in (self._answers, between))
+        return on_rows, between
+
+    def oddness(self) -> NDArray[np.float64]:
+        """[N]: two neighbours swap half of their cells. How much more often a real row is the odd one out.
+
+        It is 0 on average where the swapped rows are as likely as real ones, however intricate the model is.
+        """
+        nearest = _nearest(self._distances)
+        own, others = self._cells, self._cells[nearest, 0]
+        swapped = self._random.random(others.shape) < 0.5
+        real = self._answers, self._answers[nearest, 0]
+        mixed = self._ask(np.where(swapped, others, own)), self._ask(np.where(swapped, own, others))
+        odd_real, odd_mixed = (
+            np.sum([(each != rest[0]) & (each != rest[1]) for each in pair], 0)
+            for pair, rest in ((real, mixed), (mixed, real))
+        )
+        return np.asarray((odd_real - odd_mixed).mean(1))
+
+    def rows_lie_deep(self) -> bool:
+        """Whether a small step changes the answer far less often from a row than from a point near one.
+
+        Rows in tight clusters lie deep in their regions. A region that was bent around a row just holds it.
+        """
+        own, others = self._cells, self._cells[_nearest(self._distances), 0]
+        moves = self._is_measured(own) & self._is_measured(others) & ~self._is_common
+        step = np.where(moves, others - own, 0) * _STEP
+        first, second = (each * self._random.choice([-1, 1], step.shape) for each in (step, step[:, ::-1]))
+        from_row = self._ask(own + second) != self._answers
+        from_near = self._ask(own + first + second) != self._ask(own + first)
+        shortfall = _LEAST_FLIPS * from_near.mean(1) - from_row.mean(1)
+        return _standard_errors(shortfall) > 0.5
+
+    def _is_measured(self, cells: Cells) -> NDArray[np.bool_]:
+        return np.asarray(self._is_number & np.isfinite(cells) & (cells != self._sentinels))
+
+    def _ask(self, points: NDArray[np.floating]) -> NDArray[np.int64]:
+        """[N, P, C] to labels [N, P], which are −1 where the model has none."""
+        cells, labels = points.reshape(-1, points.shape[2]).astype(np.float32), []
+        ends = np.cumsum([len(view.columns) for view in self._views])[:-1]
+        for start in range(0, len(cells), _ROWS_AT_ONCE):
+            parts = [np.ascontiguousarray(each) for each in np.split(cells[start:][:_ROWS_AT_ONCE], ends, 1)]
+            inputs = {view.name: part for view, part in zip(self._views, parts, strict=True)}
+            present = np.column_stack([~np.isnan(part).all(1) for part in parts])
+            labels.append(self._model.run({**inputs, VIEWS_PRESENT: present})["label_index"])
+        return np.concatenate(labels).reshape(points.shape[:2])
+
+
+def _distances(ranks: NDArray[np.floating], is_number: NDArray[np.bool_]) -> NDArray[np.float32]:
+    """[N, N], squared. Another category is about as far off as another row's number is."""
+    numbers = ranks[:, is_number] - ranks[:, is_number].mean(0)
+    numbers = (numbers / numbers.std(0).clip(1e-9)).astype(np.float32)
+    lengths = np.square(numbers).sum(1)
+    distances = lengths[:, None] + lengths - 2 * numbers @ numbers.T
+    for codes in ranks[:, ~is_number].T:
+        distances += np.float32(3) * (codes[:, None] != codes)
+    np.fill_diagonal(distances, np.inf)
+    return np.asarray(distances)
+
+
+def _nearest(distances: NDArray[np.float32]) -> NDArray[np.intp]:
+    """[N, P]. A row that has too few neighbours stands in for them."""
+    ranks = np.minimum(_NEIGHBOURS, len(distances) - 1)
+    nearest, rows = distances.argpartition(ranks, 1)[:, ranks], np.arange(len(distances))[:, None]
+    return np.where(np.isfinite(distances[rows, nearest]), nearest, rows)
+
+
+def _standard_errors(differences: NDArray[np.float64]) -> float:
+    """How far their mean is above 0."""
+    return float(differences.sum() / max(np.sqrt(np.square(differences).sum()), 1e-9))
