@@ -27,7 +27,7 @@ class Limits(nn.Module):
         self.sentinel = nn.Buffer(torch.tensor([column.sentinel or torch.nan for _, column in columns]))
         excuses = [[s.views == (view,) and not column.valid for view, column in columns] for s in sources]
         self.excuses = nn.Buffer(torch.tensor(excuses).float())  # [S, C]
-        reads = torch.tensor([[view == own for own, _ in columns] for view in views])
+        reads = torch.tensor([[view == own for own, _ in columns] for view in views], dtype=torch.bool)
         self.firm = nn.Buffer((reads & (self.excuses.sum(0) == 0)).float())  # [V, C]
         self._is_set, self._has_sentinels = (
             bool(bounds.isfinite().any()),
