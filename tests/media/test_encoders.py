@@ -204,16 +204,15 @@ def test_weights_of_another_network_are_refused(prepared, encoder_folders, tmp_p
         prepared(photo=folder)
 
 
-def test_training_warns_of_dead_frames_and_of_an_unknown_script(prepared):
+def test_training_warns_of_dead_frames(prepared):
     photos = np.stack([np.tile(np.arange(32, dtype=np.uint8) * 8, (32, 1))] * 20)
     photos[:2] = 0
-    data = {"image": photos, "text": ["ไทย", "ภาษา"] * 10, "grade": ["a", "b"] * 10}
+    data = {"image": photos, "text": ["bent", "fine"] * 10, "grade": ["a", "b"] * 10}
     selection = Selection("grade", images={"photo": "image"}, texts={"note": ("text",)})
     reporter = Reporter()
     reporter.console.file = io.StringIO()
     prepared(reporter, load_training(data, selection, reporter=QUIET))
     assert "2 of the 20 images of 'photo' look like a dead camera's" in reporter.console.file.getvalue()
-    assert "20 of the 20 texts of 'note' have many characters" in reporter.console.file.getvalue()
 
 
 def test_a_pretrained_encoder_says_which_extra_it_needs(parts, tmp_path, monkeypatch):

@@ -44,7 +44,8 @@ def expect(encoder_folders):
 
     @torch.no_grad()
     def check(features, pool, prefix=""):
-        states = [source.model(**tokenizer(prefix + note, return_tensors="pt"))[0][0] for note in NOTES]
+        known = [prefix + note.removesuffix(" ไทย") for note in NOTES]
+        states = [source.model(**tokenizer(text, return_tensors="pt"))[0][0] for text in known]
         np.testing.assert_allclose(features.values, torch.stack([pool(each) for each in states]), atol=1e-5)
 
     return check
@@ -80,7 +81,7 @@ def test_several_poolings_stand_side_by_side(encode, expect):
 def test_a_prefix_reaches_the_encoder_and_is_no_part_of_the_text(encode, expect):
     view, features = encode({}, text_prefix={"note": "very good "})
     expect(features, lambda states: states.mean(0), "very good ")
-    assert features.trust[:, 0].tolist() == [1, 1, 0.5, 1]
+    assert features.trust[:, 0].tolist() == [1, 1, 0.75, 1]
     row = view.to_row("fine part")
     assert view.from_row(row) == "fine part"
     np.testing.assert_array_equal(

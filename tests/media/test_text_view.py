@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -5,9 +7,11 @@ from tokenizers import Tokenizer
 
 from demur_model.errors import InstanceError, ModelFileError
 from demur_model.views import TextView, tokenizer_metadata, with_tokenizers
+from demur_training.data.media.rows import learn_text
 from demur_training.fit.encoders import text_networks
 from demur_training.fit.encoders.pretrained import Pretrained
 from demur_training.fit.encoders.settings import EncoderSettings
+from demur_training.reporter import Reporter
 
 
 @pytest.fixture(scope="module")
@@ -103,9 +107,60 @@ def test_a_file_without_a_sound_tokenizer_is_damaged(note, metadata):
         with_tokenizers([from_manifest], metadata, "parts.onnx")
 
 
-def test_trust_is_the_share_of_known_tokens(bert):
+def test_unknown_characters_change_nothing_until_they_are_many(bert):
     view, network = view_and_network(bert, "remark")
-    tokens = torch.tensor(
-        np.stack([view.to_row(text) for text in ("bent part", "bent ไทย", "ไทย", "\u200b")])
+    texts = ("bent part", "bent 👍 part", "bent part😡", "bent ไทย", "ไทย", "\u200b")
+    features, trust = text_networks.build_encoder(view, network)(
+        torch.tensor(np.stack([*map(view.to_row, texts)]))
     )
-    assert text_networks.build_encoder(view, network)(tokens).trust[:, 0].tolist() == [1, 0.5, 0, 0]
+    assert trust[:, 0].tolist() == pytest.approx([1, 1, 1, 0.75, 0, 0])
+    torch.testing.assert_close(features[1:3], features[:1].expand(2, -1))
+
+
+def fitted(texts, capsys, view=None, **settings):
+    """A view that is fitted to these texts, and what was said. By default each byte is a token."""
+    rows, settings = learn_text("note", ["remark"], [texts]), EncoderSettings(**settings)
+    view = view or text_networks.own_network(rows.view, torch.nn.Identity(), None, settings)[0]
+    return text_networks.fit_to_texts(view, rows, settings, Reporter()), capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("lengths", "setting", "length", "declines", "said"),
+    [
+        ([20] * 200, None, 128, True, ""),
+        ([150] * 200, None, 256, True, ""),
+        (
+            [20] * 199 + [900],
+            None,
+            128,
+            True,
+            "1 of the 200 texts of 'note' are cut at 128 tokens, .* declines",
+        ),
+        (
+            [20, 900] * 100,
+            None,
+            512,
+            False,
+            "100 of the 200 .* cut at 512 tokens, .* beginnings .* text_length",
+        ),
+        ([20] * 200, 16, 16, False, "200 of the 200 .* cut at 16 tokens"),
+    ],
+)
+def test_the_length_fits_the_training_texts(capsys, lengths, setting, length, declines, said):
+    view, warning = fitted(["a" * each for each in lengths], capsys, text_length=setting)
+    assert (view.length, view.to_row("a").shape[1], view.declines_cut) == (length, length, declines)
+    assert re.search(said, warning) if said else not warning
+
+
+def test_texts_with_unknown_characters_are_counted(note, capsys):
+    said = fitted(["fine 👍", "bent😡", "bent part", "fine 👍"], capsys, note)[1]
+    assert re.search(r"3 of the 4 texts .* such as '👍', '😡'\. .* --encoder note=\S+multilingual", said)
+
+
+def test_a_text_that_is_cut_before_it_is_tokenized_counts_as_cut(note):
+    view = note.model_copy(update={"declines_cut": True})
+    for filling in (" ", "\r\n", "x"):
+        text = f"fine {filling * 1000} bent"
+        assert view.oddities(view.to_row(text).tobytes())
+        assert not note.oddities(note.to_row(text).tobytes())
+        assert not note.to_row(text)[1, -1]

@@ -1,5 +1,6 @@
 """A view that is one text, or a pair of texts."""
 
+import math
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
@@ -13,7 +14,8 @@ from tokenizers import Tokenizer
 
 from demur_model.errors import InstanceError, ModelFileError
 from demur_model.names import INTERNAL_PREFIX
-from demur_model.views.base import BaseView, redrawn
+from demur_model.quoting import legible
+from demur_model.views.base import BaseView, Oddity, redrawn
 
 LONGEST_INPUT = 8192
 # No more is read of a text than this many characters for each token, so a huge one costs no more.
@@ -29,6 +31,8 @@ class TextView(BaseView):
     columns: tuple[str, ...] = Field(min_length=1, max_length=2)
     length: int = Field(ge=1, le=LONGEST_INPUT)
     """Tokens, with the tokenizer's own marks. Of a pair that is too long, the longer text is cut first."""
+    declines_cut: bool = False
+    """Whether the graph declines a row whose text fills the length, and so may have lost its end."""
     prefix: str = Field("", exclude_if=lambda prefix: not prefix)
     """Put before the text, or before the first of a pair, for an encoder that was trained with one."""
     tokenizer_key: str = ""
@@ -83,10 +87,22 @@ class TextView(BaseView):
     def to_row(self, value: object) -> NDArray[np.int64] | None:
         if (texts := self.texts(value)) is None:
             return None
-        texts[0] = self.prefix + texts[0]
         # Unlike `encode`, this lets other threads run meanwhile.
-        [tokens] = self.tokenizer.encode_batch([texts[0] if len(texts) == 1 else tuple(texts)])
-        return np.array([tokens.ids, tokens.attention_mask, tokens.type_ids], np.int64)
+        [tokens] = self.tokenizer.encode_batch([self.tokenizer_input(texts)])
+        row = np.array([tokens.ids, tokens.attention_mask, tokens.type_ids], np.int64)
+        if self.declines_cut and max(map(len, texts)) >= self._most_characters:
+            row[1, -1] = 1  # cut before it was tokenized, however few tokens are left
+        return row
+
+    def tokenizer_input(self, texts: Sequence[str]) -> str | tuple[str, str]:
+        return self.prefix + texts[0] if len(texts) == 1 else (self.prefix + texts[0], texts[1])
+
+    def oddities(self, row: bytes) -> list[Oddity]:
+        if not (self.declines_cut and np.frombuffer(row, np.int64).reshape(self.row_shape)[1, -1]):
+            return []
+        name = " with ".join(map(legible, self.columns))
+        text = f"{name} is too long, and was cut at the {self.length:,} tokens that the model reads"
+        return [Oddity(self.name, self.columns[0], text, distance=math.inf)]
 
     def from_row(self, row: NDArray[Any]) -> Any:
         """As near as the tokens tell: a tokenizer may drop case, accents and unknown words."""
@@ -114,10 +130,15 @@ class TextView(BaseView):
         return "A short note." if len(self.columns) == 1 else ["A short note.", "Another one."]
 
     def json_schema(self) -> dict[str, Any]:
-        text = {"type": "string", "description": f"Cut to {self.length} tokens."}
+        longer = "Declined from" if self.declines_cut else "Cut to"
+        text = {"type": "string", "description": f"{longer} {self.length} tokens."}
         if len(self.columns) == 1:
             return text
         return {**text, "type": "array", "items": {"type": ["string", "null"]}, "minItems": 2, "maxItems": 2}
+
+    @property
+    def _most_characters(self) -> int:
+        return CHARACTERS_PER_TOKEN * self.length
 
     def _is_word(self, tensor: NDArray[Any]) -> NDArray[np.bool_]:
         """[N, L]: the tokens that stand for the user's own text."""
@@ -130,13 +151,16 @@ class TextView(BaseView):
             return ""
         if not isinstance(text, str):
             raise InstanceError(expected)
-        kept = text.strip()[: CHARACTERS_PER_TOKEN * self.length]
+        whole = text.strip()
+        kept = whole[: self._most_characters]
         try:
             kept.encode()
         except UnicodeEncodeError:
             raise InstanceError("isn't valid Unicode: it holds half of a surrogate pair") from None
         # One text has one spelling, whichever system saved its accents and line ends.
-        return unicodedata.normalize("NFC", kept.replace("\r\n", "\n"))
+        clean = unicodedata.normalize("NFC", kept.replace("\r\n", "\n"))
+        # That shortens it, and only its length shows that a text was cut.
+        return clean.ljust(len(kept)) if self.declines_cut and len(whole) > len(kept) else clean
 
 
 def tokenizer_key(view: str) -> str:

@@ -6,18 +6,23 @@ import torch
 from torch import Tensor, nn
 
 from demur_model.nn.encoders.encoder import Encoded, NetworkEncoder
+from demur_model.views import TextView
 
 NO_TOKEN = -1
+_KNOWN_FOR_FULL_TRUST = 2 / 3
 
 
 class TextEncoder(NetworkEncoder):
-    """The network takes int64 [N, 3, L]: ids, mask, segment. Trust is the share of tokens that it knows."""
+    """The network takes int64 [N, 3, L]: ids, mask, segment. Trust falls when many tokens are unknown."""
 
-    def __init__(self, network: nn.Module, vocabulary_size: int, unknown: int, marks: int) -> None:
+    def __init__(self, view: TextView, network: nn.Module, unknown: int) -> None:
         super().__init__(network)
-        self.largest = nn.Buffer(torch.tensor([vocabulary_size - 1, 1, 1]).view(3, 1))
-        self.unknown = unknown
-        self.marks = marks
+        self.largest = nn.Buffer(torch.tensor([view.vocabulary_size - 1, 1, 1]).view(3, 1))
+        self.unknown, self.declines_cut = unknown, view.declines_cut
+        self.marks = view.tokenizer.num_special_tokens_to_add(len(view.columns) == 2) + view.prefix_tokens
+
+    def declines(self, tokens: Tensor) -> Tensor | None:
+        return tokens[:, 1, -1:] > 0 if self.declines_cut else None
 
     def forward(self, tokens: Tensor) -> Encoded:
         # Anything may fill a missing view, and an id outside the vocabulary would fail the whole batch.
@@ -25,7 +30,7 @@ class TextEncoder(NetworkEncoder):
         mask = tokens[:, 1].float()
         words = mask.sum(1, keepdim=True) - self.marks  # [N, 1]
         unknown = ((tokens[:, 0] == self.unknown) * mask).sum(1, keepdim=True)
-        trust = ((words - unknown) / words.clamp(min=1)).clamp(0, 1)
+        trust = ((words - unknown) / words.clamp(min=1) / _KNOWN_FOR_FULL_TRUST).clamp(0, 1)
         return Encoded(self.network(tokens).flatten(1).float(), trust)
 
 
@@ -40,17 +45,18 @@ class PretrainedText(nn.Module):
         pooled_from: int,
         pair: bool,
         separator: int,
+        unknown: int,
         has_segments: bool,
     ) -> None:
         super().__init__()
         self.model = model
         self.pooling, self.pooled_from = list(pooling), pooled_from
         self.pair = pair
-        self.separator = separator
+        self.separator, self.unknown = separator, unknown
         self.has_segments = has_segments
 
     def forward(self, tokens: Tensor) -> Tensor:
-        ids, mask, segment = _without_padding(tokens).unbind(1)  # [N, L]
+        ids, mask, segment = _without_padding(_without(self.unknown, tokens)).unbind(1)  # [N, L]
         segments = {"token_type_ids": segment} if self.has_segments else {}
         states = self.model(input_ids=ids, attention_mask=mask, **segments).last_hidden_state  # [N, L, width]
         if self.pooled_from:
@@ -65,6 +71,14 @@ class PretrainedText(nn.Module):
         later = (segment + separators.cumsum(1) - separators).clamp(max=1)
         first, second = _mean(states, mask * (1 - later)), _mean(states, mask * later)
         return torch.cat([*whole, first, second, (first - second).abs(), first * second], 1)
+
+
+def _without(unknown: int, tokens: Tensor) -> Tensor:
+    """As if unknown characters weren't there: their token says nothing, and yet shifts the whole vector."""
+    ids, mask, segment = tokens.unbind(1)
+    mask = mask * (ids != unknown)
+    order = (torch.ones_like(mask).cumsum(1) - mask * mask.shape[1]).argsort(1)
+    return torch.stack([each.gather(1, order) for each in (ids, mask, segment)], 1)
 
 
 def _without_padding(tokens: Tensor) -> Tensor:

@@ -144,6 +144,10 @@ class TextRows(MediaRows[TextView]):
         self._columns = columns
         super().__init__(view, len(columns[0]), row_numbers)
 
+    def texts(self) -> list[list[str]]:
+        """The one or two texts of each row that has any."""
+        return [texts for cell in self._cells_at.tolist() if (texts := self.view.texts(self._value(cell)))]
+
     def _has(self, cell: int) -> bool:
         with self._blaming(cell):
             return self.view.texts(self._value(cell)) is not None

@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 from torch import nn
 
 from demur_model.errors import SettingsError
-from demur_model.views import ImageView, SignalView, TableView, View
+from demur_model.views import ImageView, SignalView, TableView, TextView, View
 from demur_training.data.dataset import Dataset
-from demur_training.data.media.rows import MediaRows
+from demur_training.data.media.rows import MediaRows, TextRows
 from demur_training.fit.encoders import image_networks, text_networks
 from demur_training.fit.encoders.pretrained import Pretrained
 from demur_training.fit.encoders.settings import EncoderSettings
@@ -47,7 +47,9 @@ def choose_networks(
             views[index], networks[view.name] = _pretrained(view, os.fspath(choice), find, settings)
         else:
             views[index], networks[view.name] = _own(view, choice, settings)
-        if isinstance(rows := inputs[view.name], MediaRows):
+        if isinstance(rows := inputs[view.name], TextRows) and isinstance(text := views[index], TextView):
+            views[index] = text_networks.fit_to_texts(text, rows, settings, reporter)
+        if isinstance(rows, MediaRows):
             inputs[view.name] = rows.with_view(views[index])
     if settings.fine_tune and not networks:
         raise SettingsError("fine_tune is set, but no view has an encoder to tune.")

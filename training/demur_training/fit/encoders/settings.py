@@ -14,7 +14,8 @@ class EncoderSettings(BaseModel):
     image_size: Annotated[int, Field(ge=8, le=LARGEST_INPUT_SIDE)] | None = None
     camera_check: bool = True
     sensor_check: bool = True
-    text_length: int = Field(128, ge=8, le=LONGEST_INPUT)
+    text_length: Annotated[int, Field(ge=8, le=LONGEST_INPUT)] | None = None
+    """None fits it to the training texts."""
     text_prefix: Prefix | dict[str, Prefix] | None = None
     """For all text views, or by view. None takes the encoder's default prompt, if it has one."""
     fine_tune: bool = False

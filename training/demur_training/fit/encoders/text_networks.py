@@ -3,20 +3,36 @@
 import inspect
 import json
 import re
+from collections import Counter
 from typing import Any
 
-from tokenizers import Tokenizer, models, pre_tokenizers
+import numpy as np
+from numpy.typing import NDArray
+from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
 from torch import nn
 
 from demur_model.errors import SettingsError
 from demur_model.nn.encoders.text import NO_TOKEN, POOLINGS, PretrainedText, TextEncoder
 from demur_model.views import TextView
 from demur_model.views.text import tokenizer_key
+from demur_training.data.media.rows import TextRows
 from demur_training.fit.encoders.pretrained import Pretrained
 from demur_training.fit.encoders.settings import EncoderSettings
+from demur_training.reporter import Reporter
 
 DEFAULT_TEXT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_TEXT_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+_BYTE_LEVEL_ENCODER = "FacebookAI/roberta-base"
+
+# Few lengths, so that a model that is trained again mostly keeps its input's shape.
+_FITTED_LENGTHS = (128, 256, 512)
+# New texts may run this many times as long as all but the longest hundredth of the training texts.
+_HEADROOM, _LONG_QUANTILE = 1.25, 0.99
+# From this share on, the model has learned from cut texts, and its figures and guarantees speak of them.
+_USUALLY_CUT = 0.1
+_OFTEN_UNKNOWN = 0.02
+_TEXTS_AT_ONCE = 1024
+_EMOJI = Regex(r"[\x{2600}-\x{27BF}\x{2B00}-\x{2BFF}\x{1F000}-\x{1FAFF}]")
 
 
 def pretrained_network(
@@ -24,28 +40,67 @@ def pretrained_network(
 ) -> tuple[TextView, nn.Module]:
     _check_takes_text(view, source.model, source.name)
     view = _with_prefix(view, settings, source.default_prompt())
+    length = settings.text_length or _FITTED_LENGTHS[-1]
     return _transformers_network(
-        view, source.model, source.tokenizer(), source.name, settings.text_length, source.pooling()
+        view, source.model, source.tokenizer(), source.name, length, source.pooling()
     )
 
 
 def own_network(
     view: TextView, network: nn.Module, tokenizer: Any, settings: EncoderSettings
 ) -> tuple[TextView, nn.Module]:
-    view, name, length = _with_prefix(view, settings, ""), type(network).__name__, settings.text_length
+    view, name = _with_prefix(view, settings, ""), type(network).__name__
+    length = settings.text_length or _FITTED_LENGTHS[-1]
     if hasattr(network, "main_input_name"):
         _check_takes_text(view, network, name)
         return _transformers_network(view, network, tokenizer, name, length, {})
     return _with_tokenizer(view, _byte_tokenizer() if tokenizer is None else tokenizer, name, length), network
 
 
+def fit_to_texts(view: TextView, rows: TextRows, settings: EncoderSettings, reporter: Reporter) -> TextView:
+    """Chooses the length, up to the view's, and what becomes of longer texts. Warns of what goes unread."""
+    lengths, unknown = _measure(view, rows.texts())
+    if settings.text_length is None:
+        needed = _HEADROOM * np.quantile(lengths, _LONG_QUANTILE)
+        length = min(view.length, next((each for each in _FITTED_LENGTHS if each >= needed), view.length))
+        view = _with_tokenizer(view, view.tokenizer, str(view.encoder), length)
+    cut, texts = int((lengths >= view.length).sum()), f"of the {len(lengths):,} texts of {view.name!r}"
+    is_usual = cut >= _USUALLY_CUT * len(lengths)
+    if cut:
+        fate = "learns and answers from their beginnings alone" if is_usual else "declines such a text"
+        reporter.warn(
+            f"{cut:,} {texts} are cut at {view.length:,} tokens, and the model {fate}. To read more, "
+            "raise text_length, with an encoder that takes as many."
+        )
+    if len(unknown) > _OFTEN_UNKNOWN * len(lengths):
+        examples = ", ".join(repr(each) for each, _ in Counter(unknown).most_common(3))
+        better = (
+            _BYTE_LEVEL_ENCODER if view.encoder == MULTILINGUAL_TEXT_ENCODER else MULTILINGUAL_TEXT_ENCODER
+        )
+        reporter.warn(
+            f"{len(unknown):,} {texts} have emoji or other characters that {view.encoder} doesn't know, such "
+            f"as {examples}. The model can't tell them apart. If they matter, try "
+            f"--encoder {view.name}={better}"
+        )
+    return view.model_copy(update={"declines_cut": not is_usual})
+
+
 def build_encoder(view: TextView, network: nn.Module) -> TextEncoder:
-    model = json.loads(view.tokenizer_json)["model"]
-    unknown = (
-        view.tokenizer.token_to_id(model["unk_token"]) if model.get("unk_token") else model.get("unk_id")
-    )
-    marks = view.tokenizer.num_special_tokens_to_add(len(view.columns) == 2) + view.prefix_tokens
-    return TextEncoder(network, view.vocabulary_size, NO_TOKEN if unknown is None else unknown, marks)
+    return TextEncoder(view, network, _unknown_token(view))
+
+
+def _measure(view: TextView, rows: list[list[str]]) -> tuple[NDArray[np.int64], list[str]]:
+    """Each row's tokens, and the first unknown piece of each row that has one."""
+    token, lengths, unknown = _unknown_token(view), [], []
+    for start in range(0, len(rows), _TEXTS_AT_ONCE):
+        inputs = [view.tokenizer_input(texts) for texts in rows[start : start + _TEXTS_AT_ONCE]]
+        for given, tokens in zip(inputs, view.tokenizer.encode_batch(inputs), strict=True):
+            lengths.append(length := sum(tokens.attention_mask))
+            if token in (ids := tokens.ids[:length]):
+                place = ids.index(token)
+                text = given if isinstance(given, str) else given[tokens.sequence_ids[place]]
+                unknown.append(text[slice(*tokens.offsets[place])].strip()[:20])
+    return np.array(lengths), unknown
 
 
 def _check_takes_text(view: TextView, model: Any, name: str) -> None:
@@ -83,7 +138,7 @@ def _transformers_network(
     # RoBERTa and its kin count positions from after the padding token's id.
     skipped = getattr(getattr(model, "embeddings", None), "padding_idx", -1) + 1
     positions = getattr(config, "max_position_embeddings", None) or length + skipped
-    view = _with_tokenizer(view, tokenizer, name, min(length, positions - skipped))
+    view = _with_emoji_apart(_with_tokenizer(view, tokenizer, name, min(length, positions - skipped)))
     if view.vocabulary_size > config.vocab_size:
         raise SettingsError(f"The tokenizer of {name} has more tokens than its network.")
     separator = getattr(tokenizer, "sep_token_id", None)
@@ -96,6 +151,7 @@ def _transformers_network(
         pooled_from=opening + view.prefix_tokens if skips_prefix else 0,
         pair=len(view.columns) == 2,
         separator=NO_TOKEN if separator is None else separator,
+        unknown=_unknown_token(view),
         has_segments=getattr(config, "type_vocab_size", 0) > 1,
     )
     return view, network.eval()
@@ -124,9 +180,26 @@ def _with_tokenizer(view: TextView, given: Any, name: str, length: int) -> TextV
     return view
 
 
+def _with_emoji_apart(view: TextView) -> TextView:
+    """WordPiece gives up on a whole word for one unknown character, and emoji are typed with no space."""
+    tokenizer = Tokenizer.from_str(view.tokenizer_json)
+    if not isinstance(tokenizer.model, models.WordPiece) or tokenizer.pre_tokenizer is None:
+        return view
+    steps = [tokenizer.pre_tokenizer, pre_tokenizers.Split(_EMOJI, "isolated")]
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(steps)
+    return _with_tokenizer(view, tokenizer, str(view.encoder), view.length)
+
+
+def _unknown_token(view: TextView) -> int:
+    model = json.loads(view.tokenizer_json)["model"]
+    token = view.tokenizer.token_to_id(model["unk_token"]) if model.get("unk_token") else model.get("unk_id")
+    return NO_TOKEN if token is None else int(token)
+
+
 def _byte_tokenizer() -> Tokenizer:
     """256 tokens, one for each byte of UTF-8."""
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
     tokenizer = Tokenizer(models.BPE({symbol: index for index, symbol in enumerate(alphabet)}, []))
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    tokenizer.decoder = decoders.ByteLevel()
     return tokenizer
