@@ -32,7 +32,14 @@ def cross_fitted(trained: Trained, recipe: Recipe[Any] | None = None) -> Probabi
         parts = folds(replace(job.dataset, times=None), _EXTRA_FOLDS, recipe.settings.seed)
         for kept, held in job.reporter.progress(parts, "Checking labels"):
             rows, quiet = job.rows(kept), Reporter(quiet=True)
-            others = Job(job.dataset.take(kept), job.layout, job.features.take(rows), job.labels[rows], quiet)
+            others = Job(
+                job.dataset.take(kept),
+                job.layout,
+                job.features.take(rows),
+                job.labels[rows],
+                quiet,
+                job.encoders,
+            )
             with seeded(recipe.settings.seed, job.device), full_precision(), torch_threads(1):
                 _judge(job, Fold(recipe.fit(others).classifier, job.rows(held[left[held]])), found)
     return found

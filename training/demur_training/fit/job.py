@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from demur_model.nn.classifier import Classifier
+from demur_model.nn.encoders import Encoders
 from demur_model.nn.features import FeatureLayout, Features
 from demur_training.data.dataset import Dataset, Indices
 from demur_training.fit.settings import Chosen, RecipeSettings
@@ -21,6 +22,8 @@ class Job:
     features: Features
     labels: Tensor
     reporter: Reporter
+    encoders: Encoders | None = None
+    """What made the features, for a recipe that encodes input of its own."""
 
     @property
     def classes(self) -> int:

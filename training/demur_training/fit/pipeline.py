@@ -43,9 +43,8 @@ def prepare(
     encoders.to(device)
     features = compute_features(encoders, dataset, device, reporter)
     warn_of_doubts(dataset, features.trust, reporter)
-    return encoders, Job(
-        dataset, encoders.layout, features, torch.tensor(dataset.labels, device=device), reporter
-    )
+    labels = torch.tensor(dataset.labels, device=device)
+    return encoders, Job(dataset, encoders.layout, features, labels, reporter, encoders)
 
 
 class Trained(NamedTuple):

@@ -1,5 +1,7 @@
 """Building each view's encoder, and computing the features once."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -13,6 +15,7 @@ from demur_training.data.dataset import Dataset, Indices
 from demur_training.fit.encoders import image_networks, signal_encoder, text_networks
 from demur_training.fit.encoders.networks import Networks
 from demur_training.fit.encoders.pretrained import first_line
+from demur_training.fit.job import Job
 from demur_training.reporter import Reporter
 
 _TABLE_ROWS_AT_ONCE, _NETWORK_ROWS_AT_ONCE = 1024, 16
@@ -59,6 +62,17 @@ def encode_rows(encoders: Encoders, dataset: Dataset, rows: Indices, device: tor
     return features
 
 
+@torch.no_grad()
+def encode_texts(job: Job, texts: Sequence[str]) -> Features:
+    """Texts that are none of the job's rows, for a job of one text view."""
+    assert job.encoders is not None
+    [view], [encoder], parts = job.dataset.views, job.encoders.each, [job.features.take(job.labels[:0])]
+    for start in range(0, len(texts), _NETWORK_ROWS_AT_ONCE):
+        tokens = np.array([view.to_row(text) for text in texts[start : start + _NETWORK_ROWS_AT_ONCE]])
+        parts.append(Features(*encoder(torch.tensor(tokens, device=job.device))))
+    return Features(*map(torch.cat, zip(*parts, strict=True)))
+
+
 def warn_of_doubts(dataset: Dataset, trust: Tensor, reporter: Reporter) -> None:
     """Training rows that an encoder distrusts teach the model little, which its user should hear."""
     doubted = ((trust.cpu().numpy() < 0.75) & dataset.present).sum(0)
@@ -75,12 +89,6 @@ def warn_of_doubts(dataset: Dataset, trust: Tensor, reporter: Reporter) -> None:
                 f"{count:,} of the {rows:,} windows of {view.name!r} look like a failed sensor's (flat, "
                 "clipped, broken off or far too loud), and get little trust. If they are sound, set "
                 "sensor_check = false."
-            )
-        elif isinstance(view, TextView):
-            reporter.warn(
-                f"{count:,} of the {rows:,} texts of {view.name!r} have many characters that {view.encoder} "
-                f"doesn't know, and get less trust. Try --encoder {view.name}="
-                f"{text_networks.MULTILINGUAL_TEXT_ENCODER}"
             )
 
 

@@ -14,10 +14,11 @@ from demur_training.fit.recipes.robust.learners.learner import LabelledCells
 from demur_training.fit.recipes.robust.needs import fit_reliance
 from demur_training.fit.recipes.robust.settings import RobustSettings
 from demur_training.fit.recipes.robust.smooth import train_smooth
+from demur_training.fit.recipes.robust.text_kernel import fit_text_kernel, is_one_text
 from demur_training.fit.recipes.robust.weighing import fit_floor, fit_temperature, fit_weights
 
 # Weighing learners and stopping them in time takes this many times the usual held-out rows.
-_ROWS_FOR_A_BLEND = 8
+_ROWS_FOR_A_BLEND, _ROWS_FOR_TEXT = 8, 2
 # Where a blend is needed, columns are far from Gaussian, and a healthy row often lies far from its class.
 _QUANTILES_FOR_A_BLEND = {"gate_quantile": 0.99, "familiarity_quantile": 0.99}
 
@@ -31,6 +32,10 @@ class RobustRecipe(Recipe[RobustSettings]):
             (job.rows(kept), job.rows(held))
             for kept, held in folds(job.dataset, settings.folds, settings.seed)
         ]
+        if is_one_text(job) and settings.text_centres:
+            return fit_text_kernel(
+                job, _enough(job, splits, settings.held_out_rows * _ROWS_FOR_TEXT), settings
+            )
         first, splits = (
             _enough(job, splits, settings.held_out_rows * times) for times in (1, _ROWS_FOR_A_BLEND)
         )

@@ -22,6 +22,7 @@ class RobustSettings(RecipeSettings):
     whitening_ridge: Positive = 0.15
     distance_ridge: Positive = 0.05
     rank: int = Field(64, ge=1, le=1024)
+    text_centres: int = Field(4096, ge=0, le=16_384)
     folds: int = Field(4, ge=2, le=20)
     held_out_rows: Count = 750
     gate_quantile: Share = 0.95

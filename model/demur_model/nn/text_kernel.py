@@ -1,0 +1,86 @@
+"""`robust`'s classifier for one text alone: kernel ridge regression on the texts' whitened embeddings."""
+
+import torch
+from torch import Tensor, nn
+
+from demur_model.nn.classifier import Classifier, Judgement, view_sources
+from demur_model.nn.doubt import fall
+from demur_model.nn.features import FeatureLayout
+from demur_model.nn.fusion import Dempster
+from demur_model.nn.opinion import Opinion
+from demur_model.nn.scaling import Scaled
+
+_SHARPNESS = 2.0
+# Familiarity is a half where a text's likeness is about three quarters of the usual least.
+_FALL_WIDTH = 0.3
+# However strange a text is, its likeliest class keeps a trace of belief, and so stays the label.
+_LEAST_FAMILIARITY = 0.01
+
+
+def unit(vectors: Tensor) -> Tensor:
+    return vectors / (vectors * vectors).sum(1, keepdim=True).clamp(min=1e-20).sqrt()
+
+
+def kernel(cosines: Tensor) -> Tensor:
+    return ((cosines - 1) * _SHARPNESS).exp()
+
+
+class Space(nn.Module):
+    """Embeddings to points of length 1, in which what varies within a class counts for less."""
+
+    def __init__(self, centre: Tensor, whitening: Tensor) -> None:
+        super().__init__()
+        self.centre, self.whitening = nn.Buffer(centre), nn.Buffer(whitening)
+
+    def forward(self, embeddings: Tensor) -> Tensor:
+        return unit((unit(embeddings) - self.centre) @ self.whitening)
+
+
+class Calibration(nn.Module):
+    """What held-out rows set: how votes become probabilities, and how unlike all others a text may be."""
+
+    def __init__(self, log_prior: Tensor) -> None:
+        super().__init__()
+        self.log_prior = nn.Buffer(log_prior)
+        self.power, self.floor, self.slope, self.prior_weight = (nn.Buffer(torch.ones(1)) for _ in range(4))
+        self.least_likeness = nn.Buffer(torch.ones(1))
+
+    def logits(self, votes: Tensor) -> Tensor:
+        """A vote estimates its class's probability, but may be negative. A strange text gets small ones."""
+        support = (votes.clamp(min=0) + self.floor).log() * self.power + votes * self.slope
+        return support + self.log_prior * self.prior_weight
+
+    def familiarity(self, likeness: Tensor) -> Tensor:
+        return fall((1 - likeness / self.least_likeness) / _FALL_WIDTH)
+
+
+class TextKernel(Classifier):
+    """`centres` [D, M] are training texts' points, and `coefficients` [M, K] what each says for a class."""
+
+    def __init__(
+        self,
+        layout: FeatureLayout,
+        space: Space,
+        centres: Tensor,
+        coefficients: Tensor,
+        calibration: Calibration,
+        caution: float,
+    ) -> None:
+        super().__init__(layout, view_sources(layout, joint=False), Dempster(), prior_weight=1)
+        self.space, self.calibration, self.caution = space, calibration, caution
+        self.centres, self.coefficients = nn.Buffer(centres), nn.Buffer(coefficients)
+
+    def read(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
+        """The votes [N, K], and the likeness [N, 1]: the cosine to the nearest centre."""
+        cosines = self.space(embeddings) @ self.centres
+        return kernel(cosines) @ self.coefficients, cosines.amax(1, keepdim=True)
+
+    def judge(self, scaled: Scaled) -> Judgement:
+        votes, likeness = self.read(scaled.values)
+        present = (scaled.trust > 0).float()  # [N, 1]
+        probability = torch.where(
+            scaled.trust > 0, self.calibration.logits(votes), self.calibration.log_prior
+        ).softmax(1)
+        trust = scaled.trust * self.calibration.familiarity(likeness).clamp(min=_LEAST_FAMILIARITY)
+        source = Opinion((probability * present)[:, None], (1 - present)[:, None])
+        return Judgement(source, trust[:, None], Opinion(probability * trust, 1 - trust), probability)
