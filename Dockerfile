@@ -23,9 +23,11 @@ RUN chmod -R a+rX /opt/demur /models && chmod a+x /opt/demur/bin/serve-folder
 
 
 FROM base AS runtime
+# `demur forget` copies the whole store to SQLITE_TMPDIR, and /tmp is often held in memory.
 ENV PATH=/opt/demur/bin:$PATH \
     PYTHONUNBUFFERED=1 \
     ORT_DISABLE_TELEMETRY=1 \
+    SQLITE_TMPDIR=/store \
     DEMUR_HOST=0.0.0.0 \
     DEMUR_PORT=8000
 EXPOSE 8000

@@ -38,7 +38,7 @@ services:
       - DEMUR_API_KEYS_FILE
       - DEMUR_REVIEW_KEYS
       - DEMUR_REVIEW_KEYS_FILE
-      - DEMUR_REVIEW_HOSTS
+      - DEMUR_WHEN_BROKEN
       - DEMUR_AUDIT_SHARE
       - DEMUR_STORE_INPUTS
       - DEMUR_STORE_REQUIRED
@@ -102,7 +102,7 @@ services:
 
   grafana:
     <<: *confined
-    image: grafana/grafana:13.2.0
+    image: grafana/grafana:13.2.1
     environment:
       # grafana.ini creates no administrator. Choosing a password overrides that; an empty variable doesn't.
       GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION: ${GRAFANA_ADMIN_PASSWORD:+false}

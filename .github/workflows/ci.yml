@@ -45,6 +45,11 @@ jobs:
           ask localhost:8000/predict --json @request.json | jq -e '.predictions[0] | .prediction_id and (.abstain | not)'
           ask localhost:9093/-/ready
           ask localhost:3000/api/dashboards/uid/demur | jq -e '.dashboard.title == "Demur"'
+          login='{"user": "admin", "password": "admin"}'
+          test "$(curl --silent --output /dev/null --write-out '%{http_code}' localhost:3000/login --json "$login")" = 401
+          test "$(curl --silent --output /dev/null --write-out '%{http_code}' localhost:8000/audit)" = 401
+          key=$(docker compose logs demur | grep --only-matching --perl-regexp '#key=\K[\w-]+')
+          ask localhost:8000/audit --oauth2-bearer "$key" | jq -e '.guarantees[0].serving'
           sleep 30
           ask localhost:9090/api/v1/query --data query=demur_model_info | jq -e '.data.result | length == 1'
       - if: failure()

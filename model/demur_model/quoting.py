@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 MOST_NAMES = 20
 NOTHING = "–"
-# A spreadsheet runs a cell that starts with one of these, unless the cell is a number.
-FORMULA = r"^(\s*[=+\-@]|[\t\r])"
+# A spreadsheet runs a cell that starts with one of these, unless the cell is a number. Such a cell gets a
+# leading apostrophe. So does one that looks as if it had got one, so that a reader can take it off again.
+FORMULA = r"'*(?:[\s\x1c-\x1f]*[=+\-@]|[\t\r])"
 NUMBER = r"^\s*[+-]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][+-]?[0-9]+)?\s*$"
 # Control characters, line breaks, and marks that set the direction of what follows.
 _STEERING = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -95,6 +95,7 @@ def test_it_runs_workers_and_the_traffic_command_behind_a_key(image):
 
 
 def test_it_keeps_a_store_and_has_the_driver_for_postgresql(image):
+    assert image.variables["SQLITE_TMPDIR"] == "/store"
     with Postgres() as postgres:
         for store in ("/store/demur.db", postgres.new_database()):
             with container(image, DEMUR_STORE=store) as client:

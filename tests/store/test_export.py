@@ -2,18 +2,24 @@
 
 import csv
 import json
+import re
 from datetime import UTC, datetime
 
 import polars as pl
 import pytest
+from hypothesis import example, given, settings, strategies as st
 
 import demur
 from demur_model.views import Column, TableView
 from demur_service.store.erasure import expire
+from demur_service.store.export.files import write_rows
 from demur_service.store.identifiers import DAY, to_moment
 from demur_service.store.inputs import OTHER_COLUMNS
 from demur_service.store.matching import Feedback
 from demur_service.store.versions import VersionKey
+from demur_training.data.column_names import tidy
+from demur_training.data.exports import OWN_COLUMNS
+from demur_training.data.formats import open_table
 from demur_training.data.loading import load_labelled
 from demur_training.reporter import Reporter
 from tests.store.filling import answer, manifest
@@ -157,6 +163,37 @@ def test_versions_with_other_columns_share_a_file(sqlite_store, tmp_path):
     assert [row[4] for row in rows[1:]] == ["7", ids[1]]
     assert rows[1][7] == "'@id"
     assert "sent without 'machine', so each counts as a group of its own" in str(written)
+
+
+AWKWARD = st.text("'=+-@\t\r\n\"\\,; \0\x1c\xa0\u2028é1q", max_size=5)
+
+
+@given(
+    st.lists(
+        AWKWARD.filter(lambda name: "\0" not in name).map(tidy).filter(bool),
+        min_size=1,
+        max_size=3,
+        unique=True,
+    ),
+    st.lists(AWKWARD, min_size=3, max_size=12),
+)
+@example(["+12V"], ["'=q", "=q", "a\0b", "'-5", "-5", " =q"])
+@settings(max_examples=200)
+def test_any_names_and_texts_come_back_from_csv(tmp_path_factory, names, texts):
+    path, types = (
+        tmp_path_factory.getbasetemp() / "awkward.csv",
+        dict.fromkeys([*names, *OWN_COLUMNS], "text"),
+    )
+    rows = [dict.fromkeys(types, text) | {"_random_sample": True} for text in texts]
+    write_rows([rows], types, path)
+    table = open_table(path, names, "utf-8")
+    assert table.columns == tuple(types)
+    sent = [text.replace("\0", "\ufffd").strip() for text in texts]
+    for cells in table.whole([*names, "_id"]).frame:
+        assert [cell.strip() for cell in cells] == sent
+    with path.open(newline="", encoding="utf-8") as file:
+        risky = [cell for row in csv.reader(file) for cell in row if cell.lstrip().startswith(tuple("=+-@"))]
+    assert all(re.fullmatch(r"[+-][\d,]+", cell.strip()) for cell in risky)
 
 
 def test_choosing_rows(sqlite_store, tmp_path):

@@ -11,10 +11,12 @@ tests:
       - {series: 'demur_review_queue_age_seconds{job="demur", model="pump"}', values: 200000+60x90}
       - {series: 'demur_audit_status{job="demur", model="pump", kind="max_error", status="holding"}', values: 1+0x90}
       - {series: 'demur_audit_status{job="demur", model="pump", kind="max_error", status="broken"}', values: 0+0x90}
+      - {series: 'demur_audit_recurring{job="demur", model="pump", kind="max_error"}', values: 0+0x90}
     alert_rule_test:
       - {eval_time: 90m, alertname: DemurStoreFailing}
       - {eval_time: 90m, alertname: DemurReviewQueueStale}
       - {eval_time: 90m, alertname: DemurGuaranteeBroken}
+      - {eval_time: 90m, alertname: DemurWrongAnswersRecur}
 
   - name: a store that is down, even without traffic
     interval: 1m
@@ -55,9 +57,34 @@ tests:
         exp_alerts:
           - exp_labels: {job: demur, model: pump, version: v1, kind: max_miss, class: leak, severity: critical}
             exp_annotations:
-              summary: "The labels show that pump v1 breaks its guarantee: max_miss of leak."
+              summary: "The labels show that pump v1 breaks its guarantee: max_miss of leak. `demur calibrate MODEL --store S` renews it."
               runbook_url: docs/monitoring.md#demurguaranteebroken
       - {eval_time: 8m, alertname: DemurGuaranteeBroken}
+
+  - name: a bound breaks at one site, and at another only by repeated inputs
+    interval: 1m
+    input_series:
+      - series: 'demur_audit_status{job="demur", model="pump", version="v1", kind="max_wrong", within="site=Ulm", status="broken"}'
+        values: 1+0x4
+      - series: 'demur_audit_status{job="demur", model="pump", version="v1", kind="max_wrong", within="site=Oslo", status="broken"}'
+        values: 0+0x4
+      - series: 'demur_audit_recurring{job="demur", model="pump", version="v1", kind="max_wrong", within="site=Oslo"}'
+        values: 1+0x4
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: DemurGuaranteeBroken
+        exp_alerts:
+          - exp_labels: {job: demur, model: pump, version: v1, kind: max_wrong, within: site=Ulm, severity: critical}
+            exp_annotations:
+              summary: "The labels show that pump v1 breaks its guarantee: max_wrong where site=Ulm. `demur calibrate MODEL --store S` renews it."
+              runbook_url: docs/monitoring.md#demurguaranteebroken
+      - eval_time: 3m
+        alertname: DemurWrongAnswersRecur
+        exp_alerts:
+          - exp_labels: {job: demur, model: pump, version: v1, kind: max_wrong, within: site=Oslo, severity: warning}
+            exp_annotations:
+              summary: A few inputs that pump gets wrong come so often that they break its max_wrong.
+              runbook_url: docs/monitoring.md#demurwronganswersrecur
 
   - name: a row that has waited for over a week
     interval: 1m

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from demur_training.data.formats import Data, open_table
-from demur_training.data.formats.joined import JoinedTable, is_escaped
+from demur_training.data.formats.joined import JoinedTable
 from demur_training.data.media.folder import read_folder
 from demur_training.data.table import Table
 from demur_training.reporter import Reporter
@@ -34,7 +34,7 @@ def open_sources(
     ]
     for note in (note for part in parts for note in part.notes):
         reporter.note(note)
-    return parts[0] if len(parts) == 1 and not is_escaped(parts[0]) else JoinedTable(parts, images)
+    return parts[0] if len(parts) == 1 else JoinedTable(parts, images)
 
 
 def sources_of(data: Any) -> list[Any]:

@@ -12,12 +12,9 @@ from demur_model.errors import SettingsError
 from demur_model.files import check_writable, replacing
 from demur_model.manifest import Manifest
 from demur_model.prediction import drivers_in_words
+from demur_model.quoting import FORMULA, NUMBER
 from demur_training.predict.batches import Batch
 from demur_training.predict.parquet_sink import sink_parquet
-
-# A spreadsheet runs a cell that starts with one of these, unless the cell is a number.
-_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
-_NUMBER = r"^\s*[+-]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][+-]?[0-9]+)?\s*$"
 
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 
@@ -163,6 +160,6 @@ def _plain(column: pl.Series) -> pl.Series:
 
 
 def _as_text_in_a_spreadsheet(column: pl.Series) -> pl.Series:
-    if column.dtype != pl.String or not (runs := column.str.contains(_FORMULA)).any():
+    if column.dtype != pl.String or not (runs := column.str.contains(f"^{FORMULA}")).any():
         return column
-    return ("'" + column).zip_with(runs & ~column.str.contains(_NUMBER), column).alias(column.name)
+    return ("'" + column).zip_with(runs & ~column.str.contains(NUMBER), column).alias(column.name)

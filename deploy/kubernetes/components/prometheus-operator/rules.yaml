@@ -242,15 +242,26 @@ spec:
     - name: demur-store
       rules:
         - alert: DemurGuaranteeBroken
-          expr: max by (namespace, job, model, version, kind, class) (demur_audit_status{status="broken"}) == 1
+          expr: |
+            max by (namespace, job, model, version, kind, class, within) (demur_audit_status{status="broken"}) == 1
           for: 1m
           labels:
             severity: critical
           annotations:
             summary: >-
               The labels show that {{ $labels.model }} {{ $labels.version }} breaks its guarantee:
-              {{ $labels.kind }}{{ with $labels.class }} of {{ . }}{{ end }}.
+              {{ $labels.kind }}{{ with $labels.class }} of {{ . }}{{ end }}{{ with $labels.within }} where {{ . }}{{ end }}.
+              `demur calibrate MODEL --store S` renews it.
             runbook_url: docs/monitoring.md#demurguaranteebroken
+        - alert: DemurWrongAnswersRecur
+          expr: max by (namespace, job, model, version, kind, class, within) (demur_audit_recurring) == 1
+          for: 1m
+          labels:
+            severity: warning
+          annotations:
+            summary: >-
+              A few inputs that {{ $labels.model }} gets wrong come so often that they break its {{ $labels.kind }}.
+            runbook_url: docs/monitoring.md#demurwronganswersrecur
         - alert: DemurStoreFailing
           expr: |
             min by (namespace, job) (demur_store_up) == 0

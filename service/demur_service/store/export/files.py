@@ -70,6 +70,7 @@ def _write_csv(pages: Pages, types: Types, path: Path) -> None:
 
 def _csv_cell(cell: object) -> object:
     if isinstance(cell, str):
+        cell = cell.replace("\0", "\N{REPLACEMENT CHARACTER}")  # no reader of text takes it
         return f"'{cell}" if _runs_in_a_spreadsheet(cell) else cell
     if isinstance(cell, list):
         return encode(cell).decode()

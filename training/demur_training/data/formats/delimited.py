@@ -14,8 +14,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from demur_model.errors import DataError
+from demur_model.quoting import FORMULA
 from demur_training.data import limits
 from demur_training.data.column_names import numbered
+from demur_training.data.exports import own_columns
 from demur_training.data.formats.header import (
     SEARCHED_ROWS,
     check_header,
@@ -85,6 +87,9 @@ class DelimitedTable(Table):
                 # A separator ends the header alone, or every row but the header.
                 header, self._width = header[:width], width
         super().__init__(str(path), header)
+        self._is_guarded = bool(own_columns(self))
+        if self._is_guarded:
+            super().__init__(str(path), _unguarded(pl.Series(header, dtype=pl.String)))
         self.semicolons = start.separator == ";" and self._width > 1
         self.notes += title_note(self.origin, start.rows, start.header, start.last_lines[start.header])
 
@@ -109,6 +114,7 @@ class DelimitedTable(Table):
                 if self._width > len(self.columns):
                     self._check_surplus(cells, numbers[kept])
                 cells = cells.gather((places[:, None] + self._width * np.arange(height)).ravel())
+                cells = _unguarded(cells) if self._is_guarded else cells
                 frame = pl.DataFrame(
                     [cells.slice(index * height, height).alias(name) for index, name in enumerate(names)]
                 )
@@ -206,6 +212,11 @@ def _from(start: int, block: list[str], rest: Iterator[str]) -> Iterator[str]:
     for line in rest:
         block.append(line)
         yield line
+
+
+def _unguarded(cells: pl.Series) -> pl.Series:
+    """As they were before Demur kept a spreadsheet from running them."""
+    return cells.str.replace(f"^'({FORMULA})", "$1")
 
 
 def _unquoted(cell: str) -> str:

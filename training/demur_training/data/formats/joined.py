@@ -1,4 +1,4 @@
-"""Several tables as one, and exports as they were before a spreadsheet had to be kept from running them."""
+"""Several tables as one."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -6,15 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from demur_training.data.columns.spellings import as_text
-from demur_training.data.exports import own_columns
-from demur_training.data.formats.delimited import DelimitedTable
 from demur_training.data.table import Chunk, Table
-
-_ESCAPED = r"^'([=+\-@\t\r])"
-
-
-def is_escaped(table: Table) -> bool:
-    return isinstance(table, DelimitedTable) and bool(own_columns(table))
 
 
 class JoinedTable(Table):
@@ -50,7 +42,7 @@ class JoinedTable(Table):
         cells = chunk[name]
         if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
             return cells
-        cells = as_text(cells).str.replace(_ESCAPED, "$1") if is_escaped(part) else as_text(cells)
+        cells = as_text(cells)
         if name in self._images:  # each file's paths start from its own folder
             folder = part.folder.resolve()
             paths = [
