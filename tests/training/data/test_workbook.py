@@ -1,5 +1,6 @@
 import datetime
 import re
+import zipfile
 
 import openpyxl
 import pytest
@@ -75,6 +76,26 @@ def test_a_formula_gives_its_saved_value(tmp_path):
         sheet.write_formula("A2", "=2*3", value=6)
         sheet.write_formula("A3", "=NA()", value="#N/A")
     assert read(tmp_path / "table.xlsx")["x"] == [6, None]
+
+
+@pytest.mark.parametrize(
+    "respelled",
+    [
+        lambda xml: re.sub(r'<c (r="\w+") ([^>]*)>', r"<c \2 \1>", xml).replace('"', "'"),
+        lambda xml: re.sub(r"<(/?)(\w)", r"<\1x:\2", xml).replace("xmlns=", "xmlns:x="),
+        lambda xml: re.sub(r' r="\w+"', "", xml),
+        lambda xml: xml.replace("><v>", ">\n  <v>"),
+    ],
+    ids=["attributes", "prefix", "no addresses", "indented"],
+)
+def test_an_error_is_found_however_the_xml_is_spelled(workbook, tmp_path, respelled):
+    with zipfile.ZipFile(workbook([*ROWS, ["#DIV/0!", "a"]])) as old:
+        parts = {name: old.read(name).decode() for name in old.namelist()}
+    with zipfile.ZipFile(tmp_path / "other.xlsx", "w") as new:
+        for name, xml in parts.items():
+            new.writestr(name, respelled(xml) if "worksheets/" in name else xml)
+    with pytest.raises(DataError, match="row 4, column 'x': '#DIV/0!' is not a number"):
+        read(tmp_path / "other.xlsx")
 
 
 def test_a_merged_cell_holds_for_all_of_its_rows(workbook):

@@ -1,24 +1,18 @@
 """A look at a workbook's XML before it is loaded: for its size, and for what fastexcel doesn't report."""
 
-import re
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
+from string import digits
 from typing import IO
 from xml.etree import ElementTree
 
 from demur_training.data import limits
 
-_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})(\d{1,9})"[^>]*(?<!/)>')
-_ERROR_CELL = re.compile(
-    rb'<c r="([A-Z]{1,3})(\d{1,9})"[^>]*? t="e"[^>]*>(?:<f[^>]*/>|<f[^>]*>[^<]*</f>)?<v>([^<]*)</v>'
-)
-_UNCALCULATED = re.compile(
-    rb'<c r="([A-Z]{1,3})(\d{1,9})"(?: s="\d+")?(?: t="n")?><f[^>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>'
-)
-_RESULT = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,9})"[^>]*>(?:<f[^>]*/>|<f[^>]*>[^<]*</f>)<v>([^<]*)</v>')
-_MERGE = re.compile(rb'<mergeCell ref="([A-Z]{1,3})(\d{1,9}):([A-Z]{1,3})(\d{1,9})"')
+Span = tuple[int, int, int, int]
+"""Left, top, right and bottom."""
 
 
 @dataclass
@@ -28,8 +22,7 @@ class Survey:
     rows: int = 0
     columns: int = 0
     errors: dict[int, list[tuple[int, str]]] = field(default_factory=dict)
-    merges: list[tuple[int, int, int, int]] = field(default_factory=list)
-    """Left, top, right and bottom."""
+    merges: list[Span] = field(default_factory=list)
     uncalculated: dict[int, int] = field(default_factory=dict)
     """Each column's first formula without a value."""
 
@@ -69,37 +62,49 @@ def survey_sheets(path: Path) -> dict[str, Survey]:
 
 def _survey(file: IO[bytes], awaits_calculation: bool) -> Survey:
     survey, calculated = Survey(), set()
-    zeros: dict[bytes, int] = {}
-    for text in _pieces(file):
-        if cells := _CELL.findall(text):
-            survey.columns = max(survey.columns, *(_column(name) + 1 for name in {cell[0] for cell in cells}))
-            survey.rows = max(survey.rows, *map(int, {cell[1] for cell in cells}))
-        elif b"v>" in text or b"is>" in text:  # a cell's address is optional
-            survey.rows = max(survey.rows, 1)
-        for column, row, error in _ERROR_CELL.findall(text) if b't="e"' in text else ():
-            survey.errors.setdefault(_column(column), []).append((int(row), error.decode(errors="replace")))
-        for column, row in _UNCALCULATED.findall(text) if b"</f>" in text else ():
-            survey.uncalculated.setdefault(_column(column), int(row))
-        for column, row, result in _RESULT.findall(text) if awaits_calculation and b"<f" in text else ():
-            if result == b"0":
-                zeros.setdefault(column, int(row))
-            else:
-                calculated.add(column)
-        for left, top, right, bottom in _MERGE.findall(text):
-            survey.merges.append((_column(left), int(top), _column(right), int(bottom)))
+    zeros: dict[int, int] = {}
+    for row, column, cell in _filled_cells(file, survey.merges):
+        survey.rows, survey.columns = max(survey.rows, row), max(survey.columns, column + 1)
+        kind, has_formula = cell.get("t", "n"), cell[0].tag[-1] == "f"
+        if kind != "e" and not has_formula:
+            continue
+        result = cell.findtext("{*}v")
+        if kind == "e" and result:
+            survey.errors.setdefault(column, []).append((row, result))
+        if has_formula and kind == "n" and not result:
+            survey.uncalculated.setdefault(column, row)
+        elif has_formula and awaits_calculation and result == "0":
+            zeros.setdefault(column, row)
+        elif has_formula:
+            calculated.add(column)
     # Such a library may write 0 for every result.
-    survey.uncalculated |= {_column(column): row for column, row in zeros.items() if column not in calculated}
+    survey.uncalculated |= {column: row for column, row in zeros.items() if column not in calculated}
     return survey
 
 
-def _pieces(file: IO[bytes]) -> Iterator[bytes]:
-    """The XML, cut between rows."""
-    rest = b""
-    while block := file.read(max(2**22, len(rest))):
-        text, end, rest = (rest + block).rpartition(b"row>")
-        yield text + end
-    yield rest
+def _filled_cells(file: IO[bytes], merges: list[Span]) -> Iterator[tuple[int, int, ElementTree.Element]]:
+    """Each with its row and column, and adds to `merges`. Without an address, it follows the one before."""
+    row = 0
+    for _, element in ElementTree.iterparse(file):
+        if element.tag.endswith("}row"):
+            row, column = int(element.get("r", row + 1)), -1
+            for cell in element:
+                column, own_row = _place(address) if (address := cell.get("r")) else (column + 1, row)
+                if len(cell):
+                    yield own_row, column, cell
+            element.clear()
+        elif element.tag.endswith("}mergeCell") and ":" in (corners := element.get("ref", "")):
+            first, last = corners.split(":")
+            merges.append((*_place(first), *_place(last)))
 
 
-def _column(letters: bytes) -> int:
-    return sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters))) - 1
+def _place(address: str) -> tuple[int, int]:
+    letters = address.rstrip(digits)
+    return _column(letters), int(address[len(letters) :])
+
+
+@lru_cache(2**14)
+def _column(letters: str) -> int:
+    if not 1 <= len(letters) <= 3:
+        raise ValueError("no such column")
+    return sum((ord(letter) - 64) * 26**power for power, letter in enumerate(reversed(letters.upper()))) - 1

@@ -27,7 +27,7 @@ from demur_training.data.formats.sheet_survey import survey_sheets
 from demur_training.data.table import Chunk, Table, chunk_rows
 
 _UNREADABLE = (
-    *(zipfile.BadZipFile, zlib.error, ParseError, LookupError, EOFError, OSError, RuntimeError),
+    *(zipfile.BadZipFile, zlib.error, ParseError, LookupError, EOFError, OSError, RuntimeError, ValueError),
     *(fastexcel.FastExcelError, pl.exceptions.PanicException),
 )
 
@@ -56,6 +56,8 @@ class WorkbookTable(Table):
                 names, self._first_row = head[header], header + 2
             body = text.slice(self._first_row - 1)
             self._cells = self._unmerged(self._body(book, sheet, body))
+        except DataError:
+            raise
         except _UNREADABLE as error:
             raise DataError(f"{path} is damaged, has a password, or isn't an .xlsx workbook.") from error
         super().__init__(str(path), names)
