@@ -12,7 +12,6 @@ from demur_model.errors import DataError
 from demur_model.frames import pandas_names
 from demur_training.data.column_names import tidy
 from demur_training.data.formats.arrays import to_series
-from demur_training.data.formats.panics import panics_unprinted
 from demur_training.data.table import Chunk, Table, chunk_rows
 
 _IN_MEMORY = "The DataFrame"
@@ -100,8 +99,7 @@ class ParquetTable(Table):
     @contextmanager
     def _reading(self) -> Iterator[None]:
         try:
-            with panics_unprinted():
-                yield
+            yield
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
             if isinstance(error, pl.exceptions.DuplicateError):
                 raise DataError(f"{self._path} has duplicate column names: {error}") from error

@@ -1,7 +1,6 @@
 """Loading a pretrained model by name or from a folder: safetensors weights, and none of its own code."""
 
 import json
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -110,19 +109,9 @@ def _is_unused(key: str) -> bool:
 
 @contextmanager
 def _loading(failure: str) -> Iterator[None]:
-    """Without the library's progress bars, and its report of the classifier that we leave behind."""
-    logging = import_module("transformers.utils.logging")
-    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
     try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
+        yield
     except Exception as error:  # the hub's, the library's and the file format's errors share no base class
         remote = "trust_remote_code" in str(error)
         cause = "it needs code of its own, which is never run" if remote else first_line(error)
         raise SettingsError(f"The encoder {failure}: {cause}.") from error
-    finally:
-        logging.set_verbosity(level)
-        if bars:
-            logging.enable_progress_bar()

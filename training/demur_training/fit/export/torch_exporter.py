@@ -1,9 +1,7 @@
 """torch's own exporter, for networks that Demur didn't write. It takes seconds to start."""
 
-import logging
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import onnx
@@ -29,7 +27,8 @@ def export_call(
         {axis: torch.export.Dim.DYNAMIC for axis, size in enumerate(shape) if size == FREE}
         for shape in shapes
     ]
-    with _quiet():
+    # The exporter warns about its own internals, which a user can do nothing about.
+    with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             _Repeat(repeat, call.function).eval(),
             ([tensor.clone() for tensor in inputs],),
@@ -48,14 +47,3 @@ class _Repeat(nn.Module):
 
     def forward(self, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
         return tuple(tensors_in(self.repeat(inputs)))
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """The exporter warns about its own internals, which a user can do nothing about."""
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logging.disable(logging.NOTSET)
