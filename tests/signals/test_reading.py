@@ -12,6 +12,7 @@ from demur_model.instances import Packer
 from demur_training.data.loading import load_training
 from demur_training.data.selection import Selection
 from demur_training.reporter import Reporter
+from tests.support import tables
 from tests.support.motors import motors
 
 ROWS = motors(24, length=20)
@@ -113,6 +114,43 @@ def test_a_flat_row_with_more_readings_is_refused_unless_training_had_them_too()
     assert len(start.instance_of(row)["s"]) == 16
     with pytest.raises(InstanceError, match="'v21' makes the signal 's' longer than the model's 20 readings"):
         whole.pack_rows([row | {"v21": 0.5}])
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        lambda place: f"v_{place * 0.025:g}",
+        lambda place: f"v_{place * 0.05:.3f}s",
+        lambda place: f"v_{round(place * 0.1, 1)}",
+        lambda place: f"v_{place * 0.07}",
+        lambda place: f"v_{place / 30:.3f}",
+        lambda place: f"v_{place * 1000 // 30}ms",
+        lambda place: f"v_{place - 50}",
+        lambda place: f"v-{place:03}",
+        lambda place: f"v_{4000 - place * 1.5:g}",
+    ],
+)
+@pytest.mark.parametrize("length", [19, 20, 21])
+def test_a_longer_window_is_refused_however_its_times_are_written(name, length):
+    longer = pl.DataFrame({name(place): ROWS["temp"] for place in range(30)} | LABEL)
+    usual = longer.select(*longer.columns[:length], "state")
+    trained = tables.read(usual, "state", signals={"s": ["v*"]})
+    assert len(trained.again(usual).labels) == 24
+    with pytest.raises(DataError, match=f"longer than the model's {length} readings"):
+        trained.again(longer)
+
+
+@pytest.mark.parametrize("lengths", [[60_000], [30_000, 30_000]])
+def test_a_signal_may_be_longer_than_a_table_is_wide(lengths, tmp_path):
+    random = np.random.default_rng(0)
+    arrays = {f"v{index}": random.random((4, length), np.float32) for index, length in enumerate(lengths)}
+    np.savez(path := tmp_path / "rows.npz", y=[0, 1] * 2, **arrays)
+    found = tables.read(path, signals={name: [name] for name in arrays})
+    for dataset in found.dataset, found.again(path).dataset:
+        for name, array in arrays.items():
+            np.testing.assert_array_equal(dataset.inputs[name][np.arange(4)][:, 0], array)
+    with pytest.raises(DataError, match="--signal"):
+        tables.read(path)
 
 
 def test_columns_that_move_together_get_the_advice_and_others_do_not(capsys):

@@ -40,12 +40,10 @@ class Array:
 class ArrayTable(Table):
     def __init__(self, origin: str, arrays: Mapping[str, Array]) -> None:
         self._arrays = {tidy(name): array for name, array in arrays.items() if array.shape and array.width}
-        columns = {}
-        for name, array in self._arrays.items():
-            if len(array.shape) != 2:
-                columns[name] = [name]
-            else:
-                limits.check(f"{origin}: the array {quoted(name)}", array.width, limits.COLUMNS, "columns")
+        columns, room = {name: [name] for name in self._arrays}, limits.COLUMNS - len(self._arrays)
+        # A matrix that is too wide to be columns stays whole, as which it can be a signal.
+        for name, array in sorted(self._arrays.items(), key=lambda named: named[1].width):
+            if len(array.shape) == 2 and (room := room - array.width + 1) >= 0:
                 columns[name] = [f"{name}_{index}" for index in range(array.width)]
         super().__init__(origin, (column for names in columns.values() for column in names))
         self.arrays = columns

@@ -172,9 +172,8 @@ class DelimitedTable(Table):
             cells, used = next(reader), reader.line_num
         except csv.Error:
             raise DataError(f"{fault} doesn't close it.") from None
-        if (used - 1) * (self._width - 1) >= _SWALLOWED_SEPARATORS and all(
-            map(self._is_row, islice(taken, 1, used))
-        ):
+        swallowed = sum(cell.count(self._separator) for cell in cells if "\n" in cell or "\r" in cell)
+        if swallowed >= _SWALLOWED_SEPARATORS and all(map(self._is_row, islice(taken, 1, used))):
             raise DataError(
                 f"{fault} swallows the rows down to row {number + used - 1}. Close it or delete it."
             )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from decimal import Decimal
 from itertools import pairwise
 
 import polars as pl
@@ -14,6 +15,7 @@ from demur_training.data.table import Table
 
 _NUMBERED = re.compile(r"(.*?)(-?[0-9]+(?:\.[0-9]+)?)([^0-9]*)", re.S)
 _FEW_STRAYS = 0.1
+_STEPS_SEEN = 8
 
 
 def choose_columns(
@@ -65,13 +67,24 @@ def numbered_series(names: Sequence[str]) -> list[list[str]]:
     return series
 
 
-def next_column(names: Sequence[str]) -> str | None:
-    """`vib_0064`, after `vib_0062` and `vib_0063`."""
-    ends = [found for name in names[-2:] if (found := _NUMBERED.fullmatch(name)) and found[2].isdecimal()]
-    if len(ends) < 2:
-        return None
-    (_, before, _), (start, last, end) = (found.groups() for found in ends)
-    return f"{start}{2 * int(last) - int(before):0{len(last)}}{end}"
+def next_columns(names: Sequence[str]) -> list[str]:
+    """What a longer window would call its next reading: `vib_0064`, or `t1.2s` after `t1.175s`.
+
+    There may be several, since times are rounded, and programs write a fraction in more than one way.
+    """
+    if not (last := _NUMBERED.fullmatch(names[-1])):
+        return []
+    parts = (found.groups() for found in map(_NUMBERED.fullmatch, names) if found)
+    written = [number for start, number, end in parts if (start, end) == (last[1], last[3])]
+    numbers, spellings = list(map(Decimal, written)), set()
+    for before, after in pairwise(numbers[-_STEPS_SEEN - 1 :]):
+        following, places = numbers[-1] + after - before, len(last[2].partition(".")[2])
+        spellings.add(f"{following:0{len(last[2])}.{places}f}")
+        spellings.add(f"{following.normalize():f}")
+        if any("." in number for number in written):
+            first, second = map(float, numbers[:2])
+            spellings |= {str(float(following)), str(first + len(numbers) * (second - first))}
+    return sorted({f"{last[1]}{number}{last[3]}" for number in spellings}.difference(names))
 
 
 def as_held_by(table: Table, views: Sequence[View]) -> list[View]:

@@ -17,7 +17,7 @@ from demur_training.data.column_names import quoted
 from demur_training.data.columns.known import ReadView
 from demur_training.data.columns.numbers import NumberReader, fault_error
 from demur_training.data.labels import Labelled
-from demur_training.data.signals.columns import as_held_by, next_column
+from demur_training.data.signals.columns import as_held_by, next_columns
 from demur_training.data.table import Chunk, Table
 
 _ROWS_THAT_SET_THE_SIZE = 25
@@ -32,7 +32,8 @@ def read_new(signals: Mapping[str, list[list[str]]], table: Table, labelled: Lab
         if size[1] == 1:
             size = _commonest_size(name, columns, labelled.chunks(table, columns))
         _check_size(f"{table.origin}: the signal {quoted(name)} has {size_in_words(*size)} a row", *size)
-        after = tuple(column for column in map(next_column, channels) if column and not table.has(column))
+        unheld = (names for names in map(next_columns, channels) if not any(map(table.has, names)))
+        after = tuple(name for names in unheld for name in names)
         views.append(
             SignalView(name=name, columns=columns, channels=size[0], length=size[1], next_columns=after)
         )
