@@ -82,8 +82,9 @@ def _far_beyond(values: Numbers, allowed: float) -> float:
     if len(reach) < 2 * _SHORTEST_TAIL:
         return math.inf
     tail = np.log(reach[len(reach) // 2 - 1 :])
-    heaviness = (tail[1:] - tail[0]).mean()
-    return float(values[0] + reach[-1] * max(2, math.exp(min(80, -math.log(allowed) * heaviness))))
+    # This form allows for the estimate's own error, which counts when there are many columns.
+    further = (tail - tail[0]).sum() * (allowed ** (-1 / (len(tail) - 1)) - 1)
+    return float(values[0] + reach[-1] * max(2, math.exp(min(80, further))))
 
 
 def _checked(name: str, ends: tuple[float | None, float | None]) -> tuple[float | None, float | None]:
