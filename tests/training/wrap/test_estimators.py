@@ -15,7 +15,10 @@ from sklearn.ensemble import (
     GradientBoostingClassifier,
     HistGradientBoostingClassifier,
     RandomForestClassifier,
+    StackingClassifier,
+    VotingClassifier,
 )
+from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
@@ -26,12 +29,13 @@ from sklearn.preprocessing import (
     FunctionTransformer,
     OneHotEncoder,
     OrdinalEncoder,
+    QuantileTransformer,
     StandardScaler,
     TargetEncoder,
 )
 from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeClassifier
-from xgboost import XGBClassifier
+from xgboost import XGBClassifier, XGBRFClassifier
 
 from demur_model.errors import ConversionError, DataError
 from tests.support.own_models import NUMBERS, WORDS, features, plant
@@ -40,8 +44,14 @@ THREE = ("ok", "worn", "broken")
 PLAIN = [*NUMBERS, "stops", "serviced"]
 
 
-def boosted():
-    return LGBMClassifier(n_estimators=20, verbose=-1, n_jobs=1, min_data_per_group=5, max_cat_to_onehot=2)
+def boosted(**options):
+    return LGBMClassifier(
+        n_estimators=20, verbose=-1, n_jobs=1, min_data_per_group=5, max_cat_to_onehot=2, **options
+    )
+
+
+def extreme(**options):
+    return XGBClassifier(n_estimators=10, n_jobs=1, **options)
 
 
 def cat_boost(**options):
@@ -114,6 +124,34 @@ PIPELINES = {
     "no probabilities": lambda: usual_preparation(LinearSVC()),
     "a ridge": lambda: usual_preparation(RidgeClassifier()),
     "an SVM": lambda: usual_preparation(SVC()),
+    "a LightGBM forest": lambda: prepared(
+        ordinal(), boosted(boosting_type="rf", subsample=0.7, subsample_freq=1)
+    ),
+    "LightGBM, with 0 as a gap": lambda: prepared(ordinal(), boosted(zero_as_missing=True)),
+    "XGBoost's dart": lambda: prepared(ordinal(), extreme(booster="dart", rate_drop=0.3)),
+    "an XGBoost forest": lambda: prepared(ordinal(), XGBRFClassifier(n_estimators=5, n_jobs=1)),
+    "a soft vote, with XGBoost": lambda: usual_preparation(
+        VotingClassifier(
+            [("a", LogisticRegression()), ("b", "drop"), ("c", extreme())], voting="soft", weights=[1, 5, 2]
+        )
+    ),
+    "a hard vote of pipelines": lambda: VotingClassifier(
+        [("a", usual_preparation(LinearSVC())), ("b", prepared(ordinal(), boosted()))]
+    ),
+    "calibrated LightGBM": lambda: prepared(ordinal(), CalibratedClassifierCV(boosted(), cv=2)),
+    "calibrated XGBoost, by steps": lambda: prepared(
+        ordinal(), CalibratedClassifierCV(extreme(), cv=2, method="isotonic")
+    ),
+    "a calibrated pipeline": lambda: CalibratedClassifierCV(usual_preparation(LogisticRegression()), cv=2),
+    "a pipeline with a temperature": lambda: CalibratedClassifierCV(
+        usual_preparation(LinearSVC()), cv=2, method="temperature", ensemble=False
+    ),
+    "a stack with boosters": lambda: usual_preparation(
+        StackingClassifier([("a", boosted()), ("b", LinearSVC())], cv=2, passthrough=True)
+    ),
+    "a logarithm": lambda: prepared(
+        ordinal(), LogisticRegression(), make_pipeline(SimpleImputer(), FunctionTransformer(np.log1p))
+    ).set_params(columntransformer__ordinalencoder__encoded_missing_value=-2),
 }
 
 
@@ -169,6 +207,40 @@ def test_boosters_of_the_libraries_own_interfaces(converted):
         np.testing.assert_allclose(
             converted(booster, given)(given)[0][:, 1], predict(features(given)), atol=1e-4
         )
+
+
+@pytest.mark.parametrize(
+    ("make", "classes"),
+    [
+        (lambda: boosted(objective="multiclassova", sigmoid=0.7), THREE),
+        (lambda: extreme(objective="multi:softmax"), THREE),
+        (lambda: extreme(objective="binary:hinge"), THREE[:2]),
+        (lambda: extreme(missing=2), THREE[:2]),
+    ],
+)
+def test_a_boosters_other_objectives_and_markers(make, classes, converted):
+    training, given = (plant(300, seed, 0.1, classes)[[*PLAIN, "state"]] for seed in range(2))
+    model = fit(make(), training, numbered=True)
+    assert_same(converted(model, given), model, given)
+
+
+@pytest.mark.parametrize("marker", [None, np.nan])
+def test_an_imputer_for_words_that_are_none(marker, converted):
+    imputer = SimpleImputer(missing_values=marker, strategy="constant", fill_value="unknown")
+    model = prepared(make_pipeline(imputer, OneHotEncoder()), boosted())
+    training, given = (plant(300, seed, 0.1) for seed in range(2))
+    for frame in (training, given):
+        frame[WORDS] = frame[WORDS].astype(object).where(frame[WORDS].notna(), None)
+    assert_same(converted(fit(model, training), given), model, given)
+
+
+def test_a_calibrated_booster_keeps_its_own_categories(converted):
+    kinds = {"line": pd.CategoricalDtype(list("FEDCBA")), "shift": pd.CategoricalDtype(["night", "day"])}
+    training, given = (plant(400, seed, 0.1).astype(kinds) for seed in range(2))
+    model = fit(
+        CalibratedClassifierCV(FrozenEstimator(fit(boosted(), training))), plant(200, 2).astype(kinds)
+    )
+    assert_same(converted(model, given), model, given)
 
 
 def test_early_stopping_counts(converted):
@@ -229,9 +301,11 @@ class Doubler(TransformerMixin, BaseEstimator):
             r"'remainder' \(Doubler\).*no converter",
         ),
         (
-            lambda: prepared(ordinal(), boosted(), FunctionTransformer(np.abs)),
+            lambda: prepared(ordinal(), boosted(), FunctionTransformer(np.cos)),
             r"\(FunctionTransformer\).*Python function",
         ),
+        (lambda: prepared(ordinal(), boosted(), QuantileTransformer()), r"\(QuantileTransformer\)"),
+        (lambda: prepared(ordinal(), boosted(linear_tree=True)), "linear_tree=True"),
         (lambda: cat_boost(cat_features=WORDS), "CatBoostClassifier .* its own categories"),
         (
             lambda: HistGradientBoostingClassifier(max_iter=2, categorical_features=WORDS),
@@ -246,7 +320,7 @@ class Doubler(TransformerMixin, BaseEstimator):
     ],
 )
 def test_a_step_that_cannot_be_converted_is_refused_by_name(make, message, converted):
-    with pytest.raises(ConversionError, match=message):
+    with pytest.raises(ConversionError, match=f"{message}.* --scores"):
         converted(fit(make(), plant(200)), plant(200, 1))
 
 

@@ -44,6 +44,11 @@ def are_probabilities(scores: Tensor) -> bool:
     return bool(((scores >= -1e-4) & (scores <= 1 + 1e-4)).all())
 
 
+def top_label(scores: Tensor, tie: float = _TIE) -> Tensor:
+    """[N, 1]: the first class that has the top score."""
+    return (scores >= scores.amax(1, keepdim=True) - tie).float().argmax(1, keepdim=True)
+
+
 class Graph(StandIn):
     """A converter's output, run by ONNX Runtime."""
 
@@ -92,7 +97,7 @@ class Classify(nn.Module):
         elif scores.shape[1] == 1:
             label = (scores > self.middle).long()
         else:
-            label = (scores >= scores.amax(1, keepdim=True) - self.tie).float().argmax(1, keepdim=True)
+            label = top_label(scores, self.tie)
         # A logarithm of 0 is a score like any other.
         return Scores(scores, label, (*cells.refusals, ~(scores < math.inf)))
 

@@ -1,7 +1,8 @@
 """A model of tables: converting it into layers, and checking that they answer as it does."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,7 +53,7 @@ class TableModel(UserModel):
     def prepare(
         self, data: "Data | Sequence[Data]", selection: Selection, encoding: str, reporter: Reporter
     ) -> Prepared:
-        with torch_threads(1):
+        with torch_threads(1), _advising_scores():
             rows = read_rows(data, self.features, selection, encoding, reporter)
             dataset, tried = rows.dataset, some_rows(rows.dataset)
             layers = self.convert(rows.features, rows.sample.take(tried))
@@ -62,6 +63,15 @@ class TableModel(UserModel):
             _try_hostile_cells(self.name, whole, cells.shape[1])
             model = Converted(whole, cells)
             return Prepared(dataset, model, tried, model(cells))
+
+
+@contextmanager
+def _advising_scores() -> Iterator[None]:
+    try:
+        yield
+    except ConversionError as error:
+        advice = "Any model can be wrapped by its scores instead: see --scores."
+        raise ConversionError(f"{str(error).rstrip('.')}. {advice}") from error
 
 
 def differing(expected: NDArray[Any], actual: NDArray[Any]) -> NDArray[np.bool_]:

@@ -108,7 +108,7 @@ class OnnxModel(TableModel):
             if len(shape) not in (1, 2):
                 raise ConversionError(
                     f"The input {quoted(value.name)} of {self.name} isn't a column or a table of columns, "
-                    "and only a file that takes tables can be wrapped. For any other, use --scores."
+                    "and only a file that takes tables can be wrapped."
                 )
             own = self._columns(value.name, (shape[1] or None) if len(shape) == 2 else 1, offered)
             places = list(range(len(columns), len(columns) + len(own)))
@@ -124,7 +124,7 @@ class OnnxModel(TableModel):
             )
         for place in (place for place, found in levels.items() if not found.known):
             raise ConversionError(
-                f"{self.name} reads {quoted(columns[place])} as free text. To wrap it, use --scores."
+                f"{self.name} reads {quoted(columns[place])} as free text, which can't be wrapped."
             )
         return [Feature(name, levels.get(place)) for place, name in enumerate(columns)]
 

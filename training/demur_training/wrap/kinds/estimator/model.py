@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from numpy.typing import NDArray
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
@@ -14,10 +13,9 @@ from torch import nn
 
 from demur_model.errors import ConversionError
 from demur_training.wrap.inputs import Feature, GivenRows, Offered
-from demur_training.wrap.kinds.estimator.libraries import library_of
-from demur_training.wrap.kinds.estimator.steps import Flow, convert_classifier, convert_transformers
-from demur_training.wrap.kinds.estimator.structure import THRESHOLDS, ColumnSurvey, steps_of
-from demur_training.wrap.layers import Cells, Decimals, Scores
+from demur_training.wrap.kinds.estimator.steps import Flow, convert_estimator
+from demur_training.wrap.kinds.estimator.structure import ColumnSurvey, library_of, steps_of
+from demur_training.wrap.layers import Cells, Decimals
 from demur_training.wrap.table_model import Reference, TableModel
 
 
@@ -43,7 +41,7 @@ class EstimatorModel(TableModel):
             for each in parts
             if hasattr(each, "predict") or hasattr(each, "fit")
         }
-        return made_with | {"skl2onnx", "onnxmltools"}
+        return made_with | {"skl2onnx"}
 
     def features(self, offered: Offered) -> list[Feature]:
         if self._names is None:
@@ -59,15 +57,11 @@ class EstimatorModel(TableModel):
         return self._features
 
     def convert(self, features: Sequence[Feature], sample: GivenRows) -> nn.Module:
-        *transformers, (title, final) = self._steps
         decimals = Decimals(sample)
         with warnings.catch_warnings(action="ignore"):
             cells = decimals(Cells(sample.cells)).values
             flow = Flow(self._frame(sample.originals), cells, [each.levels for each in features])
-            preparation, flow = convert_transformers(transformers, flow)
-            layers = nn.Sequential(decimals, preparation, convert_classifier(title, final, flow))
-        last = self._estimator.steps[-1][1] if hasattr(self._estimator, "steps") else self._estimator
-        return layers.append(_Threshold(last)) if isinstance(last, THRESHOLDS) else layers
+            return nn.Sequential(decimals, convert_estimator(self._estimator, flow))
 
     def answer(self, originals: Sequence[NDArray[Any]]) -> Reference:
         with warnings.catch_warnings(action="ignore"):
@@ -92,24 +86,6 @@ class EstimatorModel(TableModel):
         if self._names is None and not self._native:
             return frame.to_numpy()
         return frame if self._names is None else frame.set_axis(self._names, axis=1)
-
-
-class _Threshold(nn.Module):
-    """The label of a classifier of two classes that has its own threshold."""
-
-    def __init__(self, classifier: Any) -> None:
-        super().__init__()
-        positive = getattr(classifier, "pos_label", None)
-        self.positive = 1 if positive is None else list(classifier.classes_).index(positive)
-        threshold = getattr(classifier, "best_threshold_", getattr(classifier, "threshold", "auto"))
-        self.threshold = None if threshold == "auto" else float(threshold)
-
-    def forward(self, scores: Scores) -> Scores:
-        if self.threshold is None:
-            return scores
-        # Where the original has exactly the threshold, float32 may have a little less.
-        reached = scores.values[:, self.positive, None] >= self.threshold - 1e-6
-        return scores._replace(label=torch.where(reached, self.positive, 1 - self.positive))
 
 
 def _classes_of(estimator: Any) -> tuple[Any, ...]:

@@ -10,7 +10,10 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 from scipy import sparse
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import VotingClassifier
 from sklearn.impute import SimpleImputer
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import _safe_indexing
 from torch import Tensor, nn
 
@@ -19,9 +22,20 @@ from demur_model.errors import ConversionError, DemurError
 from demur_training.fit.export.builder import FREE, Value, element_type
 from demur_training.wrap.graphs import find_outputs, finish_classifier, start_graph, tidied
 from demur_training.wrap.inputs import Levels
+from demur_training.wrap.kinds.estimator.boosters import XGBoost
 from demur_training.wrap.kinds.estimator.encoders import Impute, dense, encode
-from demur_training.wrap.kinds.estimator.libraries import XGBoost, library_of, refusal, with_skl2onnx
-from demur_training.wrap.kinds.estimator.structure import BRANCHING, ENCODERS, branches_of, steps_of
+from demur_training.wrap.kinds.estimator.ensembles import Average, Calibrate, Response, Vote, weights_of
+from demur_training.wrap.kinds.estimator.library import refusal, with_skl2onnx
+from demur_training.wrap.kinds.estimator.structure import (
+    BRANCHING,
+    ENCODERS,
+    FUNCTIONS,
+    THRESHOLDS,
+    branches_of,
+    library_of,
+    members_of,
+    steps_of,
+)
 from demur_training.wrap.kinds.estimator.trees import lower_thresholds, raise_thresholds
 from demur_training.wrap.layers import (
     Cells,
@@ -30,6 +44,7 @@ from demur_training.wrap.layers import (
     Lookup,
     Pick,
     RefuseGaps,
+    Scores,
     SideBySide,
     Transform,
     as_numbers,
@@ -70,9 +85,47 @@ def convert_transformers(steps: list[tuple[str, Any]], flow: Flow) -> tuple[nn.M
     return layers, flow
 
 
-def convert_classifier(title: str, estimator: Any, flow: Flow) -> nn.Module:
-    layers: nn.Module = _blaming(title, _classifier, title, estimator, flow)
-    return layers
+def convert_estimator(estimator: Any, flow: Flow, *, raw: bool = False) -> nn.Sequential:
+    """A classifier or a pipeline. `raw` asks for its decision function in place of its probabilities."""
+    *transformers, (title, final) = steps_of(estimator)
+    preparation, flow = convert_transformers(transformers, flow)
+    convert = _ensemble if members_of(final) else _classifier
+    layers = nn.Sequential(preparation, _blaming(title, convert, title, final, flow, raw))
+    last = estimator.steps[-1][1] if hasattr(estimator, "steps") else estimator
+    return layers.append(_Threshold(last)) if isinstance(last, THRESHOLDS) else layers
+
+
+def _ensemble(title: str, estimator: Any, flow: Flow, raw: bool) -> nn.Module:
+    members, layers = members_of(estimator), list[nn.Module]()
+    if isinstance(estimator, VotingClassifier):
+        votes = [Vote(len(estimator.classes_))] * (estimator.voting == "hard")
+        return Average(
+            [convert_estimator(each, flow).extend(votes) for each in members], weights_of(estimator)
+        )
+    if isinstance(estimator, CalibratedClassifierCV):
+        for fold, member in zip(estimator.calibrated_classifiers_, members, strict=True):
+            method = "decision_function" if hasattr(member, "decision_function") else "predict_proba"
+            layers.append(
+                nn.Sequential(_response(member, method, flow), Calibrate(fold, raw=method != "predict_proba"))
+            )
+        return Average(layers, weights_of(estimator))
+    if "predict" in estimator.stack_method_:
+        raise refusal(title, "it has stack_method='predict'")
+    stacked = SideBySide(
+        _response(*pair, flow) for pair in zip(members, estimator.stack_method_, strict=True)
+    )
+    stacked.extend([as_numbers(flow.levels)] * estimator.passthrough)
+    result = stacked(Cells(flow.cells))
+    original = estimator.transform(_safe_indexing(flow.original, kept := np.flatnonzero(result.accepted())))
+    flow = Flow(original, result.values[kept], [None] * result.values.shape[1])
+    return nn.Sequential(stacked, convert_estimator(estimator.final_estimator_, flow, raw=raw))
+
+
+def _response(member: Any, method: str, flow: Flow) -> nn.Module:
+    layers = convert_estimator(member, flow, raw=method == "decision_function")
+    return Response(
+        layers, flow.cells, lambda rows: getattr(member, method)(_safe_indexing(flow.original, rows))
+    )
 
 
 def _blaming(title: str, action: Callable[..., Any], *args: Any) -> Any:
@@ -102,6 +155,8 @@ def _transformer(title: str, step: Any, flow: Flow) -> tuple[nn.Module, Sequence
     layers = nn.Sequential()
     if type(step) in ENCODERS and all(flow.levels):
         layers.append(encode(step, [each for each in flow.levels if each]))
+    elif isinstance(step, FunctionTransformer):
+        layers.extend([as_numbers(flow.levels), _Function(FUNCTIONS[step.func])])
     else:
         layers.append(as_numbers(flow.levels))
         cells = layers(Cells(flow.cells)).values
@@ -127,10 +182,10 @@ def _transformer_graph(step: Any, flow: Flow, cells: Tensor) -> Graph:
     return graph_in(torch.float32)
 
 
-def _classifier(title: str, estimator: Any, flow: Flow) -> nn.Module:
+def _classifier(title: str, estimator: Any, flow: Flow, raw: bool) -> nn.Module:
     library, width = library_of(estimator), len(flow.levels)
     layers = nn.Sequential(as_numbers(flow.levels) if not _categorical(flow) else _codes(flow))
-    model = tidied(library.convert(estimator, width))
+    model = tidied(library.convert(estimator, title, width, raw=raw))
     if model.graph.input[0].type.tensor_type.elem_type == element_type(torch.float64):
         raise_thresholds(model, *_numbers(flow))
     if isinstance(library, XGBoost):
@@ -154,7 +209,7 @@ def _classifier(title: str, estimator: Any, flow: Flow) -> nn.Module:
         given = library.probabilities(estimator, rows)
         if given is None:
             estimator.predict(rows)
-        return given
+        return None if raw else given
 
     # The runtime breaks a tie of votes another way, and an SVM's label need not be its likeliest class.
     has_svm = any(node.op_type == "SVMClassifier" for node in model.graph.node)
@@ -198,6 +253,35 @@ def _minding_gaps(
     if cells.isnan().any():
         raise ConversionError(f"{title} gives other values on rows with gaps once it is converted to ONNX.")
     return [RefuseGaps(), layer]
+
+
+class _Function(nn.Module):
+    def __init__(self, function: Callable[[Tensor], Tensor]) -> None:
+        super().__init__()
+        self.function = function
+
+    def forward(self, cells: Cells) -> Cells:
+        """Few steps take infinity."""
+        endless = (values := self.function(cells.values)).abs() == math.inf
+        return Cells(torch.where(endless, 0, values), (*cells.refusals, endless))
+
+
+class _Threshold(nn.Module):
+    """The label of a classifier of two classes that has its own threshold."""
+
+    def __init__(self, classifier: Any) -> None:
+        super().__init__()
+        positive = getattr(classifier, "pos_label", None)
+        self.positive = 1 if positive is None else list(classifier.classes_).index(positive)
+        threshold = getattr(classifier, "best_threshold_", getattr(classifier, "threshold", "auto"))
+        self.threshold = None if threshold == "auto" else float(threshold)
+
+    def forward(self, scores: Scores) -> Scores:
+        if self.threshold is None:
+            return scores
+        # Where the original has exactly the threshold, float32 may have a little less.
+        reached = scores.values[:, self.positive, None] >= self.threshold - 1e-6
+        return scores._replace(label=torch.where(reached, self.positive, 1 - self.positive))
 
 
 class _AsGap(nn.Module):

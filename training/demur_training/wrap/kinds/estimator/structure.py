@@ -1,31 +1,81 @@
 """How an estimator is put together, and which of its input columns are categories."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import skl2onnx
+import torch
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer
+from sklearn.ensemble import StackingClassifier, VotingClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import FeatureUnion, Pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, TargetEncoder
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    OrdinalEncoder,
+    QuantileTransformer,
+    TargetEncoder,
+)
 from sklearn.utils import _safe_indexing
+from torch import Tensor
 
 from demur_model.errors import ConversionError
 from demur_training.data.column_names import quoted
 from demur_training.wrap.inputs import Levels
-from demur_training.wrap.kinds.estimator.libraries import library_of, refusal
+from demur_training.wrap.kinds.estimator.boosters import LightGBM, XGBoost
+from demur_training.wrap.kinds.estimator.library import CatBoost, Library, refusal
 
 ENCODERS = (OneHotEncoder, OrdinalEncoder, TargetEncoder)
 THRESHOLDS = (FixedThresholdClassifier, TunedThresholdClassifierCV)
 BRANCHING = (ColumnTransformer, FeatureUnion)
+FUNCTIONS: dict[Any, Callable[[Tensor], Tensor]] = {
+    np.log1p: torch.log1p,
+    np.log: torch.log,
+    np.log2: lambda values: values.log() / math.log(2),
+    np.log10: lambda values: values.log() / math.log(10),
+    np.exp: torch.exp,
+    np.sqrt: torch.sqrt,
+    np.square: torch.square,
+    np.abs: torch.abs,
+}
+"""What a FunctionTransformer may run."""
+_LIBRARIES = {"lightgbm": LightGBM, "xgboost": XGBoost, "catboost": CatBoost}
 
 Origins = list[int | None]
 """For each column at some step, the model's input that it still is, or None."""
+
+
+def library_of(estimator: Any) -> Library:
+    """By the names of its classes' modules, so that no library is imported to ask."""
+    packages = (kind.__module__.partition(".")[0] for kind in type(estimator).__mro__)
+    return next((_LIBRARIES[name] for name in packages if name in _LIBRARIES), Library)()
+
+
+def members_of(estimator: Any) -> list[Any]:
+    """The classifiers that it is made of, unless skl2onnx converts it whole."""
+    if isinstance(estimator, VotingClassifier):
+        return list(estimator.estimators_)
+    if isinstance(estimator, CalibratedClassifierCV):
+        members = [each.estimator for each in estimator.calibrated_classifiers_]
+        needs_ours = estimator.method == "temperature"
+    elif isinstance(estimator, StackingClassifier):
+        members = list(estimator.estimators_)
+        needs_ours = not _is_plain(estimator.final_estimator_)
+    else:
+        return []
+    return members if needs_ours or not all(map(_is_plain, members)) else []
+
+
+def _is_plain(member: Any) -> bool:
+    is_alone = [step for _, step in steps_of(member)] == [member]
+    return is_alone and library_of(member).needs_skl2onnx and not members_of(member)
 
 
 def steps_of(step: Any, name: str = "") -> list[tuple[str, Any]]:
@@ -74,9 +124,17 @@ class ColumnSurvey:
         self.used: set[int | None] = set()
         self.native: set[int] = set()
         """The categories that the last step takes as they are, as pandas' `category`."""
+        self._classify(estimator, list(range(len(columns))))
+
+    def _classify(self, estimator: Any, origins: Origins) -> None:
         *transformers, (title, final) = steps_of(estimator)
-        origins = self._follow(transformers, list(range(len(columns))))
-        has_words = [place is not None and columns[place] in worded for place in origins]
+        origins = self._follow(transformers, origins)
+        if members := members_of(final):
+            for member in members:
+                self._classify(member, origins)
+            self.used.update(origins if getattr(final, "passthrough", False) else ())
+            return
+        has_words = [place is not None and self._columns[place] in self._worded for place in origins]
         for place, categories in library_of(final).categories(final, title, has_words).items():
             if place >= len(origins) or (origin := origins[place]) is None:
                 raise refusal(title, "it takes categories that an earlier step makes")
@@ -89,8 +147,9 @@ class ColumnSurvey:
         if not (categories := self._categories.get(place)):
             return None
         # scikit-learn tells None from NaN.
+        categories = [*categories, *self._markers[place]]
         only_none = any(each is None for each in categories) and all(each == each for each in categories)
-        return Levels.of([*categories, *self._markers[place]], gap=None if only_none else np.nan)
+        return Levels.of(categories, gap=None if only_none else np.nan)
 
     def _follow(self, steps: list[tuple[str, Any]], origins: Origins) -> Origins:
         """Columns beyond those that are returned were made by a step."""
@@ -102,7 +161,9 @@ class ColumnSurvey:
             self.used.update(origins)
             if type(step) is SimpleImputer:
                 for place in origins:
-                    if place is not None and not pd.isna(step.missing_values):
+                    if place is not None and (
+                        step.missing_values is None or not pd.isna(step.missing_values)
+                    ):
                         self._markers[place].append(step.missing_values)
                 origins = [origins[place] for place in kept_by(step)]
                 continue
@@ -126,8 +187,12 @@ class ColumnSurvey:
     def _take_numbers(self, title: str, step: Any, origins: Origins) -> None:
         self.used.update(origins)
         if isinstance(step, FunctionTransformer):
-            raise refusal(title, "it runs a Python function")
-        if library_of(step).needs_skl2onnx and not _has_converter(step):
+            if step.func not in FUNCTIONS or step.kw_args:
+                known = ", ".join(each.__name__ for each in FUNCTIONS)
+                raise refusal(title, f"it runs a Python function, and not one of NumPy's {known}")
+        elif isinstance(step, QuantileTransformer):
+            raise refusal(title, "its converter doesn't finish in a useful time")
+        elif library_of(step).needs_skl2onnx and not _has_converter(step):
             raise refusal(title, "skl2onnx has no converter for it")
         for place in origins:
             if place is not None and self._columns[place] in self._worded:
