@@ -12,7 +12,6 @@ from demur_service.settings import Settings
 logger = logging.getLogger("demur")
 
 _REFUSALS_A_SECOND = 10
-_UPGRADE_NOTES = ("Unsupported upgrade request", "No supported WebSocket library")
 
 
 def configure_logs(settings: Settings) -> None:
@@ -21,10 +20,6 @@ def configure_logs(settings: Settings) -> None:
     logging.captureWarnings(True)
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logger.setLevel(logging.INFO)
-    # Java's client offers an upgrade with every request. Ignoring it is no event.
-    logging.getLogger("uvicorn.error").addFilter(
-        lambda record: not str(record.msg).startswith(_UPGRADE_NOTES)
-    )
 
 
 def fields(**values: Any) -> dict[str, Any]:

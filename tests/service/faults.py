@@ -12,7 +12,7 @@ from pathlib import Path
 from demur.cli import main
 from demur_model.row_runner import RowRunner
 from demur_service.engine.batching import QUICK_SECONDS
-from demur_service.process import connections
+from demur_service.process import worker
 from tests.support.programs import ROOT
 from tests.support.server import wait_for
 
@@ -67,6 +67,6 @@ class Faults:
 
 if __name__ in ("__main__", "__mp_main__"):  # the second is a worker
     RowRunner.run = Faults(Path(os.environ["FAULTS"])).apply_to(RowRunner.run)
-    connections.IDLE_SECONDS = float(os.environ.get("IDLE_SECONDS", connections.IDLE_SECONDS))
+    worker.IDLE_SECONDS = float(os.environ.get("IDLE_SECONDS", worker.IDLE_SECONDS))
 if __name__ == "__main__":
     main()

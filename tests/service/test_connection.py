@@ -1,5 +1,6 @@
 import gzip
 import json
+import re
 import resource
 import socket
 import subprocess
@@ -55,6 +56,76 @@ def ask_and_never_read(server):
 def test_pipelined_requests_are_answered_in_order(votes_server):
     (connection := connect(votes_server)).sendall(request(1) + request(3) + request(7, "Connection: close"))
     assert vacuities(everything_from(connection)) == [0.5, 0.25, 0.125]
+
+
+CHUNKED = (
+    f"POST /predict HTTP/1.1\r\nHost: test\r\nTransfer-Encoding: chunked\r\n\r\n"
+    f"{len(BODY):x}\r\n{BODY}\r\n0\r\n\r\n"
+).encode()
+
+
+@pytest.mark.parametrize("step", [1, 2, 3, 7, 50, 10**6])
+def test_empty_lines_before_a_request_are_ignored_wherever_a_read_ends(votes_server, step):
+    sent = b"\r\n".join([b"", request(3), CHUNKED, b"", request(7, "Connection: close")])
+    (connection := connect(votes_server)).setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    for first in range(0, len(sent), step):
+        connection.sendall(sent[first : first + step])
+        time.sleep(0.0005)
+    assert vacuities(everything_from(connection)) == [0.25, 0.5, 0.125]
+
+
+def test_http_1_0_keeps_its_connection_only_if_it_asks_and_is_told_so(votes_server):
+    sent = request(1, "Connection: Keep-Alive") + request(3, "Expect: 100-continue") + request(7)
+    (connection := connect(votes_server)).sendall(sent.replace(b"HTTP/1.1", b"HTTP/1.0"))
+    assert vacuities(answers := everything_from(connection)) == [0.5, 0.25]
+    assert re.findall(rb"connection: (.*)\r", answers) == [b"keep-alive", b"close"]
+
+    sent = CHUNKED.replace(b"HTTP/1.1", b"HTTP/1.0\r\nConnection: keep-alive")
+    (connection := connect(votes_server)).sendall(sent + request(3))
+    assert vacuities(everything_from(connection)) == [0.5]
+
+
+@pytest.mark.parametrize(
+    ("target", "status"),
+    [
+        (b"http://test/predict", 200),
+        (b"HTTPS://test:8000/models/votes/predict?a=/b", 200),
+        (b"http://test/v2/models/votes/infer", 400),
+        (b"http://test", 405),
+        (b"http://user@test/predict", 400),
+        (b"predict", 400),
+        ("/prédict".encode(), 400),
+    ],
+)
+def test_a_target_may_be_an_absolute_url(votes_server, target, status):
+    (connection := connect(votes_server)).sendall(request(1).replace(b"/predict", target))
+    assert read_status(connection) == status
+
+
+def test_a_fault_is_refused_after_the_answers_before_it_and_ends_the_connection(votes_server):
+    for fault in (b"nonsense\r\n\r\n", CHUNKED.replace(b"\r\n0\r\n", b"\r\nz\r\n")):
+        (connection := connect(votes_server)).sendall(request(1) + fault + request(3))
+        assert re.findall(rb"HTTP/1.1 (\d+) ", everything_from(connection)) == [b"200", b"400"]
+
+
+def test_a_refused_body_is_passed_over_unless_its_client_still_waits_to_send_it(votes_server):
+    refused = request(1).replace(b"/predict", b"/models/absent/predict").replace(b"{", b" " * MB + b"{", 1)
+    refused = re.sub(rb"Length: (\d+)", lambda found: b"Length: %d" % (int(found[1]) + MB), refused)
+    (connection := connect(votes_server)).sendall(refused + request(3, "Connection: close"))
+    assert re.findall(rb"HTTP/1.1 (\d+) ", everything_from(connection)) == [b"404", b"200"]
+    waiting = open_request(votes_server, f"Content-Length: {33 * MB}", "Expect: 100-continue")
+    assert everything_from(waiting).startswith(b"HTTP/1.1 413")
+
+
+def test_a_client_that_sends_and_never_reads_is_held_back(votes_server):
+    with connect(votes_server) as connection:
+        connection.settimeout(1)
+        body = json.dumps({"instances": [{"_id": "x" * 60_000}]})
+        one = f"POST /predict HTTP/1.1\r\nHost: test\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
+        with pytest.raises(TimeoutError):
+            for _ in range(100 * MB // len(one)):
+                connection.sendall(one)
+        assert_answers(votes_server.predict(vote(1)), 1)
 
 
 @pytest.mark.parametrize("client", ["curl", "java"])

@@ -36,14 +36,22 @@ class Engine:
         query = await read(version)
         self.admission.hold(ticket, len(query.ids) * version.answer_bytes)
         answered = await version.answer(query)
+        await self.finish(served, version, answered, ticket.body_bytes)
+        return answered
+
+    async def finish(self, served: ServedModel, version: ModelVersion, answered: Answered, size: int) -> None:
+        """`size` is that of the request's body."""
         for hook in self.hooks:
             await hook(answered)
-        if not query.is_trial:
+        self.tell(served, version, answered, size)
+
+    def tell(self, served: ServedModel, version: ModelVersion, answered: Answered, size: int) -> None:
+        """All of `finish`, if there are no hooks."""
+        if not answered.query.is_trial:
             for observer in self.observers:
                 observer.answered(answered)
             if candidate := served.candidate:
-                self._shadows.offer(candidate, version, answered, ticket.body_bytes)
-        return answered
+                self._shadows.offer(candidate, version, answered, size)
 
 
 class DeviceWatch:

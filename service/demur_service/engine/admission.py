@@ -4,7 +4,9 @@ import asyncio
 from collections import Counter
 from time import perf_counter
 
-from demur_service.refusals import Overloaded, PastDeadline, Refusal
+from demur_model.errors import InstanceError
+from demur_service.logs import log_defect
+from demur_service.refusals import Invalid, Overloaded, PastDeadline, Refusal, RunFailed
 from demur_service.settings import Settings
 
 SMALL_BYTES = 2**16
@@ -13,15 +15,14 @@ SWEEP_SECONDS = 0.02
 
 
 class Ticket:
-    """One request, from its first byte to its answer."""
+    """One request, or a bundle with a place for each, from its first byte to its answer."""
 
-    model = ""
     body_bytes = held_bytes = 0
     has_place = False
     verdict: Refusal | None = None
 
-    def __init__(self) -> None:
-        self.started = perf_counter()
+    def __init__(self, model: str = "", places: int = 1) -> None:
+        self.model, self.places, self.started = model, places, perf_counter()
         self.task = asyncio.current_task()
 
     def abandon(self, verdict: Refusal) -> None:
@@ -29,6 +30,20 @@ class Ticket:
         if self.task and self.verdict is None:
             self.verdict = verdict
             self.task.cancel()
+
+    def as_refusal(self, error: BaseException, request_id: str = "-") -> Refusal:
+        """Called in its task, with whatever ended its work."""
+        if isinstance(error, Refusal):
+            return error
+        if isinstance(error, InstanceError):
+            return Invalid(str(error))
+        if isinstance(error, asyncio.CancelledError):
+            if self.task is None or self.verdict is None:
+                raise error
+            self.task.uncancel()
+            return self.verdict
+        log_defect(error, request_id)
+        return RunFailed("the service failed on this request")
 
     def look_after(self, now: float) -> None:
         """Called now and then while the request takes a while."""
@@ -52,12 +67,15 @@ class Admission:
         if self._sweeping is None or self._sweeping.is_closed():
             self._sweep()
 
+    def room(self, model: str) -> int:
+        return self._settings.max_queue - self.in_progress[model]
+
     def take_place(self, ticket: Ticket, backlog_seconds: float) -> None:
-        if self.in_progress[ticket.model] >= self._settings.max_queue:
-            raise self._shed("the queue is full; try again shortly")
+        if self.room(ticket.model) < ticket.places:
+            raise self.shed_for_room()
         if backlog_seconds > self._settings.deadline_seconds / 2:
             raise self._shed("the queue is too long to meet the deadline; try again shortly")
-        self.in_progress[ticket.model] += 1
+        self.in_progress[ticket.model] += ticket.places
         ticket.has_place = True
 
     def hold(self, ticket: Ticket, size: int) -> None:
@@ -75,7 +93,7 @@ class Admission:
 
     def leave(self, ticket: Ticket) -> None:
         self._open.remove(ticket)
-        self.in_progress[ticket.model] -= ticket.has_place
+        self.in_progress[ticket.model] -= ticket.places * ticket.has_place
         if ticket.held_bytes:
             self.set_held(ticket, 0)
 
@@ -92,6 +110,9 @@ class Admission:
     @property
     def is_full_of_unread(self) -> bool:
         return self.unread_bytes > self._settings.max_queue_bytes / 2
+
+    def shed_for_room(self) -> Overloaded:
+        return self._shed("the queue is full; try again shortly")
 
     def _shed(self, cause: str) -> Overloaded:
         self._strained_until = perf_counter() + 1

@@ -21,7 +21,7 @@ from demur_service.refusals import RunFailed
 
 # A run known to take less stays on the event loop: the hand-over to a thread would slow a small model.
 QUICK_SECONDS = 0.01
-_TURN_SECONDS = 0.04
+TURN_SECONDS = 0.04
 
 Result: TypeAlias = "asyncio.Future[tuple[list[Record], list[bytes], Tensors]]"
 """The rows' predictions, which views each row has, and the outputs that were wanted."""
@@ -66,6 +66,18 @@ class Batcher:
         self._waiting_rows += rows
         return result
 
+    @property
+    def rows_at_once(self) -> int:
+        """How many rows may be run on the event loop just now."""
+        return 0 if self._slow_run else min(self._quick_rows, self._batch_rows)
+
+    def run_at_once(
+        self, blocks: Sequence[Block], rows: int, queued: list[float]
+    ) -> tuple[list[Record], list[bytes]]:
+        started = perf_counter()
+        outputs = self.runner.run(blocks, rows)
+        return self._read(blocks, outputs, queued, started, perf_counter() - started)
+
     def try_example(self) -> "Future[bool]":
         """Find out, in the model's thread, whether it still runs at all."""
         if self._trial is None or self._trial.done():
@@ -77,7 +89,7 @@ class Batcher:
             self._loop.call_soon(self._gather, self._waiting_rows)
             return
         # In an overload a turn of the loop is mostly refusals, so one batch a turn would starve the queue.
-        turn_ends = perf_counter() + _TURN_SECONDS
+        turn_ends = perf_counter() + TURN_SECONDS
         while self._jobs and perf_counter() < turn_ends and (jobs := self._take_batch()):
             if not self._answer_quickly(jobs):
                 self._slow_run = self._loop.create_task(self._answer_in_thread(jobs))
@@ -131,24 +143,32 @@ class Batcher:
     def _deliver(
         self, jobs: list[_QueuedQuery], blocks: list[Block], outputs: Tensors, started: float, seconds: float
     ) -> None:
-        flags, views = b"".join([block[-1] for block in blocks]), len(self._probe[-1])
-        present = [flags[first : first + views] for first in range(0, len(flags), views)]
-        predictions, rows = self._model.writer.write(outputs, present), 0
+        predictions, present = self._read(blocks, outputs, [job.queued for job in jobs], started, seconds)
+        self._had_company, rows = len(jobs) > 1, 0
         for job in jobs:
             own = slice(rows, rows := rows + job.rows)
             if not job.result.done():
                 wanted = job.outputs_wanted
                 tensors = {name: outputs[name][own].copy() for name in wanted} if wanted else {}
                 job.result.set_result((predictions[own], present[own], tensors))
-        waits = [started - job.queued for job in jobs]
+
+    def _read(
+        self, blocks: Sequence[Block], outputs: Tensors, queued: list[float], started: float, seconds: float
+    ) -> tuple[list[Record], list[bytes]]:
+        """A run's predictions, and which views each row has. It also learns the model's pace."""
+        flags, views = b"".join([block[-1] for block in blocks]), len(self._probe[-1])
+        present = [flags[first : first + views] for first in range(0, len(flags), views)]
+        predictions, rows = self._model.writer.write(outputs, present), len(present)
+        waits = [started - each for each in queued]
         for observer in self._observers:
             observer.ran(self._model.name, rows, seconds, waits)
-        self._last_seconds, self._had_company, self.is_broken = seconds, len(jobs) > 1, False
+        self._last_seconds, self.is_broken = seconds, False
         # A GPU can stall without warning, so it never gets the event loop.
         if self._model.provider == devices.CPU and seconds < QUICK_SECONDS:
             self._quick_rows = max(self._quick_rows, int(rows * QUICK_SECONDS / seconds))
         else:
             self._quick_rows = 0
+        return predictions, present
 
     def _runs_example(self) -> bool:
         try:

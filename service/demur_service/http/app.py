@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from demur_service.http import api_docs, page_routes, predict, routes
-from demur_service.http.exchange import CLOSE, Exchange, request_id
+from demur_service.http.exchange import Exchange, request_id
 from demur_service.http.service import Service
 from demur_service.http.v2 import infer, routes as v2_routes
 from demur_service.observe.metrics import INFER, OTHER, PREDICT, PROBES, ROUTES, STORE_ROUTES
@@ -37,18 +37,15 @@ def embeddable_app(settings: Settings) -> FastAPI:
 
 
 def only_health_checks(app: ASGIApp, service: Service) -> ASGIApp:
-    """For a connection that there is no room for. Its first answer closes it."""
+    """For a connection that there is no room for."""
 
     async def answer(scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_and_close(message: Message) -> None:
-            await send({**message, "headers": [*message.get("headers", ()), CLOSE]})
-
         if scope["path"] in PROBES or scope["path"].startswith("/v2/health/"):
-            return await app(scope, receive, send_and_close)
+            return await app(scope, receive, send)
         route = PREDICT if predict.PATH.fullmatch(scope["path"]) else _route_name(scope)
-        service.metrics.count_request(INFER if infer.PATH.fullmatch(scope["path"]) else route, 503, 0)
+        service.metrics.count_requests(INFER if infer.PATH.fullmatch(scope["path"]) else route, 503, [0])
         refusal = await _on_refusal(Request(scope), Overloaded("too many connections; try again shortly"))
-        return await refusal(scope, receive, send_and_close)
+        return await refusal(scope, receive, send)
 
     return answer
 
@@ -79,9 +76,8 @@ class _Front:
         async def send_and_count(message: Message) -> None:
             if message["type"] == "http.response.start":
                 message["headers"] = [*message.get("headers", ()), (b"x-request-id", identifier)]
-                message["headers"] += [CLOSE] * self._service.is_stopping
                 status, seconds = message["status"], perf_counter() - started
-                self._service.metrics.count_request(route, status, seconds)
+                self._service.metrics.count_requests(route, status, [seconds])
                 if status != 200 or route not in PROBES:
                     self._service.log.write(identifier.decode(), route, status, seconds)
             await send(message)

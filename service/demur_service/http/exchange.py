@@ -13,20 +13,16 @@ from typing import NamedTuple, TypeAlias
 import msgspec
 from starlette.types import Receive, Scope, Send
 
-from demur_model.errors import InstanceError
 from demur_service.engine.admission import SMALL_BYTES, Ticket
 from demur_service.engine.observer import Answered
 from demur_service.engine.query import Query
 from demur_service.engine.version import ModelVersion
 from demur_service.http.service import Service
-from demur_service.logs import log_defect
 from demur_service.refusals import (
     ClientGone,
-    Invalid,
     Malformed,
     PastDeadline,
     Refusal,
-    RunFailed,
     StalledUpload,
     TooLarge,
     UnsupportedCoding,
@@ -37,7 +33,6 @@ Body: TypeAlias = bytes | bytearray
 Reply: TypeAlias = tuple[bytes, list[tuple[bytes, bytes]]]
 
 JSON = (b"content-type", b"application/json")
-CLOSE = (b"connection", b"close")
 
 _STALLED_SECONDS = 0.25
 """An upload that is silent for this long gives back the room that it hasn't filled."""
@@ -108,19 +103,19 @@ class Exchange(Ticket):
                 raise Malformed("the body is compressed, so it needs the header 'Content-Encoding: gzip'")
             status, (body, headers) = 200, route.encode(await service.engine.predict(served, self, decode))
         except (Exception, asyncio.CancelledError) as error:
-            status, (body, headers) = route.refuse(self._as_refusal(error, identifier))
+            if isinstance(self.verdict, PastDeadline) and not self.has_place:
+                self.verdict = late_body(self.settings)
+            status, (body, headers) = route.refuse(self.as_refusal(error, identifier.decode()))
         finally:
             self.admission.leave(self)
             if self._listener:
                 self._listener.cancel()
 
         seconds = perf_counter() - self.started
-        service.metrics.count_request(route.name, status, seconds, self.model)
+        service.metrics.count_requests(route.name, status, [seconds], self.model)
         if status != 200 or service.log.is_complete:
             service.log.write(identifier.decode(), route.name, status, seconds, self.model)
         headers += ((b"content-length", b"%d" % len(body)), (b"x-request-id", identifier))
-        if service.is_stopping and CLOSE not in headers:
-            headers.append(CLOSE)
         await send({"type": "http.response.start", "status": status, "headers": headers})
         await send({"type": "http.response.body", "body": body})
 
@@ -163,21 +158,6 @@ class Exchange(Ticket):
         while (await self._receive())["type"] != "http.disconnect":
             pass
         self.abandon(ClientGone())
-
-    def _as_refusal(self, error: BaseException, identifier: bytes) -> Refusal:
-        if isinstance(error, Refusal):
-            return error
-        if isinstance(error, InstanceError):
-            return Invalid(str(error))
-        if isinstance(error, asyncio.CancelledError):
-            if self.task is None or self.verdict is None:
-                raise error
-            self.task.uncancel()
-            if isinstance(self.verdict, PastDeadline) and not self.has_place:
-                return late_body(self.settings)
-            return self.verdict
-        log_defect(error, identifier.decode())
-        return RunFailed("the service failed on this request")
 
 
 def is_packed(content_encoding: bytes | None) -> bool:

@@ -2,8 +2,11 @@
 
 import codecs
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
+from itertools import compress
+from operator import not_
 from typing import Any, Generic, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -11,14 +14,17 @@ import msgspec
 from msgspec import Raw
 from msgspec.json import Decoder, encode
 
+from demur_model.errors import InstanceError
 from demur_model.instances import Packer, Row
+from demur_model.row_runner import Block
+from demur_model.runtime import Model
 from demur_service.engine.admission import SMALL_BYTES
 from demur_service.engine.observer import Answered
 from demur_service.engine.query import Query
 from demur_service.engine.version import ModelVersion
 from demur_service.http.exchange import JSON, Body, Exchange, Reply, Route
 from demur_service.http.json_limits import check_outline, refusing_bad_json
-from demur_service.http.number_arrays import ArrayReader
+from demur_service.http.table_bodies import PLAIN_IDS, TableReader, readers_for
 from demur_service.observe.metrics import PREDICT
 from demur_service.refusals import Invalid
 
@@ -32,8 +38,6 @@ _SPARE_VALUES = 2**18
 _Cell = float | int | bool | str | None
 _Plain = dict[str, tuple[float | int | None, ...] | dict[str, _Cell] | _Cell]
 """The usual instance. Decoding to this proves it shallow, and its arrays free of booleans and infinities."""
-# Other kinds of id go back as they were written, since a round trip could change their numbers.
-_PLAIN_IDS = frozenset({type(None), str, int, bool})
 _Item = TypeVar("_Item")
 
 
@@ -54,7 +58,8 @@ _split_request = Decoder(_Request[Raw]).decode
 _decode_plain = Decoder(_Plain).decode
 _decode_any = Decoder(float_hook=float).decode  # a number beyond float64 is infinite, and its view gets named
 _decode_id = Decoder(_Identified).decode
-_array_readers: WeakKeyDictionary[Packer, ArrayReader] = WeakKeyDictionary()
+_table_readers: WeakKeyDictionary[Model, list[TableReader]] = WeakKeyDictionary()
+_starts: WeakKeyDictionary[Model, bytes] = WeakKeyDictionary()
 
 
 class _PlainQuery(Query):
@@ -107,7 +112,7 @@ class _TextQuery(_PlainQuery):
             item, is_plain = self._item(number)
             rows += self._pack([item], number, is_plain)
             given = item.get("_id")
-            self.ids[number] = given if type(given) in _PLAIN_IDS else _decode_id(self.items[number]).given
+            self.ids[number] = given if type(given) in PLAIN_IDS else _decode_id(self.items[number]).given
         return rows
 
     def _item(self, number: int) -> tuple[Any, bool]:
@@ -118,42 +123,80 @@ class _TextQuery(_PlainQuery):
                 return _decode_any(text), False
 
 
-class _ArrayQuery(Query):
-    """A short request that `ArrayReader` has packed. Its values are decoded only if they are to be kept."""
+class PackedQuery(Query):
+    """Short bodies that ask for nothing but predictions, packed at once into one piece.
 
-    def __init__(self, body: Body, rows: list[Row], ids: list[Any]) -> None:
-        self._body, self._rows, self.ids = body, rows, ids
+    Their values are decoded again only if they are to be kept.
+    """
 
-    def pack(self, piece: range) -> list[Row]:
-        return self._rows[piece.start : piece.stop]
+    def __init__(self, model: Model, bodies: Sequence[bytes], most: int) -> None:
+        """It takes those that a short cut can read, and that have at most `most` rows each."""
+        self._packer, self._bodies, self._blocks, self.ids = model.packer, bodies, list[Block](), []
+        self.taken, self.counts, self.body_bytes = list[int](), list[int](), sum(map(len, bodies))
+        """The numbers of the bodies that it holds, and how many rows each has."""
+        self.left: Sequence[int] = range(len(bodies))
+        if (readers := _table_readers.get(model)) is None:
+            readers = _table_readers[model] = readers_for(model.manifest.views)
+        for reader in readers:
+            if self.left and (read := reader.read([bodies[number] for number in self.left], most)):
+                counts, ids, block = read
+                self.ids += ids
+                self._blocks.append(block)
+                self._note(counts)
+
+    def take_plain(self, most: int) -> None:
+        """Of those that are left, take what the general reader finds plain and valid."""
+        counts = []
+        for number in self.left:
+            query, rows = _plain_query(self._bodies[number], self._packer, most), []
+            if query and not (query.explain or query.is_trial):
+                with suppress(InstanceError):
+                    self._blocks += (rows := query.pack(range(len(query.ids))))
+                    self.ids += query.ids
+            counts.append(len(rows))
+        self._note(counts)
+
+    def pack(self, piece: range) -> list[Block]:
+        return self._blocks
 
     def instance(self, number: int) -> dict[str, Any]:
-        return {name: value for name, value in self._instances[number].items() if name != "_id"}
+        query, own = self._origins[number]
+        return query.instance(own)
+
+    def cells(self, number: int, columns: Sequence[str | None]) -> dict[str, Any]:
+        query, own = self._origins[number]
+        return query.cells(own, columns)
+
+    def _note(self, counts: list[int]) -> None:
+        self.taken += compress(self.left, counts)
+        self.counts += filter(None, counts)
+        self.left = [] if all(counts) else list(compress(self.left, map(not_, counts)))
 
     @cached_property
-    def _instances(self) -> Any:
-        return _decode_plain_request(self._body).instances
+    def _origins(self) -> list[tuple[Query, int]]:
+        queries = (_PlainQuery(_decode_plain_request(self._bodies[at]), self._packer) for at in self.taken)
+        return [(query, number) for query in queries for number in range(len(query.ids))]
 
 
-def _short_query(body: Body, packer: Packer) -> Query | None:
+def _plain_query(body: Body, packer: Packer, most: int) -> Query | None:
     """None leaves it to the reader of long requests, which finds what is wrong, if anything."""
-    reader = _array_readers.get(packer) or _array_readers.setdefault(packer, ArrayReader(packer))
-    if reader.suits and (packed := reader.read(body)):
-        return _ArrayQuery(body, *packed)
     try:
         query = _PlainQuery(_decode_plain_request(body), packer)
-    except ValueError:
+    except (ValueError, Invalid):
         return None
     query.ids = [item.get("_id") for item in query.items]
-    return query
+    return query if len(query.ids) <= most and PLAIN_IDS.issuperset(map(type, query.ids)) else None
 
 
 async def _decode(exchange: Exchange, body: Body, version: ModelVersion) -> Query:
     settings, model = exchange.settings, version.model
     if len(body) <= SMALL_BYTES:
-        short = _short_query(body, model.packer)
-        if short and len(short.ids) <= settings.max_instances and _PLAIN_IDS.issuperset(map(type, short.ids)):
-            return short
+        if (
+            packed := PackedQuery(model, [bytes(body)], min(settings.max_instances, version.piece_rows))
+        ).taken:
+            return packed
+        if plain := _plain_query(body, model.packer, settings.max_instances):
+            return plain
 
     text = memoryview(body)[len(codecs.BOM_UTF8) if body.startswith(codecs.BOM_UTF8) else 0 :]
     too_many = f"the request has more than the limit of {settings.max_instances} instances"
@@ -168,10 +211,17 @@ async def _decode(exchange: Exchange, body: Body, version: ModelVersion) -> Quer
     return query
 
 
+def encode_each(answered: Answered, counts: Iterable[int]) -> list[bytes]:
+    """The bodies for requests that have so many of its rows, in turn."""
+    model, rows, stop = answered.model, answered.predictions, 0
+    if (start := _starts.get(model)) is None:
+        head = {"model": {"name": model.name, "version": model.version}, "classes": model.manifest.classes}
+        start = _starts[model] = encode(head)[:-1] + b',"predictions":'
+    return [b"".join((start, encode(rows[stop : (stop := stop + count)]), b"}")) for count in counts]
+
+
 def _encode(answered: Answered) -> Reply:
-    model = answered.model
-    head = {"model": {"name": model.name, "version": model.version}, "classes": model.manifest.classes}
-    return encode({**head, "predictions": answered.predictions}), [JSON]
+    return encode_each(answered, [len(answered.predictions)])[0], [JSON]
 
 
 ROUTE = Route(PREDICT, _decode, _encode, error_field="detail", invalid_status=422)

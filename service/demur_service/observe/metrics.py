@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from http import HTTPStatus
-from weakref import WeakKeyDictionary
+from weakref import ref
 
 from prometheus_client import ProcessCollector
 from prometheus_client.core import Metric
@@ -17,7 +17,7 @@ from demur_service.engine import Engine
 from demur_service.engine.observer import Answered, Observer
 from demur_service.engine.served import ServedModel
 from demur_service.engine.shadow import Candidate
-from demur_service.observe.model_counts import GapCounts, PredictionCounts, model_facts
+from demur_service.observe.model_counts import VersionCounts, model_facts
 from demur_service.observe.shared_counters import Reading, SharedCounters, WorkerSlot
 
 PREDICT, INFER = "/predict", "/v2/infer"
@@ -68,10 +68,10 @@ class TrafficCounts:
         self._reloads_seen: Counter[str] = Counter()
         self._published: Counter[str] = Counter()
 
-    def count_request(self, route: str, status: int, seconds: float) -> None:
+    def count_requests(self, route: str, status: int, seconds: list[float]) -> None:
         statuses, observe = self._routes[route]
-        self.counters.cells[statuses[status]] += 1.0
-        observe(seconds)
+        self.counters.cells[statuses[status]] += len(seconds)
+        observe(*seconds)
 
     def publish(self, served: ServedModel, in_progress: int) -> None:
         if served.reloads is not self._reloads_seen:  # the file had gone, and is back
@@ -124,10 +124,10 @@ class Metrics(Observer):
     def __init__(self, slot: WorkerSlot | None, *, gpu_wanted: bool) -> None:
         self._slot, self._gpu_wanted = slot, gpu_wanted
         self.traffic: dict[str, TrafficCounts] = {}
-        self._latest: dict[str, tuple[PredictionCounts, GapCounts]] = {}
-        self._gaps: WeakKeyDictionary[Model, GapCounts] = WeakKeyDictionary()
+        self._latest: dict[str, VersionCounts] = {}
+        self._versions: dict[ref[Model], VersionCounts] = {}
+        """A version's last rows are counted after it has gone."""
         self._candidates: dict[str, CandidateCounts] = {}
-        self._predictions: WeakKeyDictionary[Model, PredictionCounts] = WeakKeyDictionary()
         self._process = own = SharedCounters(slot)
         self._requests = {
             (route, status): own.counter(*REQUESTS, route=route, status=str(status))
@@ -142,28 +142,26 @@ class Metrics(Observer):
 
     def loaded(self, model: Model) -> None:
         self._traffic_of(model.name)
-        predictions, gaps = self._latest.get(model.name, (None, None))
-        counts = PredictionCounts(model, self._slot, predictions), GapCounts(model, self._slot, gaps)
-        self._latest[model.name] = self._predictions[model], self._gaps[model] = counts
+        counts = VersionCounts(model, self._slot, self._latest.get(model.name))
+        self._latest[model.name] = self._versions[ref(model)] = counts
 
     def answered(self, answered: Answered) -> None:
-        self._predictions[answered.model].count(answered)
+        self._versions[ref(answered.model)].add_answers(answered)
 
     def read(self, model: Model, blocks: Sequence[Block], rows: int) -> None:
-        self._gaps[model].add(blocks, rows)
+        self._versions[ref(model)].add_blocks(blocks, rows)
 
     def ran(self, name: str, rows: int, seconds: float, waits: list[float]) -> None:
         traffic = self.traffic[name]
         traffic.batch(rows)
         traffic.run(seconds)
-        for wait in waits:
-            traffic.wait(wait)
+        traffic.wait(*waits)
 
-    def count_request(self, route: str, status: int, seconds: float, model: str = "") -> None:
+    def count_requests(self, route: str, status: int, seconds: list[float], model: str = "") -> None:
         if model:
-            self.traffic[model].count_request(route, status, seconds)
+            self.traffic[model].count_requests(route, status, seconds)
         else:
-            self._process.cells[self._requests[route, status]] += 1.0
+            self._process.cells[self._requests[route, status]] += len(seconds)
 
     def candidate_report(self, served: ServedModel) -> CandidateReport | None:
         counts = self._publish_candidate(served)
@@ -176,8 +174,10 @@ class Metrics(Observer):
             for name, served in known.items():
                 self._traffic_of(name).publish(served, engine.admission.in_progress[name])
                 self._publish_candidate(served)
-                if served.is_loaded:
-                    self._gaps[served.version.model].count()
+            for model, counts in list(self._versions.items()):
+                if model() is None:
+                    del self._versions[model]
+                counts.count()
             self._candidates = {name: each for name, each in self._candidates.items() if name in known}
             self._process.cells[self._cpu] = self._earlier_cpu + time.process_time()
             for metric in self._collector.collect():
@@ -215,8 +215,7 @@ class Metrics(Observer):
             yield from self._traffic_of(name).counters.read()
             if served.is_loaded:
                 model = served.version.model
-                yield from self._predictions[model].read()
-                yield from self._gaps[model].counters.read()
+                yield from self._versions[ref(model)].read()
                 yield from model_facts(model, gpu_wanted=self._gpu_wanted)
             if candidate := self._publish_candidate(served):
                 yield from candidate.counters.read()

@@ -1,8 +1,11 @@
 """What a version of a model answers, which cells its rows lack, and what alerts should expect of it."""
 
 import threading
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
+from itertools import chain, compress
+from operator import itemgetter
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -18,8 +21,52 @@ from demur_service.observe.shared_counters import Reading, Series, SharedCounter
 MAX_CLASSES = 200
 """Later classes share the empty label with predictions that have no class, so that series stay few."""
 
+_ROWS_AT_ONCE = 256
 _MASSES = (0.001, 0.01, 0.025, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1)
+Outcome: TypeAlias = tuple[Any, ...]
+outcome_of = itemgetter("label", "abstain", "reasons", "vacuity", "conflict", "sources")
+
 _ABSTAIN = ("false", "true")
+
+
+class VersionCounts:
+    """Rows wait until `count`, which takes little longer for hundreds than for one."""
+
+    def __init__(self, model: Model, slot: WorkerSlot | None, earlier: "VersionCounts | None") -> None:
+        self._predictions = PredictionCounts(model, slot, earlier and earlier._predictions)
+        self._gaps = GapCounts(model, slot, earlier and earlier._gaps)
+        self._answers, self._blocks = deque[tuple[list[Outcome], list[bytes]]](), deque[Block]()
+        self._rows, self._counting = 0, threading.Lock()
+        self._is_costly, self._is_shared = any(view.costly for view in model.manifest.views), slot is not None
+
+    def add_answers(self, answered: Answered) -> None:
+        self._answers.append((list(map(outcome_of, answered.predictions)), answered.present))
+        if self._is_shared:  # another worker may be asked for the metrics, and can't make this one count
+            self._count_answers()
+
+    def add_blocks(self, blocks: Sequence[Block], rows: int) -> None:
+        self._blocks += blocks
+        self._rows += rows
+        if self._rows > _ROWS_AT_ONCE or self._is_costly:
+            self.count()
+
+    def count(self) -> None:
+        """It may be called in any thread."""
+        self._count_answers()
+        with self._counting:
+            self._rows = 0
+            if blocks := [self._blocks.pop() for _ in range(len(self._blocks))]:
+                self._gaps.count(blocks)
+
+    def read(self) -> Iterator[Reading]:
+        yield from self._predictions.read()
+        yield from self._gaps.counters.read()
+
+    def _count_answers(self) -> None:
+        with self._counting:
+            answers = [self._answers.pop() for _ in range(len(self._answers))]
+            if outcomes := [each for own, _ in answers for each in own]:
+                self._predictions.count(outcomes, b"".join([each for _, own in answers for each in own]))
 
 
 class PredictionCounts:
@@ -54,20 +101,23 @@ class PredictionCounts:
         ]
         named.open(earlier._named if earlier else None)
 
-    def count(self, answered: Answered) -> None:
+    def count(self, outcomes: Sequence[Outcome], present: bytes) -> None:
+        """`present` has one byte a view for each row."""
         lasting, named, classes = self._lasting.cells, self._named.cells, self._classes
-        for prediction, present in zip(answered.predictions, answered.present, strict=True):
-            abstain, sources = prediction["abstain"], prediction["sources"]
-            lasting[self._outcomes[abstain]] += 1.0
-            for reason in prediction["reasons"]:
-                lasting[self._reasons[reason]] += 1.0
-            self._vacuity(prediction["vacuity"])
-            self._conflict(prediction["conflict"])
-            named[(classes.get(prediction["label"]) or classes[None])[abstain]] += 1.0
-            for is_present, (judges, count, total, missing) in zip(present, self._views, strict=True):
-                named[count if is_present else missing] += 1.0
-                for judge in judges if is_present else ():
-                    named[total] += sources[judge]["trust"] / len(judges)
+        labels, abstains, reasons, vacuities, conflicts, sources = zip(*outcomes, strict=True)
+        for (label, abstain), count in Counter(zip(labels, abstains, strict=True)).items():
+            lasting[self._outcomes[abstain]] += count
+            named[(classes.get(label) or classes[None])[abstain]] += count
+        for reason in chain.from_iterable(reasons):
+            lasting[self._reasons[reason]] += 1.0
+        self._vacuity(*vacuities)
+        self._conflict(*conflicts)
+        for index, (judges, count, total, missing) in enumerate(self._views):
+            with_view = list(compress(sources, present[index :: len(self._views)]))
+            named[count] += len(with_view)
+            named[missing] += len(sources) - len(with_view)
+            for judge in judges:
+                named[total] += sum([each[judge]["trust"] for each in with_view]) / len(judges)
 
     def read(self) -> Iterator[Reading]:
         yield from self._lasting.read()
@@ -82,11 +132,10 @@ def _sources_of(view: str, manifest: Manifest) -> list[str]:
 
 MAX_COLUMNS = 200
 """A view's later columns share the empty label, so that series stay few."""
-_ROWS_AT_ONCE = 256
 
 
 class GapCounts:
-    """Batches wait until `count`, since NumPy takes as long for one row as for hundreds."""
+    """Missing cells, in the views that are present."""
 
     def __init__(self, model: Model, slot: WorkerSlot | None, earlier: "GapCounts | None") -> None:
         self.counters = own = SharedCounters(slot, model=model.name)
@@ -100,24 +149,8 @@ class GapCounts:
             for index, view in self._tables.items()
         }
         own.open(earlier.counters if earlier else None)
-        self._waiting: deque[Block] = deque()
-        self._waiting_rows, self._counting = 0, threading.Lock()
-        self._most = 0 if any(view.costly for view in model.manifest.views) else _ROWS_AT_ONCE
 
-    def add(self, blocks: Sequence[Block], rows: int) -> None:
-        self._waiting += blocks
-        self._waiting_rows += rows
-        if self._waiting_rows > self._most:
-            self.count()
-
-    def count(self) -> None:
-        """It may be called in any thread."""
-        with self._counting:
-            self._waiting_rows = 0
-            if blocks := [self._waiting.pop() for _ in range(len(self._waiting))]:
-                self._count(blocks)
-
-    def _count(self, blocks: list[Block]) -> None:
+    def count(self, blocks: list[Block]) -> None:
         for index, view in self._tables.items():
             tensor = np.frombuffer(b"".join([block[index] for block in blocks]), view.row_dtype)
             if not (gaps := view.gaps(tensor.reshape(-1, *view.row_shape))).any():

@@ -53,8 +53,8 @@ class SharedCounters:
 
     def histogram(
         self, name: str, meaning: str, bounds: Sequence[float], /, **labels: str
-    ) -> Callable[[float], None]:
-        """Returns the function that observes a value."""
+    ) -> Callable[..., None]:
+        """Returns the function that observes some values."""
         limits, first = tuple(map(float, bounds)), len(self._series)
         for limit in (*map(str, limits), "+Inf"):
             self.declare(Series("histogram", name, meaning, labels | {"le": limit}, "_bucket"))
@@ -62,10 +62,11 @@ class SharedCounters:
         total = self.declare(Series("histogram", name, meaning, labels, "_sum"))
         self._cumulative.append(slice(first, total))
 
-        def observe(value: float) -> None:
+        def observe(*values: float) -> None:
             cells = self.cells
-            cells[first + bisect_left(limits, value)] += 1.0
-            cells[total] += value
+            for value in values:
+                cells[first + bisect_left(limits, value)] += 1.0
+            cells[total] += sum(values)
 
         return observe
 
