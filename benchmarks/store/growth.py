@@ -91,7 +91,10 @@ def main():
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         path = options.model or folder / "model.onnx"
-        instances, postgres = made_up_model(path), options.postgresql and stack.enter_context(Postgres())
+        instances, postgres = (
+            made_up_model(path),
+            options.postgresql and stack.enter_context(Postgres(durable=True)),
+        )
         locations = [postgres.new_database() if postgres else str(folder / f"{rows}.db") for rows in SIZES]
         for location, rows in zip(locations, SIZES, strict=True):
             fill(location, demur.load(path), instances, rows)

@@ -31,6 +31,21 @@ def made_up_model(path):
     ]
 
 
+def cpu_seconds(process):
+    return sum(sum(each.cpu_times()[:4]) for each in [process, *process.children()]) if process else 0
+
+
+def measure(server, database, bodies, seconds):
+    """Also the CPU microseconds for each request, which other work on the machine disturbs less."""
+    before = cpu_seconds(server.process), cpu_seconds(database)
+    result = server.load(bodies, CONNECTIONS, seconds)
+    for name, process, earlier in zip(
+        ("server", "database"), (server.process, database), before, strict=True
+    ):
+        result[name] = 1e6 * (cpu_seconds(process) - earlier) / (result["rate"] * seconds)
+    return result
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", type=Path, help="Where to keep the model between runs.")
@@ -43,15 +58,20 @@ def main():
         model = (options.model or folder / "model.onnx").resolve()
         instances = made_up_model(model)
         stores = {NONE: "", "SQLite": str(folder / "demur.db")}
+        databases = {}
         if options.postgresql:
-            stores["PostgreSQL"] = stack.enter_context(Postgres()).new_database()
+            postgres = stack.enter_context(Postgres(durable=True))
+            stores["PostgreSQL"], databases["PostgreSQL"] = postgres.new_database(), postgres.process
         servers = {name: contenders.demur(model, name) for name in stores}
         for name, server in servers.items():
             server.env["DEMUR_STORE"] = stores[name]
             stack.enter_context(server.running(model, instances[0], folder))
         (bodies := folder / "bodies").write_text("\n".join(map(servers[NONE].body, instances)))
         rounds = [
-            {name: server.load(bodies, CONNECTIONS, options.seconds) for name, server in servers.items()}
+            {
+                name: measure(server, databases.get(name), bodies, options.seconds)
+                for name, server in servers.items()
+            }
             for _ in range(options.rounds)
         ]
         for name, server in servers.items():
@@ -61,16 +81,17 @@ def main():
         abstained = demur.load(model).predict(instances).to_polars()["abstain"].mean()
 
     def row(name):
-        rate, p50, p99 = (
-            statistics.median(each[name][key] for each in rounds) for key in ("rate", "p50_ms", "p99_ms")
+        rate, p50, p99, server, database = (
+            statistics.median(each[name][key] for each in rounds)
+            for key in ("rate", "p50_ms", "p99_ms", "server", "database")
         )
         shares = sorted(each[name]["rate"] / each[NONE]["rate"] for each in rounds)
         share = f"{statistics.median(shares):.0%} ({shares[0]:.0%} to {shares[-1]:.0%})"
-        return [name, f"{rate:,.0f}", "" if name == NONE else share, f"{p50:.1f}", f"{p99:.1f}"]
+        cpu = f"{server:.0f}" + f" + {database:.0f}" * (name in databases)
+        return [name, f"{rate:,.0f}", "" if name == NONE else share, f"{p50:.1f}", f"{p99:.1f}", cpu]
 
-    print_table(
-        ["", "Requests a second", "Of the rate without", "Median ms", "99th percentile ms"], map(row, stores)
-    )
+    heads = ["Requests a second", "Of the rate without", "Median ms", "99th percentile ms"]
+    print_table(["", *heads, "CPU µs a request, server + database"], map(row, stores))
     print(f"The model abstains on {abstained:.0%}.")
 
 

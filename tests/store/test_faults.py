@@ -6,7 +6,6 @@ import signal
 import sqlite3
 from contextlib import closing
 
-import psutil
 import pytest
 
 import demur
@@ -72,8 +71,7 @@ def test_a_database_that_hangs_holds_up_neither_answers_nor_the_end(model, postg
     location = postgres.new_database()
     with Server(model, "--store", location) as server:
         assert server.predict({}).json()["predictions"][0]["prediction_id"]
-        master = psutil.Process(int((postgres.folder / "data" / "postmaster.pid").read_text().split()[0]))
-        frozen = [master, *master.children()]
+        frozen = [postgres.process, *postgres.process.children()]
         try:
             for process in frozen:
                 process.send_signal(signal.SIGSTOP)

@@ -8,6 +8,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
 import psycopg
 
 from tests.support.programs import require_program
@@ -39,6 +40,10 @@ class Postgres:
     def __exit__(self, *error):
         self._run("pg_ctl", "stop", "--mode=immediate", check=False)
         shutil.rmtree(self.folder)
+
+    @property
+    def process(self):
+        return psutil.Process(int((self.folder / "data" / "postmaster.pid").read_text().split()[0]))
 
     def start(self):
         options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -c fsync={self._durable}"
