@@ -6,17 +6,19 @@ from datetime import datetime
 from pathlib import Path
 
 from demur.arguments import names_wrong_types
-from demur_model.errors import DataError, FeedbackError, SettingsError
+from demur_model.errors import CertificationError, DataError, FeedbackError, SettingsError
 from demur_model.labels import Accepted
 from demur_model.quoting import listed, quoted
+from demur_model.runtime import Model
 from demur_model.views.words import ALSO_WORDS, GAPS, NONE
 from demur_service.store import erasure, export as exporting, labels
 from demur_service.store.database import Database
 from demur_service.store.export import Export
 from demur_service.store.identifiers import read_time
+from demur_service.store.live_check import last_alarm
 from demur_service.store.matching import Feedback, UnknownId, match
 from demur_service.store.records import Filter
-from demur_service.store.versions import known_classes
+from demur_service.store.versions import VersionKey, known_classes, revisions
 from demur_training.data.columns.spellings import as_text
 from demur_training.data.formats import Data, open_table
 from demur_training.reporter import Reporter
@@ -122,6 +124,41 @@ def forget(
     if unknown:
         Reporter(quiet=quiet).warn(f"No stored prediction has the id {listed(unknown)}.")
     return erased
+
+
+def export_recent_sample(
+    store: str | os.PathLike[str],
+    model: Model,
+    since: datetime | str | None,
+    output: Path,
+    reporter: Reporter,
+) -> None:
+    """The rows for `calibrate --store`. Those from before an alarm are no longer like the traffic."""
+    start = _time(since, "--since")
+    with Database(store) as database:
+        with database.reading() as connection:
+            name = _stored_name(list(revisions(connection)), model, database.name)
+            start = start or last_alarm(connection, VersionKey(name, model.version))
+        written = exporting.export(database, Filter(name, since=start), output, only_sample=True)
+    period = f" since {start.isoformat(timespec='seconds')}" + " (the alarm)" * (not since) if start else ""
+    if not written.random_sample:
+        cause = f"The random sample of {quoted(name)}{period} has no labelled rows yet."
+        raise CertificationError(" ".join([cause, *written.notes, "Work on the queue at /review first."]))
+    reporter.note(f"The random sample of {quoted(name)}{period} has {written.random_sample:,} labelled rows.")
+    for note in written.notes:
+        reporter.note(note)
+
+
+def _stored_name(keys: list[VersionKey], model: Model, store: str) -> str:
+    """The name that this very file served under; else its stem, or the store's only model."""
+    names = {key.model for key in keys if key.version == model.version} or {key.model for key in keys}
+    if (stem := Path(model.name).stem) in names or len(names) == 1:
+        return stem if stem in names else names.pop()
+    if not names:
+        raise SettingsError(f"The store {store} holds no prediction yet.")
+    raise SettingsError(
+        f"The store holds the models {listed(sorted(names))}; name the file after one of them."
+    )
 
 
 def _time(given: datetime | str | None, option: str) -> datetime | None:

@@ -9,13 +9,14 @@ from typing import Literal, NamedTuple
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from demur_model.guarantees import MaxError, Promise, Within
 from demur_model.manifest import Manifest
 from demur_service.store.evidence import Alarm, Trials, first_alarm, intervals, reach
 from demur_service.store.identifiers import to_datetime
 from demur_service.store.sample import Rows, Sample, read_sample
+from demur_service.store.schema import sample
 from demur_service.store.versions import VersionKey, manifest_of, revisions
 
 ALPHA = 0.05
@@ -121,6 +122,23 @@ class LiveCheck:
                     revision, list(checks.values()), _pairings(key, drawn), broken, rest_until
                 )
             return self.findings[key]
+
+
+def last_alarm(connection: Connection, key: VersionKey) -> datetime | None:
+    """This version's latest or, if it has none, the latest of the model's versions that have served."""
+    alarms = [
+        (check.version == key.version, check.alarm.time)
+        for findings in LiveCheck().of(connection, key.model)
+        for check in findings.checks
+        if check.alarm
+        and (
+            check.version == key.version
+            or connection.scalar(
+                select(sample.c.place).filter_by(model=key.model, version=check.version).limit(1)
+            )
+        )
+    ]
+    return max(alarms)[1] if alarms else None
 
 
 def _promises(manifest: Manifest) -> dict[Promise, float]:

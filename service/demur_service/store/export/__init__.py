@@ -133,7 +133,7 @@ def _notes(counts: Counter[str]) -> Iterator[str]:
     if number := counts["sample_unlabelled"]:
         yield (
             f'The random sample also has {number:,} rows without a label, such as "can\'t tell". '
-            "They count against a bound, so keep them in the file."
+            "They count against a bound."
         )
     if number := counts["unreached"]:
         yield (
