@@ -32,6 +32,11 @@ def in_models_order(
         raise SettingsError(f"--classes must name the {count:,} classes of {name}, in order, once each.")
     own = [text_of(each) for each in (given if given is not None else model.classes or range(count))]
     places = [Vocabulary(own).find(each) for each in dataset.classes]
+    if all(place is None for place in places) and len(folded := [*map(str.casefold, own)]) == len(
+        set(folded)
+    ):
+        found = [Vocabulary(folded).find(each.casefold()) for each in dataset.classes]
+        places = found if len(set(found) - {None}) == len(found) - found.count(None) else places
     is_guess = False
     if None in places and given is None and own == [str(number) for number in range(count)]:
         if is_guess := len(dataset.classes) == count:

@@ -56,7 +56,7 @@ class PretrainedText(nn.Module):
         self.has_segments = has_segments
 
     def forward(self, tokens: Tensor) -> Tensor:
-        ids, mask, segment = _without_padding(_without(self.unknown, tokens)).unbind(1)  # [N, L]
+        ids, mask, segment = without_padding(_without(self.unknown, tokens)).unbind(1)  # [N, L]
         segments = {"token_type_ids": segment} if self.has_segments else {}
         states = self.model(input_ids=ids, attention_mask=mask, **segments).last_hidden_state  # [N, L, width]
         if self.pooled_from:
@@ -81,7 +81,7 @@ def _without(unknown: int, tokens: Tensor) -> Tensor:
     return torch.stack([each.gather(1, order) for each in (ids, mask, segment)], 1)
 
 
-def _without_padding(tokens: Tensor) -> Tensor:
+def without_padding(tokens: Tensor) -> Tensor:
     """Cut the batch to its longest text. Most texts are far shorter than the limit, and time is per token."""
     places = torch.arange(1, tokens.shape[2] + 1, device=tokens.device)
     # Not a slice: on a GPU, every shape that was computed from its end would be copied to the host.

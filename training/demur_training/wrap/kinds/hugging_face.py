@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 from torch import Tensor, nn
 
 from demur_model.errors import ConversionError, SettingsError
-from demur_model.nn.encoders.text import _without_padding as without_padding
+from demur_model.nn.encoders.text import without_padding
 from demur_model.quoting import counted
 from demur_model.views.image import open_picture
 from demur_training.data.dataset import Dataset, Indices
