@@ -1,15 +1,72 @@
+import json
+import shutil
 from contextlib import ExitStack
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.pages.playground import Playground
-from tests.support.programs import require_program
-from tests.support.server import PATIENCE
+from demur import demo
+from demur_model.runtime import version_of
+from tests.pages.playground import CLEAR, Playground
+from tests.pages.review import MARKUP
+from tests.support.programs import ROOT, require_program
+from tests.support.server import PATIENCE, Server, wait_for
+from tests.support.voting_model import voting_model
+
+
+class Site(Server):
+    """A folder of models and a store. Every row is drawn for review, so predicting fills the queue."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        examples = {"Clear": CLEAR, "Faint": {"left": [0.3, 0, 0], "right": [0, 0.2, 0]}}
+        listed = [{"title": title, "instance": instance} for title, instance in examples.items()]
+        (folder / "examples.json").write_text(json.dumps(listed + json.loads(demo.EXAMPLES.read_text())))
+        env = {"DEMUR_AUDIT_SHARE": "1", "DEMUR_EXAMPLES": str(folder / "examples.json")}
+        super().__init__(folder, "--store", folder / "store.db", "--default", "pair", env=env)
+
+    def serve(self, name, content):
+        """Adds or replaces a model, and returns the query that opens it."""
+        (part := self.folder / f"{name}.part").write_bytes(content)
+        part.replace(part.with_suffix(".onnx"))
+        wait_for(lambda: self.http.get(f"/models/{name}").json().get("version") == version_of(content))
+        return f"?model={name}"
+
+    def ask(self, model, *instances, trial=True):
+        body = {"instances": instances, "trial": trial}
+        return self.http.post(f"/models/{model}/predict", json=body).raise_for_status().json()["predictions"]
+
+    def queue(self, model, instances):
+        """`instances` are by their ids."""
+        return self.ask(model, *({"_id": name, **each} for name, each in instances.items()), trial=False)
+
+
+@pytest.fixture(scope="session")
+def site(tmp_path_factory, pump_model, media_model):
+    folder, fixtures = tmp_path_factory.mktemp("models"), ROOT / "tests" / "fixtures"
+    (folder / "votes.onnx").write_bytes(voting_model())
+    (folder / "pair.onnx").write_bytes(voting_model(view_names=("left", "right")))
+    (folder / "many.onnx").write_bytes(voting_model([MARKUP, "Crème", *(f"kind {n}" for n in range(118))]))
+    signal = max(fixtures.glob("format-*/signal.onnx"))
+    files = {"pump": pump_model, "media": media_model, "signal": signal, "digits": demo.MODEL}
+    for name, path in files.items():
+        shutil.copy(path, folder / f"{name}.onnx")
+    with Site(folder) as running:
+        yield running
+
+
+@pytest.fixture
+def server(site):
+    """Its queue is empty."""
+    yield site
+    if any(model["waiting"] for model in site.http.get("/reviews").json()["models"]):
+        left = site.http.get("/predictions?labelled=false&order=newest").json()["predictions"]
+        labels = [{"prediction_id": each["prediction_id"], "cant_tell": True} for each in left]
+        site.http.post("/feedback", json={"labels": labels}).raise_for_status()
 
 
 # Not for the whole session: while it is open, Playwright's event loop keeps asyncio.run from working.
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
     path = require_program("chromium")
     expect.set_options(timeout=PATIENCE * 1000)

@@ -21,6 +21,10 @@ class Page:
     def settle(self):
         expect(self.page.locator("main")).to_have_attribute("aria-busy", "false")
 
+    def reload(self):
+        self.page.reload()
+        self.settle()
+
     def text(self, selector):
         self.settle()
         return " ".join(self.page.locator(selector).inner_text().split())

@@ -2,6 +2,8 @@ from playwright.sync_api import expect
 
 from tests.pages.page import Page
 
+CLEAR = {"left": [6, 1, 0], "right": [2, 0, 0]}
+
 
 class Playground(Page):
     """The page as a person uses it. Each reading first waits for the answer to the latest change."""
@@ -16,7 +18,10 @@ class Playground(Page):
         self.view(name).get_by_role("slider").fill(str(level))
 
     def type(self, name, column, text):
-        self.view(name).get_by_role("textbox", name=column, exact=True).fill(text)
+        self.field(name, column).fill(text)
+
+    def field(self, name, column):
+        return self.view(name).get_by_role("textbox", name=column, exact=True)
 
     def paste(self, text):
         """Into whatever has the focus."""

@@ -2,12 +2,10 @@
 
 import json
 
-import pytest
 from playwright.sync_api import expect
 
 import demur
-from demur_model.runtime import version_of
-from tests.support.server import Server, wait_for
+from tests.support.server import Server
 from tests.support.voting_model import honest_votes, voting_model
 
 HOSTILE_CLASSES = (
@@ -24,24 +22,11 @@ def write(path, **description):
     return path.with_suffix(".part").replace(path)
 
 
-@pytest.fixture(scope="module")
-def served(tmp_path_factory):
-    """Swaps a model into one server, which is quicker than starting another."""
-    path = write(tmp_path_factory.mktemp("models") / "votes.onnx")
-    with Server(path) as server:
-
-        def swap(content):
-            path.with_suffix(".part").write_bytes(content)
-            path.with_suffix(".part").replace(path)
-            wait_for(lambda: server.http.get("/model").json()["version"] == version_of(content))
-            return server
-
-        yield swap
-
-
-def test_a_hundred_classes_and_a_wide_view_on_a_narrow_screen(visit, served):
+def test_a_hundred_classes_and_a_wide_view_on_a_narrow_screen(visit, server):
     classes = [f"class {index}" for index in range(100)]
-    playground = visit(served(voting_model(classes, ["wide"])), width=320, height=640)
+    playground = visit(
+        server, query=server.serve("wide", voting_model(classes, ["wide"])), width=320, height=640
+    )
     playground.view("wide").get_by_text("Cells").click()
     playground.view("wide").get_by_role("searchbox").fill("_97")
     playground.type("wide", "wide_97", "9")
@@ -54,8 +39,10 @@ def test_a_hundred_classes_and_a_wide_view_on_a_narrow_screen(visit, served):
     assert not playground.scrolls_sideways
 
 
-def test_names_stay_text(visit, served):
-    playground = visit(served(voting_model(HOSTILE_CLASSES, HOSTILE_VIEWS)), width=320)
+def test_names_stay_text(visit, server):
+    playground = visit(
+        server, query=server.serve("names", voting_model(HOSTILE_CLASSES, HOSTILE_VIEWS)), width=320
+    )
     playground.type(HOSTILE_VIEWS[0], f"{HOSTILE_VIEWS[0]}_0", "9")
     assert playground.verdict.startswith(f"Answered “{HOSTILE_CLASSES[0]}”")
     assert tuple(playground.table("classes")) == HOSTILE_CLASSES
@@ -68,33 +55,39 @@ def test_names_stay_text(visit, served):
     assert not playground.scrolls_sideways
 
 
-def test_a_replaced_model_keeps_the_row_where_it_can_and_says_so(visit, served):
-    playground = visit(served(voting_model(view_names=["left"])))
+def test_a_replaced_model_keeps_the_row_where_it_can_and_says_so(visit, server):
+    playground = visit(server, query=server.serve("changing", voting_model(view_names=["front"])))
     assert playground.text("#origin").startswith("This row is made up")
-    playground.type("left", "left_0", "7")
+    playground.type("front", "front_0", "7")
+    assert playground.text("#origin") == "Still as in the example: “front_1” and “front_2”."
+    playground.type("front", "front_1", "1")
     playground.settle()
-    served(voting_model(view_names=["right", "left"]))
-    playground.type("left", "left_1", "1")
-    assert playground.sent == {"right": [None] * 3, "left": ["7", "1", 0]}
+    server.serve("changing", voting_model(view_names=["back", "front"]))
+    playground.page.keyboard.type("2500", delay=100)
+    assert playground.sent == {"back": [None] * 3, "front": ["7", "12500", 0]}
     assert playground.text("#notice").startswith("The model changed")
-    assert "kept, but has nothing for “right_0”, “right_1” and “right_2”" in playground.text("#notice")
+    assert "kept, but has nothing for “back_0”, “back_1” and “back_2”" in playground.text("#notice")
+    playground.type("front", "front_2", "1")
+    assert playground.page.locator("#origin").is_hidden()
 
-    served(voting_model(("x", "y"), ["a_view_with_a_name_that_is_longer_than_most"]))
-    playground.type("left", "left_1", "2")
+    (server.folder / "another.onnx").write_bytes(voting_model())
+    server.serve("changing", voting_model(("x", "y"), ["a_view_with_a_name_that_is_longer_than_most"]))
+    expect(playground.page.locator("#notice")).to_contain_text("none of")
+    expect(playground.page.get_by_label("Model")).to_contain_text("another")
     assert list(playground.table("classes")) == ["x", "y"]
     assert playground.text("#notice").endswith("none of your row's columns, so this is an example.")
     name = playground.page.locator(".fields span").first
     assert name.evaluate("node => node.scrollWidth <= node.clientWidth")
 
 
-def test_it_explains_what_a_guarantee_does_not_cover(visit, served, tmp_path):
+def test_it_explains_what_a_guarantee_does_not_cover(visit, server, tmp_path):
     views = ("left", "right")
     rows = honest_votes(3000, seed=0, view_names=views)
     data = {**rows.inputs, "label": [rows.classes[index] for index in rows.labels]}
     certified = tmp_path / "certified.onnx"
     model = write(tmp_path / "votes.onnx", view_names=views)
     demur.calibrate(model, data, max_error=0.05, set_coverage=0.9, output=certified)
-    playground = visit(served(certified.read_bytes()))
+    playground = visit(server, query=server.serve("bounded", certified.read_bytes()))
 
     playground.paste_json('{"left": [5, 4, 0], "right": [0, 0, 0]}')
     assert playground.verdict.startswith("Declined: the guarantee of at most 5% errors needs a belief of 0.")
@@ -114,6 +107,8 @@ def test_it_asks_for_a_key_and_notices_when_the_service_has_gone(visit, tmp_path
         playground.type("left", "left_1", "3")
         assert playground.verdict.startswith("Answered “b”")
         assert playground.page.context.storage_state() == {"cookies": [], "origins": []}
-    playground.type("left", "left_1", "4")
+        assert "right key" not in playground.page.evaluate("JSON.stringify(sessionStorage)")
+        assert server.http.get("/review").status_code == 404
+    expect(playground.page.locator("#decision")).to_have_text("No opinion.")
     assert playground.verdict == "No opinion. The service can't be reached. Try again"
     assert playground.page.get_by_text("This opinion is old").is_visible()

@@ -6,19 +6,11 @@ import pytest
 from PIL import Image
 
 from tests.support.media import b64, encoded, photo
-from tests.support.programs import ROOT
-from tests.support.server import Server
-
-
-@pytest.fixture(scope="module")
-def server():
-    with Server(ROOT / "tests" / "fixtures" / "format-1" / "media.onnx") as server:
-        yield server
 
 
 @pytest.fixture
 def playground(visit, server):
-    return visit(server, width=320)
+    return visit(server, query="?model=media", width=320)
 
 
 def choose_image(playground, content):
@@ -30,7 +22,7 @@ def test_a_chosen_image_is_sent_as_it_is_until_noise_is_added(playground, server
     content = encoded(photo(1, np.random.default_rng(0)), "JPEG")
     choose_image(playground, content)
     assert playground.sent["photo"] == b64(content)
-    [expected] = server.predict(playground.sent).json()["predictions"]
+    [expected] = server.ask("media", playground.sent)
     assert playground.table("sources")["photo"][0] == expected["sources"]["photo"]["label"]
     assert playground.view("photo").get_by_role("img").is_visible()
     assert not playground.scrolls_sideways
@@ -39,6 +31,8 @@ def test_a_chosen_image_is_sent_as_it_is_until_noise_is_added(playground, server
     noisy = Image.open(io.BytesIO(base64.b64decode(playground.sent["photo"]["b64"])))
     assert np.asarray(noisy.convert("RGB")).std() == pytest.approx(255 / 12**0.5, rel=0.05)
     playground.add_noise("photo", 0)
+    playground.settle()
+    playground.reload()
     assert playground.sent["photo"] == b64(content)
 
 

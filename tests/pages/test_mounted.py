@@ -20,8 +20,8 @@ class Docs(Page):
     def settle(self):
         expect(self.page.locator(".btn.authorize")).to_be_visible()
 
-    def execute(self, operation):
-        with self.page.expect_response("**/predict") as answer:
+    def execute(self, operation, path="predict"):
+        with self.page.expect_response(f"**/{path}") as answer:
             operation.get_by_role("button", name="Execute").click()
         return answer.value.json()
 
@@ -55,6 +55,8 @@ def test_the_review_page_takes_only_a_review_key_and_keeps_it_over_a_reload(visi
         f"{server.url}/models/{SECOND}/predict", json=body, headers={"authorization": "Bearer k"}
     )
     review = visit(server, Review)
+    refusal = server.http.get(f"{server.url}/reviews").json()["detail"]
+    assert refusal[1:] in review.text("#key-help")
     review.page.keyboard.type("k\n")
     assert review.text("#trouble").startswith("That key was refused.")
     review.page.keyboard.type("r\n")
@@ -66,13 +68,13 @@ def test_the_review_page_takes_only_a_review_key_and_keeps_it_over_a_reload(visi
 
 
 def test_docs_fill_in_an_example_that_was_opened_before_the_key_was_given(visit, server):
-    docs = visit(server, Docs, "docs")
+    docs = visit(server, Docs, "docs#key=r")
     default = docs.page.locator(".opblock", has_text="Predict, or abstain")
     default.locator(".opblock-summary-control").click()
-    assert json.loads(default.locator("textarea").input_value()) == {"instances": [{}]}
+    assert json.loads(default.locator("textarea").input_value()) == {"instances": [{}], "trial": True}
     docs.page.locator(".btn.authorize").click()
-    docs.page.locator(".modal-ux input").fill("k")
-    docs.page.locator(".modal-ux .btn.authorize").click()
+    docs.page.locator(".modal-ux input").first.fill("k")
+    docs.page.locator(".modal-ux .btn.authorize").first.click()
     docs.page.locator(".close-modal").click()
     expect(default.locator("textarea")).to_have_value(re.compile("left"))
     assert docs.execute(default)["predictions"][0]["sources"]["left"]["present"]
@@ -80,3 +82,13 @@ def test_docs_fill_in_an_example_that_was_opened_before_the_key_was_given(visit,
     second = docs.page.locator(".opblock", has_text="Ask this model").last
     second.locator(".opblock-summary-control").click()
     assert docs.execute(second)["classes"] == ["x", "y"]
+
+    queue = docs.page.locator(".opblock", has_text="What waits for a label")
+    queue.locator(".opblock-summary-control").click()
+    assert [model["waiting"] for model in docs.execute(queue, "reviews")["models"]] == [0, 0]
+
+
+def test_a_link_with_the_key_opens_the_review_page_and_leaves_no_trace_of_it(visit, server):
+    review = visit(server, Review, "/#key=r")
+    assert review.text("#no-row").startswith("Nothing is waiting.")
+    assert review.page.url == f"{server.url}/review"

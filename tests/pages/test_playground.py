@@ -5,21 +5,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.server import Server
-from tests.support.voting_model import voting_model
-
-CLEAR = {"left": [6, 1, 0], "right": [2, 0, 0]}
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("votes")
-    (folder / "votes.onnx").write_bytes(voting_model(view_names=("left", "right")))
-    examples = {"Clear": CLEAR, "Faint": {"left": [0.3, 0, 0], "right": [0, 0.2, 0]}}
-    listed = [{"title": title, "instance": instance} for title, instance in examples.items()]
-    (folder / "examples.json").write_text(json.dumps(listed))
-    with Server(folder / "votes.onnx", env={"DEMUR_EXAMPLES": str(folder / "examples.json")}) as server:
-        yield server
+from tests.pages.playground import CLEAR
 
 
 @pytest.fixture
@@ -113,6 +99,29 @@ def test_a_whole_row_is_pasted_by_order_or_under_its_names(playground):
     assert playground.sent == {"left": ["", "0", "0"], "right": ["0", "0", "7"]}
 
 
+def test_a_line_of_a_csv_file_is_a_row_also_in_a_field_and_a_decimal_comma_is_not(playground):
+    playground.field("right", "right_1").select_text()
+    playground.paste("1,2,3,4,5,6")
+    assert playground.sent == {"left": ["1", "2", "3"], "right": ["4", "5", "6"]}
+    playground.field("right", "right_1").select_text()
+    playground.paste("7,5")
+    assert playground.sent["right"] == ["4", "7,5", "6"]
+    playground.paste("1.610;1,610;1.234,5;4;5;6")
+    assert playground.sent["left"] == ["1610", "1.61", "1.234,5"]
+
+
+def test_the_row_outlasts_a_reload_and_another_model(playground):
+    playground.type("left", "left_1", "31")
+    playground.switch("right", False)
+    row = playground.sent
+    playground.reload()
+    assert playground.sent == row
+    for name in ("pump", "pair"):
+        playground.page.get_by_label("Model").select_option(name)
+        playground.settle()
+    assert playground.sent == row
+
+
 def test_an_instance_or_a_request_body_can_be_pasted(playground):
     by_name = {"_id": 7, "right": {"right_2": 4, "right_0": 0, "right_1": 0}}
     assert playground.paste_json(json.dumps(by_name)) == ""
@@ -126,6 +135,7 @@ def test_an_instance_or_a_request_body_can_be_pasted(playground):
 
 def test_while_the_service_hangs_the_opinion_is_marked_old_and_then_a_retry_is_offered(playground):
     page, hung = playground.page, []
+    page.route("**/models", lambda route: None)  # the page's watch would mend it before the button does
     page.evaluate("AbortSignal.timeout = () => (window.deadline = new AbortController()).signal")
     page.route("**/predict", lambda route: hung.append(route), times=1)
     with page.expect_request("**/predict"):
@@ -140,18 +150,21 @@ def test_while_the_service_hangs_the_opinion_is_marked_old_and_then_a_retry_is_o
     hung[0].abort()
 
 
-def test_bad_json_is_explained_and_changes_nothing(playground):
+def test_bad_json_is_explained_and_leaves_no_answer_looking_current(playground):
     before = playground.verdict
     for text, cause in {
         "{'left': 1}": "This isn't JSON",
         '{"lefty": [1, 2, 3]}': "lefty",
         '{"left": [1, 2]}': "has 2 cells",
-        "[]": "no instance",
-        "[null]": "object",
+        '{"instances": []}': "no instance",
+        '{"instances": [null]}': "object",
         "1\t2": "2 cells, and the model 6 columns",
     }.items():
         assert cause in playground.paste_json(text)
         assert playground.page.locator("#json-text").input_value() == text
+        assert playground.verdict.startswith("No opinion. The paste wasn't used.")
+        assert playground.page.get_by_text("This opinion is old").is_visible()
+    playground.page.get_by_role("button", name="Clear").click()
     assert playground.verdict == before
 
 
@@ -183,4 +196,3 @@ def test_only_the_pages_own_files_are_served(server):
     assert "default-src 'self'" in server.http.get("/").headers["Content-Security-Policy"]
     assert server.http.get("/playground/page.js").headers["Content-Type"].startswith("text/javascript")
     assert server.http.get("/playground/index.html").status_code == 404
-    assert server.http.get("/review").status_code == 404

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from fastapi import APIRouter, HTTPException
-from fastapi.responses import FileResponse
+from fastapi import APIRouter, HTTPException, Request
+from fastapi.responses import FileResponse, RedirectResponse
 
 _FOLDER = Path(__file__).parent
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -30,6 +30,12 @@ async def playground() -> FileResponse:
 @review_router.get("/review")
 async def review() -> FileResponse:
     return FileResponse(_FOLDER / "review" / "index.html", headers=_HEADERS | _NOT_IN_FRAMES)
+
+
+@review_router.get("/review/")
+async def review_with_slash(request: Request) -> RedirectResponse:
+    """The page's addresses are relative, and so is this one, for a prefix that only a proxy knows."""
+    return RedirectResponse(f"../review?{request.url.query}".removesuffix("?"))
 
 
 def _serve_files(on: APIRouter, folder: str) -> None:

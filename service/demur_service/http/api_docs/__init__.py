@@ -25,7 +25,12 @@ router = APIRouter(include_in_schema=False)
 async def openapi(request: Request, service: CurrentService) -> JSONResponse:
     """Without a key that the service needs, the schema tells nothing of the models."""
     models = service.engine.models if service.keys.accepts(authorization(request)) else None
-    schema = openapi_schema(request.app, models, needs_key=service.keys.required)
+    schema = openapi_schema(
+        request.app,
+        models,
+        needs_key=service.keys.required,
+        needs_review_key=service.keys.required or service.review_keys.required,
+    )
     if prefix := request.scope.get("root_path"):
         schema["servers"] = [{"url": prefix}]
     return JSONResponse(schema, headers={"Cache-Control": "no-store"})

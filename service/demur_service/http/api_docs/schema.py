@@ -9,6 +9,7 @@ from fastapi import FastAPI
 from demur_model.prediction import Predictions
 from demur_service.engine.models import Models
 from demur_service.engine.version import ModelVersion
+from demur_service.http.v2.tensors import DATATYPES
 
 _SCHEMAS = "#/components/schemas/"
 _REFUSALS = {
@@ -26,7 +27,9 @@ _KEYED = ("/model", "/models", "/models/{name}", "/v2/models/{name}", "/v2/model
 _NAME = {"name": "name", "in": "path", "required": True, "schema": {"type": "string"}}
 
 
-def openapi_schema(app: FastAPI, models: Models | None, *, needs_key: bool) -> dict[str, Any]:
+def openapi_schema(
+    app: FastAPI, models: Models | None, *, needs_key: bool, needs_review_key: bool
+) -> dict[str, Any]:
     """Each of several models gets a path of its own, so that its example can be run as it stands."""
     versions = {name: served.version for name, served in models.serving.items()} if models else {}
     version = versions.get(models.default or "") if models else None
@@ -54,11 +57,13 @@ def openapi_schema(app: FastAPI, models: Models | None, *, needs_key: bool) -> d
         **schema["paths"],
         "/v2/models/{name}/infer": {"post": _infer(version or next(iter(versions.values()), None))},
     }
-    if needs_key:
-        schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-        for path in (*predicting, *_KEYED):
-            for operation in schema["paths"][path].values():
-                operation["security"] = [{"key": []}]
+    for path, operations in schema["paths"].items():
+        for operation in operations.values():
+            is_stores = "Store" in operation.get("tags", ())
+            if needs_review_key if is_stores else needs_key and (path in predicting or path in _KEYED):
+                operation["security"] = [{(scheme := "review_key" if is_stores else "key"): []}]
+                schemes = schema["components"].setdefault("securitySchemes", {})
+                schemes[scheme] = {"type": "http", "scheme": "bearer"}
     return schema
 
 
@@ -103,7 +108,7 @@ def _predict(version: ModelVersion | None, instance: dict[str, Any], row: dict[s
         "tags": ["Predict"],
         "summary": "Predict, or abstain",
         "operationId": "predict",
-        "requestBody": _request(request, {"instances": [version.example if version else {}]}),
+        "requestBody": _request(request, {"instances": [version.example if version else {}], "trial": True}),
         "responses": {
             "200": _response("One prediction for each instance, in order.", "Predictions"),
             **{status: _response(meaning, "Error") for status, meaning in _REFUSALS.items()},
@@ -118,19 +123,27 @@ def _infer(version: ModelVersion | None) -> dict[str, Any]:
         name["example"] = version.model.name
         packer = version.model.packer
         tensors = packer.stack(packer.pack([version.example]))
-        # A table makes a short example, and an image doesn't.
-        inputs = [
-            {"name": view.name, "shape": [1, *view.row_shape], "datatype": "FP32", "data": row}
-            for view in version.model.manifest.views
-            if view.kind == "table"
-            for row in [[None if cell != cell else cell for cell in tensors[view.name][0].tolist()]]
-        ]
+        views = version.model.manifest.views
+        # An image would fill the page, so it is left out where the model can do without.
+        for view in [view for view in views if view.kind != "image"] or views:
+            tensor = tensors[view.name]
+            data = [None if cell != cell else cell for cell in tensor.ravel().tolist()]
+            inputs.append(
+                {
+                    "name": view.name,
+                    "shape": list(tensor.shape),
+                    "datatype": DATATYPES[tensor.dtype],
+                    "data": data,
+                }
+            )
     return {
         "tags": ["Open Inference Protocol"],
         "summary": "Infer",
         "operationId": "infer",
         "parameters": [name],
-        "requestBody": _request({"type": "object", "required": ["inputs"]}, {"inputs": inputs}),
+        "requestBody": _request(
+            {"type": "object", "required": ["inputs"]}, {"inputs": inputs, "parameters": {"trial": True}}
+        ),
         "responses": {
             "200": {"description": "The model file's outputs."},
             "400": {"description": "An object whose `error` names the cause."},

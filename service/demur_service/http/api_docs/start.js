@@ -1,11 +1,15 @@
+import { takeKeyFromAddress } from "../shared/api.js";
+
 const domNode = document.getElementById("swagger-ui");
 const url = domNode.dataset.schema;
 const prefix = new URL(".", location).pathname.slice(0, -1);
+let reviewKey = takeKeyFromAddress();
 let key;
 
 // The schema shows the models only to a caller with a key, so it is fetched again with one.
 const authorize = (original, system) => (schemes) => {
   original(schemes);
+  if (!schemes.key) return;
   key = schemes.key.value;
   system.specActions.download(url);
 };
@@ -26,12 +30,16 @@ const updateJsonSpec = (original, system) => (schema) => {
 
 document.documentElement.classList.toggle("dark-mode", matchMedia("(prefers-color-scheme: dark)").matches);
 
-SwaggerUIBundle({
+const ui = SwaggerUIBundle({
   domNode,
   url,
   validatorUrl: null,
   tryItOutEnabled: true,
   plugins: [() => ({ statePlugins: { auth: { wrapActions: { authorize } }, spec: { wrapActions: { updateJsonSpec } } } })],
+  onComplete() {
+    if (reviewKey) ui.preauthorizeApiKey("review_key", reviewKey);
+    reviewKey = undefined;
+  },
   requestInterceptor(request) {
     if (request.loadSpec && key) request.headers.Authorization = `Bearer ${key}`;
     return request;

@@ -12,5 +12,5 @@ def add_to(api: FastAPI, *, has_store: bool) -> None:
     if has_store:
         from demur_service.http.page_routes import review  # a server without one needn't load SQLAlchemy
 
+        api.include_router(review.router)  # before the page's files, which would take its paths
         api.include_router(pages.review_router)
-        api.include_router(review.router)

@@ -8,8 +8,8 @@ import msgspec
 from fastapi import APIRouter, Request, Response
 
 from demur_model.errors import InstanceError
+from demur_model.views import SignalView
 from demur_service.http.dependencies import NEEDS_KEY, CurrentService
-from demur_service.pages.pasted_row import read_pasted
 from demur_service.pages.readings import readings_of
 from demur_service.refusals import Invalid, TooLarge
 
@@ -23,6 +23,9 @@ class _Paste(msgspec.Struct):
     text: str = ""
     header: list[str] = []
     """The names that came with an earlier paste."""
+    from_focus: list[str] = []
+    signal: str | None = None
+    """The view into whose box it went."""
     row: dict[str, Any] | None = None
     """One of a request's `rows`, in place of text."""
 
@@ -44,9 +47,14 @@ async def paste(service: CurrentService, request: Request, model: str | None = N
     served = service.engine.models.find(model).version.model
 
     def read(pasted: _Paste) -> object:
+        from demur_service.pages.pasted import read_pasted, read_signal
+
         if pasted.row is not None:
             return {"instance": served.packer.instance_of(pasted.row)}
-        return read_pasted(served.manifest, pasted.text, pasted.header)
+        for view in served.manifest.views:
+            if isinstance(view, SignalView) and view.name == pasted.signal:
+                return {"instance": {view.name: read_signal(view, pasted.text)}, "notes": []}
+        return read_pasted(served.manifest, pasted.text, pasted.header, pasted.from_focus)
 
     return await _answer(request, _Paste, read)
 

@@ -1,19 +1,22 @@
 """Past answers, and the versions that gave them."""
 
+import asyncio
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Row
 
+from demur_model.runtime import Model
 from demur_service.http.store_routes.access import CurrentStore
 from demur_service.http.store_routes.bodies import Text, reply
 from demur_service.refusals import NotFound
 from demur_service.store.identifiers import PREDICTION_ID, is_prediction_id, read_time
+from demur_service.store.inputs import values_of
 from demur_service.store.labels import other_classes
 from demur_service.store.records import Filter, as_records, find_ids, load
-from demur_service.store.versions import manifest_of, revisions
+from demur_service.store.versions import VersionKey, manifest_of, revisions
 
 router = APIRouter()
 
@@ -52,12 +55,23 @@ async def search(store: CurrentStore, asked: Annotated[Search, Query()]) -> Resp
 
 @router.get("/predictions/{prediction_id}", summary="One stored prediction")
 async def one(store: CurrentStore, prediction_id: str, explain: bool = False) -> Response:
-    def record(connection: Connection) -> Response:
+    def find(connection: Connection) -> tuple[Row[Any], dict[str, Any]]:
         if not is_prediction_id(prediction_id) or not (rows := load(connection, [prediction_id])):
             raise NotFound("no stored prediction has this id")
-        return reply(as_records(connection, rows, explain=explain)[0])
+        return rows[0], as_records(connection, rows, explain=explain)[0]
 
-    return await store.read(record)
+    row, record = await store.read(find)
+    # Drivers take the graph, which only a version in service has.
+    if explain and row.instance and (model := store.upkeep.serving().get(VersionKey(row.model, row.version))):
+        drivers = await asyncio.to_thread(_drivers, model, row)
+        record["prediction"]["explanation"]["drivers"] = drivers
+    return reply(record)
+
+
+def _drivers(model: Model, row: Row[Any]) -> list[dict[str, Any]]:
+    stored = values_of(row.instance)
+    [packed] = model.packer.pack([{view.name: stored.get(view.name) for view in model.manifest.views}])
+    return model.drivers(values_of(row.answer)["label"], packed)
 
 
 @router.get("/versions/{name}/{version}", summary="A version that answered, even if it no longer serves")

@@ -32,6 +32,7 @@ async def _decode(exchange: Exchange, body: Body, version: ModelVersion) -> Tens
     inputs = await read_inputs(request, binary, model, exchange.settings.max_instances)
     query = TensorQuery(model, inputs, wanted, request.id)
     query.wants_fallback = request.parameters is None or request.parameters.fallback
+    query.is_trial = request.parameters is not None and request.parameters.trial
     return query
 
 

@@ -30,6 +30,7 @@ class _Parameters(Struct):
     binary_data_output: bool = False
     classification: int = 0
     fallback: bool = True
+    trial: bool = False
     shared_memory_region: str | None = None
 
 

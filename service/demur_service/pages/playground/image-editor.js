@@ -34,13 +34,14 @@ export class ImageEditor {
   }
 
   set cells([image]) {
-    this.#image = image;
+    // One that was kept over a reload is only its bytes.
+    this.#image = image?.b64 ? read(blobOf(image.b64)) : image;
     this.#file.value = "";
     this.#preview.hidden = true;
   }
 
   load(value) {
-    this.cells = [value && read(blobOf(value.b64))];
+    this.cells = [value];
   }
 
   /** The service's refusal, in terms of the file that was chosen. */

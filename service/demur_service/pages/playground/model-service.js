@@ -28,6 +28,10 @@ export class ModelService extends Service {
     return this.post("playground/paste", pasted, { model: this.name });
   }
 
+  async readSignal(view, text) {
+    return (await this.paste({ text, signal: view })).instance[view];
+  }
+
   get #address() {
     return `models/${encodeURIComponent(this.name)}`;
   }

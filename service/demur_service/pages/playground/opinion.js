@@ -1,4 +1,5 @@
 import { byId, element } from "../shared/dom.js";
+import { showDrivers } from "../shared/drivers.js";
 import { listed, named } from "../shared/words.js";
 
 const DISTRUSTED_BELOW = 0.5;
@@ -15,6 +16,8 @@ export function showOpinion(model, prediction) {
   const members = (prediction.prediction_set ?? []).flatMap((name, place) => [place ? ", " : "", named(name)]);
   byId("prediction-set").hidden = !prediction.prediction_set;
   byId("prediction-set").replaceChildren("Prediction set, the classes that can't be ruled out: ", ...members);
+  byId("why").hidden = !prediction.explanation.drivers.length;
+  byId("drivers").replaceChildren(showDrivers(prediction));
   byId("sources").replaceChildren(...model.sources.map(({ name }) => sourceRow(name, prediction.sources[name])));
   byId("sources-legend").textContent = sourcesLegend(model);
   byId("conflict").textContent = fixed(prediction.conflict);

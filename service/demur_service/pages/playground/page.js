@@ -9,14 +9,23 @@ import { announce, showVerdict } from "./verdict.js";
 
 /** An answer that comes sooner replaces the last without a flicker. */
 const OLD_AFTER_MS = 400;
+const POLL_MS = 3000;
 
 const main = document.querySelector("main");
 const service = new ModelService();
-const row = new Row({ changed: refresh, read: (view, cells) => service.read(view, cells), chosen: startAfresh });
-const pasting = new Pasting(service, row);
+const row = new Row({
+  changed: () => ((isPasteRefused = false), refresh()),
+  chosen: startAfresh,
+  read: (view, cells) => service.read(view, cells),
+  readSignal: (view, text) => service.readSignal(view, text),
+});
+const pasting = new Pasting(service, row, showRefusedPaste);
 let wanted = new URLSearchParams(location.search).get("model") ?? "";
 let model;
 let outdated = false;
+let listed = "";
+let isDown = false;
+let isPasteRefused = false;
 
 /** Asks about the row as it now stands. One request is out at a time, so answers can't cross. */
 async function refresh() {
@@ -32,7 +41,19 @@ async function refresh() {
   main.ariaBusy = "false";
 }
 
+/** Notices an outage, its end and other models, while nobody touches the page. It predicts nothing unless one came. */
+async function watch() {
+  if (!document.hidden && main.ariaBusy !== "true" && byId("key-form").hidden) {
+    await listModels().then((models) => {
+      const isChanged = models.find(({ name }) => name === wanted)?.version !== model?.version;
+      if (isDown || isChanged) return refresh();
+    }, showProblem);
+  }
+  setTimeout(watch, POLL_MS);
+}
+
 async function ask() {
+  isDown = false;
   if (model?.name !== wanted) return describe();
   const answer = await predict().catch(async (problem) => {
     // A second model has come, and so ours now goes by its name.
@@ -41,12 +62,14 @@ async function ask() {
     if (problem.status !== 422 || (await service.describe()).version === model.version) throw problem;
   });
   if (answer?.model.version !== model.version || answer.model.name !== model.name) return describe();
+  if (isPasteRefused) return showRefusedPaste();
   const [prediction] = answer.predictions;
   showVerdict(prediction);
   showOpinion(model, prediction);
   byId("opinion").hidden = false;
   byId("old").hidden = true;
   byId("review").hidden = !("prediction_id" in prediction);
+  byId("broken").hidden = !prediction.reasons.includes("broken");
 }
 
 async function predict() {
@@ -71,12 +94,14 @@ async function describe() {
   outdated = true;
   // Someone who has just chosen another model knows that it changed.
   const isNews = previous?.name === model.name && previous.version !== model.version;
-  const fate = row.fit(model, { partly: isNews });
+  const fate = row.fit(model, { isReplacement: isNews });
   showNotice(isNews ? `The model changed, from version ${previous.version} to ${model.version}. ${fate}` : "");
 }
 
 async function listModels() {
   const models = await service.models();
+  // Replacing the options would close the list under a person's hand.
+  if (listed === (listed = JSON.stringify([wanted, models.map(({ name }) => name)]))) return models;
   const gone = wanted && !models.some(({ name }) => name === wanted) ? [new Option(`${wanted} (not served)`, wanted)] : [];
   byId("model").replaceChildren(...gone, ...models.map(({ name }) => new Option(name, name, false, name === wanted)));
   byId("model").hidden = byId("model").length < 2;
@@ -97,8 +122,15 @@ function showWaiting() {
   announce("waiting", "Waiting for the service…");
 }
 
+function showRefusedPaste() {
+  isPasteRefused = true;
+  byId("old").hidden = false;
+  announce("problem", "No opinion.", `The paste wasn't used. ${byId("json-note").textContent}`);
+}
+
 async function showProblem({ status, message }) {
   byId("old").hidden = false;
+  isDown = !status || status === 404 || status >= 502;
   if (status === 401) return askForKey();
   if (status === 404) await listModels().catch(() => {});
   if (status !== 413 && status !== 422) return announce("problem", "No opinion.", sentence(message), { canRetry: true });
@@ -116,6 +148,7 @@ function askForKey() {
 byId("retry").onclick = refresh;
 byId("model").onchange = ({ target }) => {
   wanted = target.value;
+  isPasteRefused = false;
   history.replaceState(null, "", `?${new URLSearchParams({ model: wanted })}`);
   refresh();
 };
@@ -126,4 +159,4 @@ byId("key-form").onsubmit = (event) => {
   byId("key").value = "";
   refresh();
 };
-refresh();
+refresh().then(() => setTimeout(watch, POLL_MS));

@@ -1,21 +1,23 @@
 import { parseJson, Problem } from "../shared/api.js";
-import { byId } from "../shared/dom.js";
+import { byId, setText } from "../shared/dom.js";
 import { sentence } from "../shared/words.js";
 
-const BY_ORDER =
-  "The pasted cells were taken in the order shown here. If your sheet has another, copy the names above the row too.";
+const NUMBER = /^\s*[+-]?(\d+,\d+|\d{1,3}(,\d{3})+(\.\d+)?)\s*$/;
 
 /** A whole row in, from a spreadsheet or as JSON, and the row out as JSON. */
 export class Pasting {
   #service;
   #row;
+  #failed;
   #json = "";
   /** Text that a person has typed and not yet used is overwritten only by choosing an example. */
   #isEdited = false;
   /** The names above the last pasted row, so that the next needs none. */
   #header = [];
 
-  constructor(service, row) {
+  /** `failed` hears why a paste wasn't used. */
+  constructor(service, row, failed) {
+    this.#failed = failed;
     this.#service = service;
     this.#row = row;
     byId("json").ontoggle = () => this.show(this.#json);
@@ -35,34 +37,40 @@ export class Pasting {
     byId("json-note").textContent = "";
   }
 
-  /** Several cells are a row, wherever they are pasted, unless a box for long text or the cell itself takes them. */
+  /** Several cells are a row or a signal, wherever they are pasted, unless a box for long text takes them. */
   #onPaste(event) {
     const text = event.clipboardData.getData("text");
-    const isTaken = event.defaultPrevented || event.target.closest?.("textarea, #key") || byId("views").offsetParent === null;
-    if (isTaken || !(event.target.closest?.("input") ? /\t/ : /[\t;,]/).test(text)) return;
+    const target = event.target.closest?.("input, select, textarea");
+    if (byId("views").offsetParent === null || target?.id === "key" || target?.type === "textarea" || !text.trim()) return;
+    const field = this.#row.fieldAt(target);
+    const separators = text.match(/[,;]/g)?.length ?? 0;
+    const isCsv = separators > 0 && separators >= this.#row.width - 1 && this.#row.width > 1 && !NUMBER.test(text);
+    const isSeveral = /\t|\S\s*\n\s*\S|^\s*[[{]/.test(text) || (target?.matches("[type=text], [type=search]") ? isCsv : separators > 0);
+    if (!isSeveral) return;
     event.preventDefault();
-    this.#use(text);
+    this.#use(text, field);
   }
 
-  async #use(text) {
+  async #use(text, field) {
     byId("json").ariaBusy = "true";
     try {
-      await (/^\s*[[{]/.test(text) ? this.#useJson(text) : this.#useCells(text));
+      await (/^\s*(\[\s*)?\{/.test(text) ? this.#useJson(text) : this.#useCells(text, field));
       this.reset();
     } catch (problem) {
       this.#isEdited = byId("json").open = true;
       byId("json-text").value = text;
-      byId("json-note").textContent = sentence(problem.message);
+      setText("json-note", sentence(problem.message));
       byId("json-note").scrollIntoView({ block: "nearest" });
+      this.#failed(problem);
     }
     byId("json").ariaBusy = "false";
   }
 
-  async #useCells(text) {
-    const { instance, header, has_more_rows } = await this.#service.paste({ text, header: this.#header });
-    if (header.length) this.#header = header;
-    const origin = header.length ? "The pasted cells were matched by name." : BY_ORDER;
-    this.#row.load(instance, has_more_rows ? `${origin} This is the first of the rows.` : origin, { keepOthers: true });
+  async #useCells(text, field) {
+    const { instance, cells, header, notes } = await this.#service.paste({ text, header: this.#header, from_focus: field?.columns });
+    if (header?.length) this.#header = header;
+    if (cells) field.fill(cells);
+    this.#row.load(instance ?? {}, notes.join(" "), { keepOthers: true });
   }
 
   async #useJson(text) {

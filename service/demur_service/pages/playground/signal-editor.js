@@ -13,13 +13,15 @@ const FAILURES = {
   "Gain 10 times too low": (reading) => reading / 10,
 };
 
-/** Edits a signal view. Readings go out as they were pasted, unless noise or a failure changes them. */
+/** Edits a signal view. The service reads what is in its box. */
 export class SignalEditor {
   noiseScale = { max: 10, step: 0.25, unit: "σ" };
 
   #view;
   #page;
   #value;
+  /** What was typed or pasted, until the service has read it. */
+  #text;
   /** The service's reading of a value, as channels of numbers. */
   #read = {};
   #waves = element("div", { className: "waves" });
@@ -37,7 +39,7 @@ export class SignalEditor {
     this.#box.placeholder = `Paste ${readings}${view.channels > 1 ? ", a row or a column for each channel" : ", in a row or a column"}`;
     this.#box.oninput = () => {
       if (!this.#box.value.trim()) return;
-      this.#value = split(this.#box.value, view.channels);
+      this.#text = this.#box.value;
       page.changed();
     };
     this.#box.onfocus = () => this.#box.select();
@@ -51,6 +53,7 @@ export class SignalEditor {
 
   set cells([value]) {
     this.#value = value;
+    this.#text = undefined;
     this.#box.value = this.#failure.value = "";
     this.#waves.replaceChildren();
   }
@@ -61,6 +64,12 @@ export class SignalEditor {
 
   /** The value to send, with `noise` times its own amplitude added, and then the failure. */
   async value(noise) {
+    const text = this.#text;
+    if (text !== undefined) {
+      this.#waves.replaceChildren();
+      const read = await this.#page.readSignal(this.#view.name, text);
+      if (text === this.#text) [this.#value, this.#text] = [read, undefined];
+    }
     const value = this.#value;
     if (value === null) return null;
     if (this.#read.value !== value) this.#read = { value, channels: await this.#page.read(this.#view.name, value) };
@@ -79,15 +88,4 @@ export class SignalEditor {
     this.#waves.replaceChildren(waveform(this.#view, spoiled, channels));
     return noise || this.#failure.value ? spoiled : value;
   }
-}
-
-/** Pasted text as channels of cells. Where there are tabs, semicolons or a line a reading, a comma is a decimal mark. */
-function split(text, channels) {
-  const rows = text.replace(/\]\s*,\s*\[/g, "\n").replace(/^\s*\[+|\]+\s*$|\r?\n$/g, "").split(/\r?\n/);
-  const isColumn = channels === 1 && rows.length > 1;
-  const mark = [/\t/, /;/, ...(isColumn ? [] : [/, /, /(?<=\S) +(?=\S)/, /,/])].find((each) => each.test(rows[0])) ?? /\t/;
-  const cells = rows.map((row) => row.split(mark));
-  const isDown = cells.length !== channels && cells.every((row) => row.length === channels);
-  const found = isDown ? cells[0].map((_, channel) => cells.map((row) => row[channel])) : cells;
-  return found.length === 1 ? found[0] : found;
 }

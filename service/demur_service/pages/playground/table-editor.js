@@ -74,6 +74,30 @@ export class TableEditor {
     return cells.map((cell, index) => noisy[index] ?? cell);
   }
 
+  /** If the control is one of its fields: the `columns` from there on, and how to `fill` them. */
+  fieldAt(control) {
+    const [first] = [...this.#shown].find(([, field]) => field.control === control) ?? [];
+    if (first === undefined) return undefined;
+    const fill = (texts) => {
+      this.#type(first, texts);
+      this.#showFields();
+      this.reveal(this.columns[first])?.focus();
+    };
+    return { columns: this.columns.slice(first), fill };
+  }
+
+  /** Returns the column's field, if it has that column. */
+  reveal(name) {
+    const index = this.columns.indexOf(name);
+    if (index < 0) return undefined;
+    this.element.querySelector("details").open = true;
+    if (!this.#shown.has(index)) {
+      this.#filter.value = name;
+      this.#showFields();
+    }
+    return this.#shown.get(index)?.control;
+  }
+
   #showFields() {
     const wanted = this.#filter.value.trim().toLowerCase();
     const matches = [...this.columns.keys()].filter((index) => this.columns[index].toLowerCase().includes(wanted));
@@ -91,30 +115,20 @@ export class TableEditor {
     const text = String(this.#cells[index] ?? "");
     const control = choices(column).length
       ? element("select", {}, ...options(column, text))
-      : element("input", { placeholder: "missing", spellcheck: false });
+      : element("input", { type: "text", placeholder: "missing", spellcheck: false });
     const remark = element("small");
     control.value = text;
     control.ariaLabel = column.name;
-    control.oninput = () => this.#type(index, [control.value]);
-    control.onpaste = (event) => this.#pasteCells(event, index);
+    control.oninput = () => {
+      this.#type(index, [control.value]);
+      this.#page.changed();
+    };
     this.#shown.set(index, { control, remark });
     return element("label", {}, element("span", { dir: "auto" }, column.name), control, remark);
   }
 
   #type(first, texts) {
     this.#cells = this.#cells.map((cell, index) => (index - first in texts ? texts[index - first] || null : cell));
-    this.#page.changed();
-  }
-
-  /** A few cells from a spreadsheet fill this one and those after it. The page takes anything longer, as a whole row. */
-  #pasteCells(event, first) {
-    const text = event.clipboardData.getData("text").replace(/\r?\n$/, "");
-    const texts = text.split("\t");
-    if (texts.length < 2 || /[\n"]/.test(text) || first + texts.length > this.columns.length) return;
-    event.preventDefault();
-    this.#type(first, texts);
-    this.#showFields();
-    this.#shown.get(first).control.focus();
   }
 
   #showRemarks() {
@@ -149,9 +163,10 @@ function options(column, current) {
   return [new Option("(missing)", ""), ...[...known, ...pasted].map((choice) => new Option(choice, choice))];
 }
 
-function remarkOn(cell, { value, unseen, unreadable }) {
+function remarkOn(cell, { value, unseen, unreadable, likelier }) {
   if (unreadable) return "can't be read";
   if (unseen) return "not seen in training";
+  if (likelier) return `read as ${value}, not ${likelier}`;
   const typed = String(cell ?? "").trim();
   if (value === null) return typed && "read as missing";
   return typed === String(value).trim() || Number(typed) === value ? "" : `read as ${value}`;

@@ -7,6 +7,7 @@ export function announce(tone, decision, explanation = "", { canRetry = false } 
   byId("decision").textContent = decision;
   byId("explanation").replaceChildren(...isolated(explanation));
   byId("retry").hidden = !canRetry;
+  byId("broken").hidden = true;
 }
 
 /** The service's own explanation, with its first word, "Answered" or "Declined:", set large. */

@@ -6,8 +6,9 @@ import { TableEditor } from "./table-editor.js";
 import { TextEditor } from "./text-editor.js";
 
 /**
- * An editor is built from the view's description and the page's `changed` and `read`. It has `element`, `caption`,
- * `noiseScale`, `columns` and their `cells`, `load(value)`, `value(noise)`, which may be async, and maybe `reword(cause)`.
+ * An editor is built from the view's description and the page's `changed`, `read` and `readSignal`.
+ * It has `element`, `caption`, `noiseScale`, `columns` and their `cells`, `load(value)` and `value(noise)`, which may be
+ * async. It may have `reword(cause)`, `fieldAt(control)` and `reveal(column)`.
  */
 const EDITORS = { table: TableEditor, image: ImageEditor, text: TextEditor, signal: SignalEditor };
 
@@ -21,6 +22,7 @@ export class ViewCard {
 
   constructor(view, page) {
     this.name = view.name;
+    this.width = view.kind === "image" ? 0 : view.columns.length;
     this.#editor = new EDITORS[view.kind](view, page);
     this.columns = this.#editor.columns.map((name) => ({ name, key: `${view.kind} ${name}` }));
     const { max, step } = this.#editor.noiseScale;
@@ -62,6 +64,15 @@ export class ViewCard {
   /** Why the service refused this view, without the API's terms. */
   reword(cause) {
     return this.#editor.reword?.(cause) ?? sentence(`In ${quoted(this.name)}, ${cause.replace(/,? or null$/, ", or empty")}`);
+  }
+
+  fieldAt(control) {
+    return this.#editor.fieldAt?.(control);
+  }
+
+  /** Its control with this label, made visible. */
+  control(label) {
+    return this.#editor.reveal?.(label) ?? [...this.element.querySelectorAll("[aria-label]")].find((each) => each.ariaLabel === label);
   }
 
   get numbers() {

@@ -1,25 +1,28 @@
 import { byId, element } from "../shared/dom.js";
+import { showDrivers } from "../shared/drivers.js";
 import { counted, isolated, moment, muted, named, percent, sentence, stressed } from "../shared/words.js";
 import { showRow } from "./row.js";
 
 const PAGE = 25;
 const LIKELIEST = 3;
+const MOST_OF_ONE_CASE = 100;
+const FALLBACK = "fallback";
 
 /** Past answers, newest first. */
 export class AnswersTab {
   #store;
-  #isHeld;
-  #correct;
-  #failed;
+  #outbox;
+  #page;
   #query;
   #after;
+  /** By prediction, the labels that were last sent from its form. */
+  #sent = new Map();
 
-  /** `isHeld` tells whether a row waits for this reviewer. `correct` stores a label, and `failed` shows a problem. */
-  constructor(store, { isHeld, correct, failed }) {
+  /** `isHeld` tells whether a row waits for this reviewer, `changed` empties the outbox, and `failed` shows a problem. */
+  constructor(store, outbox, page) {
     this.#store = store;
-    this.#isHeld = isHeld;
-    this.#correct = correct;
-    this.#failed = failed;
+    this.#outbox = outbox;
+    this.#page = page;
     byId("search").onsubmit = (event) => {
       event.preventDefault();
       this.search(this.#query?.model);
@@ -28,9 +31,10 @@ export class AnswersTab {
   }
 
   search(model) {
-    const { _id, since, until, ...choices } = Object.fromEntries(new FormData(byId("search")));
+    const { id, since, until, abstain, ...choices } = Object.fromEntries(new FormData(byId("search")));
     const utc = (local) => local && new Date(local).toISOString();
-    this.#query = { model, _id: _id.trim(), since: utc(since), until: utc(until), ...choices };
+    const outcome = abstain === "wrong" ? { wrong: true } : { abstain };
+    this.#query = { model, id: id.trim(), since: utc(since), until: utc(until), ...outcome, ...choices };
     this.#after = undefined;
     byId("records").replaceChildren();
     this.#fetch(this.#query);
@@ -40,11 +44,11 @@ export class AnswersTab {
     byId("older").hidden = true;
     byId("found").textContent = "Searching…";
     try {
-      const paging = { order: "newest", limit: PAGE, after: this.#after, explain: true };
-      const { predictions, next } = await this.#store.get("predictions", { ...query, ...paging });
-      for (const record of predictions) record.version = await this.#store.version(record.model);
+      const { predictions, next } = await this.#store.get("review/answers", { ...query, limit: PAGE, after: this.#after });
       if (query !== this.#query) return;
       this.#after = next;
+      // The service looks through only so many at a time.
+      if (next && !predictions.length) return this.#fetch(query);
       byId("records").append(...predictions.map((record) => this.#entry(record)));
       const count = byId("records").children.length;
       const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
@@ -53,79 +57,129 @@ export class AnswersTab {
     } catch (problem) {
       if (query !== this.#query) return;
       byId("found").textContent = sentence(problem.message);
-      if (problem.status === 401) this.#failed(problem);
+      if (problem.status === 401) this.#page.failed(problem);
     }
     byId("older").hidden = !this.#after;
   }
 
-  #entry(record, open = false) {
-    const { prediction, truth, model } = record;
-    const isHidden = !truth && this.#isHeld(record.prediction_id);
-    const isWrong = truth && !prediction.abstain && truth.label !== prediction.label;
-    let outcome = element("span", {}, "Answered ", named(prediction.label));
-    if (prediction.abstain) outcome = element("span", { className: "declined" }, "Declined");
-    if (isHidden) outcome = element("span", { className: "muted" }, "In your queue");
-    const summary = element(
-      "summary",
-      {},
-      element("time", { dateTime: record.time }, moment(record.time)),
-      element("span", {}, named(record._id ?? "no _id"), " ", element("span", { className: "muted" }, named(model.name))),
-      outcome,
-      element("span", { className: isWrong ? "wrong" : "" }, ...(truth ? [isWrong ? "Wrong: it is " : "Labelled ", named(truth.label)] : [])),
-    );
-    const entry = element("details", { className: "record", open }, summary);
+  #entry(record, isRevealed = false) {
+    const isBlind = !isRevealed && !record.truth && this.#page.isHeld(record.prediction_id);
+    const entry = element("details", { className: "record", open: isRevealed, ariaBusy: "true" }, summary(record, isBlind));
+    entry.dataset.id = record.prediction_id;
     const fill = async () => {
-      const account = isHidden ? [muted("The model's opinion shows once you have labelled this row.")] : this.#account(record, entry);
-      const row = await this.#store.readings(record.prediction_id).then(
-        (readings) => showRow({ ...record, readings }),
-        (problem) => muted(sentence(problem.message)),
-      );
-      entry.append(element("div", {}, element("div", { className: "account" }, ...account), row));
+      entry.append(await this.#body(record, isBlind).catch((problem) => element("div", {}, muted(sentence(problem.message)))));
+      entry.ariaBusy = "false";
     };
     entry.addEventListener("toggle", fill, { once: true });
     return entry;
   }
 
-  #account(record, entry) {
-    const { prediction, version } = record;
-    const likeliest = version.classes
-      .map((name, index) => [name, prediction.probability[index]])
-      .sort((one, other) => other[1] - one[1])
-      .slice(0, LIKELIEST);
-    const chance = (share) => (share < 0.001 ? "under 0.1%" : percent(share));
-    const audit = record.audit && record.truth ? " Drawn at random for the live check." : "";
-    return [
-      element("p", {}, ...isolated(prediction.explanation.text)),
-      muted("Likeliest: ", ...likeliest.flatMap(([name, share], place) => [place ? ", " : "", named(name), ` (${chance(share)})`])),
-      ...record.candidates.map((shadow) => muted(`The candidate ${shadow.version} `, ...decision(shadow.prediction))),
-      element("ul", { hidden: !record.history.length }, ...record.history.map(historyLine)),
-      this.#labelForm(record, entry),
-      muted(`Version ${version.version}, prediction ${record.prediction_id}.${audit}`),
-    ];
+  async #body({ prediction_id: id, model }, isBlind) {
+    const [record, version, readings, others] = await Promise.all([
+      this.#store.explained(id),
+      this.#store.version(model),
+      this.#store.readings(id),
+      this.#store.otherClasses(model),
+    ]);
+    const reveal = element("button", { type: "button", onclick: () => this.#replace(record, true) }, "Show it now");
+    const account = isBlind
+      ? [muted("You hold this row, so the model's opinion is hidden until you have labelled it."), reveal]
+      : [...accountOf(record, version), this.#labelForm(record, [...version.classes, ...others], await this.#sameCase(record))];
+    const facts = muted(`Version ${model.version}, prediction_id ${id}.`);
+    return element("div", {}, element("div", { className: "account" }, ...account, facts), showRow({ ...record, version, readings }));
   }
 
-  #labelForm(record, entry) {
-    const { classes, other_classes } = record.version;
-    const options = [...new Set([...classes, ...other_classes])].map((name) => element("option", { value: name }, name));
-    const choice = element("select", { required: true, ariaLabel: "True class" }, element("option", { value: "" }, "True class…"), ...options);
-    const button = element("button", {}, record.truth ? "Correct the label" : "Give a label");
-    const form = element("form", { className: "line" }, choice, button);
-    form.onsubmit = async (event) => {
-      event.preventDefault();
-      Object.assign(button, { disabled: true, textContent: "Saving…" });
-      await this.#correct(record.prediction_id, choice.value);
-      const fresh = await this.#store.record(record.prediction_id).catch(() => record);
-      const replacement = this.#entry({ ...fresh, version: record.version }, true);
-      entry.replaceWith(replacement);
-      replacement.firstChild.focus({ preventScroll: true });
+  /** The other labelled predictions with its `_id`, unless that is too common to name one case. */
+  async #sameCase({ prediction_id, _id, model }) {
+    if (_id === null) return [];
+    const query = { id: typeof _id === "string" ? _id : JSON.stringify(_id), model: model.name, labelled: true, limit: MOST_OF_ONE_CASE };
+    const { predictions, next } = await this.#store.get("review/answers", query);
+    return next ? [] : predictions.filter((other) => other.prediction_id !== prediction_id);
+  }
+
+  #labelForm(record, classes, others) {
+    const { prediction_id: id, truth } = record;
+    const options = classes.map((name) => new Option(name, name));
+    const choice = element("select", { required: true, ariaLabel: "True class" }, new Option("True class…", ""), ...options);
+    const asOne = element("input", { type: "checkbox", checked: others.every((other) => other.truth.label === truth?.label) });
+    const say = (said) => {
+      const rows = [record, ...(asOne.checked ? others : [])];
+      this.#sent.set(id, rows.map((row) => this.#outbox.add(row, { ...said, replaces: row.truth?.label ?? null })));
+      return this.#save(form, record, others);
     };
+    const undo = () => {
+      for (const item of this.#sent.get(id)) this.#outbox.undo(item, record._id);
+      this.#sent.delete(id);
+      return this.#save(form, record, others);
+    };
+    const form = element(
+      "form",
+      { className: "line", onsubmit: (event) => (event.preventDefault(), say({ label: choice.value })) },
+      choice,
+      element("button", {}, truth ? "Correct the label" : "Give a label"),
+      element("button", { type: "button", hidden: !truth, onclick: () => say({ remove: true }) }, "Remove the label"),
+      element("button", { type: "button", hidden: !this.#sent.get(id)?.[0].label, onclick: undo }, "Undo"),
+      element("label", { hidden: !others.length }, asOne, ` Also ${counted(others.length, "other labelled prediction")} with this _id`),
+    );
     return form;
+  }
+
+  async #save(form, record, others) {
+    form.replaceChildren(muted("Saving…"));
+    await this.#page.changed();
+    if (this.#outbox.about(record.prediction_id)) return form.replaceChildren(muted("Not saved yet. This browser keeps it, and will send it."));
+    for (const each of [record, ...others].filter(entryOf)) {
+      this.#replace((await this.#store.record(each.prediction_id).catch(() => {})) ?? each, each === record);
+    }
+  }
+
+  #replace(record, isOpen) {
+    const replacement = this.#entry(record, isOpen);
+    entryOf(record)?.replaceWith(replacement);
+    if (isOpen) replacement.firstChild.focus({ preventScroll: true });
   }
 }
 
+const entryOf = ({ prediction_id }) => document.querySelector(`.record[data-id="${prediction_id}"]`);
 const decision = ({ abstain, label }) => (abstain ? ["declined."] : ["answered ", stressed(label), "."]);
 
-function historyLine({ kind, label, by, time }) {
-  const said = { label: ["Labelled ", named(label)], cant_tell: ["Couldn't tell"], undo: ["Taken back"] }[kind];
-  return element("li", {}, ...said, ...(by ? [", by ", named(by)] : []), `, ${moment(time)}`);
+function summary({ prediction, truth, model, time, _id }, isBlind) {
+  const isWrong = truth && !prediction.abstain && truth.label !== prediction.label;
+  let outcome = element("span", {}, "Answered ", named(prediction.label));
+  if (prediction.abstain) outcome = element("span", { className: "declined" }, "Declined");
+  if (prediction.reasons.includes("broken")) outcome = element("span", { className: "broken" }, "Declined: a guarantee is broken");
+  if (isBlind) outcome = element("span", { className: "muted" }, "In your queue");
+  const label = truth ? [isWrong ? "Wrong: it is " : "Labelled ", named(truth.label), truth.by === FALLBACK ? " (model-labelled)" : ""] : [];
+  return element(
+    "summary",
+    {},
+    element("time", { dateTime: time }, moment(time)),
+    element("span", {}, named(_id ?? "no _id"), " ", element("span", { className: "muted" }, named(model.name))),
+    outcome,
+    element("span", { className: isWrong ? "wrong" : "" }, ...label),
+  );
+}
+
+function accountOf({ prediction, audit, candidates, history }, { classes }) {
+  const likeliest = classes
+    .map((name, index) => [name, prediction.probability[index]])
+    .sort((one, other) => other[1] - one[1])
+    .slice(0, LIKELIEST);
+  const chance = (share) => (share < 0.001 ? "under 0.1%" : percent(share));
+  const { explanation, fallback } = prediction;
+  return [
+    element("p", {}, ...isolated(explanation.text)),
+    muted("Likeliest: ", ...likeliest.flatMap(([name, share], place) => [place ? ", " : "", named(name), ` (${chance(share)})`])),
+    ...(explanation.drivers?.length ? [showDrivers(prediction)] : []),
+    ...(fallback?.label ? [muted("The fallback answered ", stressed(fallback.label), ".")] : []),
+    ...candidates.map((shadow) => muted(`The candidate ${shadow.version} `, ...decision(shadow.prediction))),
+    ...(audit ? [muted("Drawn at random for the live check.")] : []),
+    element("ul", { hidden: !history.length }, ...history.map(historyLine)),
+  ];
+}
+
+function historyLine({ kind, label, by, time }, place, history) {
+  const said = { label: [by === FALLBACK ? "Model-labelled " : "Labelled ", named(label)], cant_tell: ["Couldn't tell"], undo: ["Taken back"] }[kind];
+  const isRestored = place && new Date(time) < new Date(history[place - 1].time);
+  return element("li", {}, ...said, ...(by ? [", by ", named(by)] : []), `, ${moment(time)}`, isRestored ? ", stands again" : "");
 }

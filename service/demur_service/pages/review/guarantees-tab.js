@@ -1,11 +1,14 @@
 import { byId, element } from "../shared/dom.js";
-import { counted, moment, muted, named, percent, quoted, whole } from "../shared/words.js";
+import { counted, moment, muted, named, percent, whole } from "../shared/words.js";
 import { plot } from "./plot.js";
 
 const WORST_FIRST = ["broken", "undecided", "holding"];
+const STATUSES = { holding: "Holding", broken: "Broken", undecided: "Too early to tell" };
+/** For a model without a guarantee. Every other check comes with the service's own words. */
+const ESTIMATE = { claim: "The estimated error", unit: "answer", fate: "were wrong", is_floor: false };
 let shown;
 
-/** The live check of each guarantee. */
+/** The live check of each guarantee, and on the other tabs a warning of those that are broken. */
 export async function refreshGuarantees(store, model) {
   const audit = await store.get("audit", { model, history: true });
   if (shown === (shown = JSON.stringify(audit))) return;
@@ -15,45 +18,59 @@ export async function refreshGuarantees(store, model) {
   if (!serving.length) byId("checks").prepend(muted("No model has answered yet."));
   byId("retired").hidden = !retired.length;
   byId("retired-checks").replaceChildren(...retired.map(card));
+  const broken = Map.groupBy(serving.filter(({ status }) => status === "broken"), ({ model }) => model);
+  byId("broken").hidden = !broken.size;
+  byId("broken").replaceChildren(...[...broken].map(warning));
 }
 
+function warning([model, checks]) {
+  const link = element("a", { href: "#guarantees" }, checks.length > 1 ? `${checks.length} guarantees` : "A guarantee");
+  const subject = element("strong", {}, link, " of ", named(model), checks.length > 1 ? " are broken. " : " is broken. ");
+  return element("p", {}, subject, ...nextStep(checks.some(({ declining }) => declining)));
+}
+
+const nextStep = (isDeclining) => [
+  isDeclining ? "The answers that it speaks of are declined. " : "Answers go on, without that promise. ",
+  "Label the queue, then run ",
+  element("code", {}, "demur calibrate MODEL --store S"),
+  " and serve the new file.",
+];
+
 function card(check) {
-  const { promise, unit, fate } = terms(check);
-  const hasBound = check.bound !== null;
-  const status = { holding: "Holding", broken: "Broken", undecided: "Too early to tell" }[check.status];
-  const [low, high] = check.interval.map(percent);
-  const finding = check.observed === null
-    ? `No ${unit} in the random sample has a label yet.`
-    : `Of ${counted(check.rows, unit)} with a label, ${percent(check.observed)} ${fate}. The true share is ${low} to ${high}.`;
+  const wording = check.wording ?? ESTIMATE;
+  const { claim, unit, fate } = wording;
   const notes = [];
   if (check.alarm) {
     const { time, rows, observed } = check.alarm;
     notes.push(element("p", {}, `Found broken on ${moment(time)}: in a run of ${counted(rows, unit)}, ${percent(observed)} ${fate}.`));
   }
+  if (check.status === "broken" && check.serving) notes.push(element("p", {}, ...nextStep(check.declining)));
+  if (check.recurring) {
+    const repeats = `These are only ${counted(check.inputs, "distinct input")}`;
+    notes.push(element("p", {}, `${repeats}. A few recur and are wrong, which past answers will show.`));
+  }
   if (check.unlabelled) notes.push(muted(`The band allows for ${counted(check.unlabelled, "drawn row")} with no label.`));
+  if (check.model_labelled) notes.push(muted(`Model-labelled, by the fallback: ${counted(check.model_labelled, "row")}.`));
   return element(
     "section",
-    { className: `panel check ${hasBound ? check.status : ""}` },
-    element("p", { className: "status" }, hasBound ? status : "No guarantee"),
-    element("h2", {}, promise),
+    { className: `panel check ${check.wording ? check.status : ""}` },
+    element("p", { className: "status" }, check.wording ? STATUSES[check.status] : "No guarantee"),
+    element("h2", {}, claim),
     muted(named(check.model), ` · ${check.version}`),
-    ...(check.history.length ? [plot(check, unit)] : []),
-    element("p", {}, finding),
+    ...(check.history.length ? [plot(check, wording)] : []),
+    element("p", {}, finding(check, wording)),
     ...notes,
   );
 }
 
-function terms({ kind, bound, class: name }) {
-  const share = bound === null ? "" : percent(bound);
-  const rows = name === null ? "all rows" : `the rows of ${quoted(name)}`;
-  const sets = { promise: `The prediction set holds the true class for at least ${share} of ${rows}`, unit: "row", fate: "had their class in the set" };
-  return {
-    error: { promise: "The estimated error", unit: "answer", fate: "were wrong" },
-    max_error: { promise: `At most ${share} of the answers are wrong`, unit: "answer", fate: "were wrong" },
-    max_miss: { promise: `At most ${share} of ${rows} are missed`, unit: "row", fate: "were missed" },
-    set_coverage: sets,
-    class_coverage: sets,
-  }[kind];
+function finding({ rows, labelled, observed, interval }, { unit, fate }) {
+  const [low, high] = interval.map(percent);
+  if (observed !== null) return `Of ${counted(rows, unit)} with a label, ${percent(observed)} ${fate}. The true share is ${low} to ${high}.`;
+  if (!labelled) return "Only labels on this version's random sample count, and it has none yet. Work on the queue to give some.";
+  return (
+    `The random sample has ${counted(labelled, "label")}, but none counts here yet: they are of rows that this doesn't ` +
+    "speak of, or came out of turn and may have been picked. Work on the queue, which deals the sample in turn."
+  );
 }
 
 function candidateCard({ model, version, candidate, rows, answered, wrong }) {

@@ -1,15 +1,16 @@
+import { takeKeyFromAddress } from "../shared/api.js";
 import { byId, element, setText } from "../shared/dom.js";
-import { counted, quoted, sentence, whole } from "../shared/words.js";
+import { counted, sentence, whole } from "../shared/words.js";
 import { AnswersTab } from "./answers-tab.js";
 import { Desk } from "./desk.js";
 import { refreshGuarantees } from "./guarantees-tab.js";
-import { takeLease, thisBrowser, thisTab } from "./memory.js";
+import { takeLease, thisTab } from "../shared/memory.js";
 import { Outbox } from "./outbox.js";
 import { QueueTab } from "./queue-tab.js";
+import { showRejections } from "./rejections.js";
 import { Store } from "./store.js";
 
 const POLL_MS = 5000;
-const NOTICE_MS = 15_000;
 const TABS = ["queue", "answers", "guarantees"];
 
 const main = document.querySelector("main");
@@ -18,47 +19,48 @@ const store = new Store();
 const outbox = new Outbox(store, lease);
 const desk = new Desk(store, outbox, lease);
 const queueTab = new QueueTab(store, outbox, desk, synchronise);
-const answersTab = new AnswersTab(store, {
+const answersTab = new AnswersTab(store, outbox, {
   isHeld: (id) => desk.rows.some((row) => row.prediction_id === id),
-  correct(id, label) {
-    outbox.add({ prediction_id: id, label, by: byId("reviewer").value.trim() || undefined });
-    return synchronise();
-  },
+  changed: synchronise,
   failed: showProblem,
 });
 let model = new URLSearchParams(location.search).get("model") ?? "";
 let running;
 let outdated = false;
-let refusal = { text: "", until: 0 };
+let audited = 0;
 
 /** Brings the service and the page up to date with each other. One round runs at a time, so replies can't cross. */
 function synchronise() {
-  queueTab.show();
+  show();
   outdated = true;
   return (running ??= rounds().finally(() => (running = undefined)));
+}
+
+function show() {
+  queueTab.show();
+  showRejections(outbox, desk, synchronise);
 }
 
 async function rounds() {
   main.ariaBusy = "true";
   while (outdated && !main.hidden) {
     outdated = false;
-    await round().then(() => showTrouble(Date.now() < refusal.until ? refusal.text : ""), showProblem);
-    queueTab.show();
+    await round().then(() => showTrouble(""), showProblem);
+    show();
   }
   main.ariaBusy = "false";
 }
 
 async function round() {
-  await outbox.send((item, problem) => {
-    desk.forget(item);
-    const what = item.label ? `The label ${quoted(item.label)}` : "That";
-    refusal = { text: `${what} was not saved: ${problem.message}`, until: Date.now() + NOTICE_MS };
-  });
+  await outbox.send(() => desk.doubt());
   const { models } = await store.get("reviews");
   showModels(models);
-  const waiting = models.reduce((sum, { name, waiting }) => sum + (!model || name === model ? waiting : 0), 0);
-  await queueTab.refresh({ model, waiting });
-  if (!byId("guarantees").hidden && !document.hidden) await refreshGuarantees(store, model);
+  // Not after every label, since each makes the service work the check out again.
+  if (!document.hidden && Date.now() - audited > POLL_MS / 2) {
+    audited = Date.now();
+    await refreshGuarantees(store, model);
+  }
+  await queueTab.refresh(models.reduce((sum, { name, waiting }) => sum + (!model || name === model ? waiting : 0), 0));
 }
 
 function showModels(models) {
@@ -75,7 +77,8 @@ function showProblem(problem) {
   const unsent = outbox.entries.length;
   const kept = unsent ? ` This browser keeps ${counted(unsent, "unsaved label")}, and will send ${unsent > 1 ? "them" : "it"}.` : "";
   if (problem.status !== 401) return showTrouble(`${sentence(problem.message)}${kept || " Trying again…"}`);
-  showTrouble(`${store.key ? "That key was refused. A key for predicting doesn't open this page." : ""}${kept}`);
+  showTrouble(`${store.key ? "That key was refused." : ""}${kept}`);
+  setText("key-help", sentence(problem.message));
   useKey("");
   main.hidden = true;
   byId("key-form").hidden = false;
@@ -92,7 +95,17 @@ function useKey(key) {
   byId("forget-key").hidden = !key;
 }
 
+function enter(key) {
+  useKey(key);
+  byId("key-form").hidden = true;
+  main.hidden = false;
+  showTab();
+}
+
 function showTab() {
+  const key = takeKeyFromAddress();
+  if (key) return enter(key);
+  audited = 0;
   const tab = TABS.find((name) => location.hash === `#${name}`) ?? TABS[0];
   for (const name of TABS) {
     byId(name).hidden = name !== tab;
@@ -107,20 +120,21 @@ byId("model").onchange = ({ target }) => {
   model = target.value;
   history.replaceState(null, "", `?${new URLSearchParams(model ? { model } : {})}${location.hash}`);
   // The keys label rows again at once, instead of choosing another model.
-  if (!target.matches(":focus-visible")) target.blur();
+  target.blur();
+  desk.choose(model);
   desk.giveBack();
   showTab();
 };
-byId("reviewer").value = thisBrowser.get("reviewer") ?? "";
-byId("reviewer").oninput = ({ target }) => thisBrowser.set("reviewer", target.value);
-byId("reviewer").onkeydown = ({ key, target }) => ["Enter", "Escape"].includes(key) && target.blur();
+byId("reviewer").value = thisTab.get("reviewer") ?? "";
+byId("reviewer").oninput = ({ target }) => thisTab.set("reviewer", target.value);
+byId("reviewer").onkeydown = ({ key, target, isComposing }) => {
+  if (!isComposing && ["Enter", "Escape"].includes(key)) queueTab.takeFocus(target);
+};
 byId("key-form").onsubmit = (event) => {
   event.preventDefault();
-  useKey(byId("key").value.trim());
+  // The whole link from the server's log will do.
+  enter(byId("key").value.replace(/^.*#key=/, "").trim());
   byId("key").value = "";
-  byId("key-form").hidden = true;
-  main.hidden = false;
-  showTab();
 };
 byId("forget-key").onclick = async () => {
   desk.paused = true;
@@ -134,5 +148,5 @@ addEventListener("hashchange", showTab);
 addEventListener("online", synchronise);
 setInterval(synchronise, POLL_MS);
 
-useKey(thisTab.get("key") ?? "");
-showTab();
+desk.choose(model);
+enter(thisTab.get("key") ?? "");

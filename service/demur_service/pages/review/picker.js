@@ -14,8 +14,10 @@ export class Picker {
   #choices = byId("choices");
   #choose;
   #version;
-  /** By model, in order of first sight, so that a new class never changes another's key. */
-  #added = new Map();
+  /** By model, the labels that it has no class for. */
+  #others = new Map();
+  /** Whether the person went to the search box. With many classes the page puts the focus there itself. */
+  #isSought = false;
   #byKey = new Map();
 
   /** `choose` gets a class and the event, and returns whether it was taken. */
@@ -23,6 +25,7 @@ export class Picker {
     this.#choose = choose;
     this.#search.oninput = () => this.#list();
     this.#search.onkeydown = (event) => this.#onSearchKey(event);
+    this.#search.onpointerdown = () => this.#seek(true);
     this.#choices.onkeydown = (event) => this.#onChoiceKey(event);
   }
 
@@ -32,21 +35,32 @@ export class Picker {
     this.#search.value = "";
     if (version !== this.#version || wasSearching) {
       this.#version = version;
-      this.#remember(version.other_classes);
       this.#list();
     }
+    this.#seek(false);
     // On a phone, focus would raise the keyboard over the row.
     const isFree = hadFocus || document.activeElement === document.body;
     if (this.#isMany && isFree && matchMedia("(hover: hover)").matches) this.#search.focus({ preventScroll: true });
     else if (wasSearching) this.#search.blur();
   }
 
+  offer(model, others) {
+    if (JSON.stringify(others) === JSON.stringify(this.#others.get(model) ?? [])) return;
+    this.#others.set(model, others);
+    if (this.#version?.name === model && !this.#search.value) this.#list();
+  }
+
   /** Returns whether the key means anything here. */
   press(event) {
-    if (event.key === "/") this.#search.focus();
+    if (event.key === "/") this.#seek(true).focus();
     else if (this.#byKey.has(event.key)) this.#choose(this.#byKey.get(event.key), event);
     else return false;
     return true;
+  }
+
+  /** Whether a U in the empty search box starts a name. Otherwise it undoes, as it does elsewhere. */
+  get needsU() {
+    return this.#isSought || !this.#isMany || this.#classes.some((name) => folded(name).startsWith("u"));
   }
 
   get #isMany() {
@@ -54,60 +68,65 @@ export class Picker {
   }
 
   get #classes() {
-    return [...new Set([...this.#version.classes, ...this.#added.get(this.#version.name)])];
+    return [...new Set([...this.#version.classes, ...(this.#others.get(this.#version.name) ?? [])])];
   }
 
-  #remember(classes) {
-    this.#added.set(this.#version.name, [...(this.#added.get(this.#version.name) ?? []), ...classes]);
+  #seek(isSought) {
+    this.#isSought = isSought;
+    byId("undo-key").textContent = this.#isMany && this.needsU ? "Ctrl+Z" : "U";
+    return this.#search;
   }
 
   #list() {
-    const [classes, typed] = [this.#classes, this.#search.value.trim()];
-    // A class that is a digit has that digit as its key.
-    const spare = KEYS.filter((key) => !classes.includes(key));
-    const keys = new Map(this.#isMany ? [] : classes.map((name) => [name, KEYS.includes(name) ? name : spare.shift()]));
+    const [own, classes, typed] = [this.#version.classes, this.#classes, this.#search.value.trim()];
+    // Only the model's classes have keys, which therefore never move. A class that is a digit has that digit.
+    const spare = KEYS.filter((key) => !own.includes(key));
+    const keys = new Map(this.#isMany ? [] : own.map((name) => [name, KEYS.includes(name) ? name : spare.shift()]));
     this.#byKey = new Map([...keys].map(([name, key]) => [key, name]));
 
     const found = typed ? matching(classes, typed) : classes;
-    const buttons = found.slice(0, MOST_SHOWN).map((name) => this.#button(name, keys.get(name)));
-    if (typed) buttons[0]?.classList.add("first");
-    if (typed && !classes.some((name) => name.toLowerCase() === typed.toLowerCase())) buttons.push(this.#adder(typed));
+    const isNew = typed && !classes.some((name) => name.toLowerCase() === typed.toLowerCase());
+    // Where each class has a key, whoever types wants a new one, so Enter doesn't complete the name.
+    const byEnter = typed && (this.#isMany || !isNew) ? found[0] : undefined;
+    const buttons = found.slice(0, MOST_SHOWN).map((name) => this.#button(name, name === byEnter ? "Enter" : !typed && keys.get(name)));
+    if (byEnter !== undefined) buttons[0].classList.add("first");
+    if (isNew) buttons.push(this.#adder(typed, byEnter === undefined ? "Enter twice" : "Shift+Enter"));
     this.#choices.replaceChildren(...buttons);
     this.#choices.classList.toggle("many", this.#isMany);
-    this.#choices.classList.toggle("long", classes.some((name) => name.length > LONG_NAME));
-    this.#choices.classList.toggle("short", classes.every((name) => name.length <= SHORT_NAME));
+    this.#choices.classList.toggle("long", own.some((name) => name.length > LONG_NAME));
+    this.#choices.classList.toggle("short", own.every((name) => name.length <= SHORT_NAME));
     byId("more-choices").hidden = classes.length <= MOST_SHOWN;
     byId("more-choices").textContent = `${whole(Math.min(found.length, MOST_SHOWN))} of ${whole(classes.length)} classes`;
   }
 
   #button(name, key) {
     const hint = key && key !== name ? [element("kbd", { ariaHidden: "true" }, key)] : [];
-    const button = element("button", { type: "button", ariaKeyShortcuts: key ?? null }, ...hint, named(name));
+    const button = element("button", { type: "button", ariaKeyShortcuts: key || null }, ...hint, named(name));
     if (!this.#version.classes.includes(name)) Object.assign(button, { className: "new", title: "The model lacks this class" });
     button.onclick = (event) => this.#choose(name, event);
     return button;
   }
 
-  #adder(name) {
-    const button = element("button", { type: "button", className: "new add" }, `Label as a new class, ${quoted(name)}`);
+  #adder(name, key) {
+    const hint = element("kbd", { ariaHidden: "true" }, key);
+    const button = element("button", { type: "button", className: "new add" }, hint, `Label as a new class, ${quoted(name)}`);
     button.onclick = (event) => {
       const model = this.#version.name;
-      if (!this.#choose(name, event)) return;
-      this.#added.get(model).push(name);
-      this.#list();
+      if (this.#choose(name, event)) this.offer(model, [...(this.#others.get(model) ?? []), name]);
     };
     return button;
   }
 
   #onSearchKey(event) {
-    const first = this.#choices.firstElementChild;
+    const [match, adder] = [".first", ".add"].map((kind) => this.#choices.querySelector(kind));
     if (event.isComposing) return;
     if (event.key === "Escape" && !this.#search.value) this.#search.blur();
-    else if (event.key === "ArrowDown") first?.focus();
-    else if (event.key !== "Enter" || !this.#search.value.trim() || event.repeat) return;
+    else if (event.key === "ArrowDown") this.#choices.firstElementChild?.focus();
+    else if (event.key !== "Enter" || event.repeat) return;
+    else if (adder && event.shiftKey) adder.click();
+    else if (match) match.click();
     // A slip of the finger must not make a class, so a new one takes a second Enter.
-    else if (first.matches(".add")) first.focus();
-    else first.click();
+    else adder?.focus();
     event.preventDefault();
   }
 

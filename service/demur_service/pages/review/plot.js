@@ -12,10 +12,9 @@ function ticks(most, leastStep = 0) {
 }
 
 /** A guarantee's observed share and its interval, against the labels so far. */
-export function plot({ kind, bound, history }, unit) {
-  // Coverage is drawn down from 100%, as an error is drawn up from 0.
-  const isCoverage = kind.endsWith("coverage");
-  const failure = (share) => (isCoverage ? 1 - share : share);
+export function plot({ bound, history }, { unit, is_floor: isFloor }) {
+  // A share that must stay high is drawn down from 100%, as an error is drawn up from 0.
+  const failure = (share) => (isFloor ? 1 - share : share);
   const points = history.filter(({ observed }) => observed !== null);
   const last = history.at(-1);
   // The first few labels swing between 0 and 100%, and must not set the scale.
@@ -25,7 +24,7 @@ export function plot({ kind, bound, history }, unit) {
   const x = (rows) => LEFT + ((RIGHT - LEFT) * rows) / across.at(-1);
   const y = (share) => {
     const height = ((BOTTOM - TOP) * Math.min(failure(share), up.at(-1))) / up.at(-1);
-    return isCoverage ? TOP + height : BOTTOM - height;
+    return isFloor ? TOP + height : BOTTOM - height;
   };
   const path = (some, share) => some.map((point) => `${x(point.rows)},${y(share(point))}`).join(" ");
   const level = (share, className) => shape("line", { class: className, x1: LEFT, x2: RIGHT, y1: y(share), y2: y(share) });
@@ -44,7 +43,7 @@ export function plot({ kind, bound, history }, unit) {
   if (alarm) {
     const [left, isLate] = [x(alarm.rows), x(alarm.rows) > WIDTH / 2];
     parts.push(shape("line", { class: "alarm", x1: left, x2: left, y1: TOP, y2: BOTTOM }));
-    parts.push(label("Found broken", left + (isLate ? -5 : 5), isCoverage ? BOTTOM - 6 : TOP + 12, isLate ? "end" : "start", "mark"));
+    parts.push(label("Found broken", left + (isLate ? -5 : 5), isFloor ? BOTTOM - 6 : TOP + 12, isLate ? "end" : "start", "mark"));
   }
   const description = `The observed share and its interval over ${whole(last.rows)} labels`;
   return shape("svg", { class: "plot", viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": description }, ...parts);

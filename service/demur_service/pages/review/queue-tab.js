@@ -35,10 +35,12 @@ export class QueueTab {
   }
 
   /** `waiting` counts the rows of the chosen model that have no label in the store. */
-  async refresh({ model, waiting }) {
+  async refresh(waiting) {
     await this.#reveal();
-    await this.#desk.refresh({ model, waiting, wanted: !byId("queue").hidden });
+    await this.#desk.refresh({ waiting, wanted: !byId("queue").hidden });
     this.#waiting = waiting;
+    const [row] = this.#desk.rows;
+    if (row) this.#picker.offer(row.model.name, await this.#store.otherClasses(row.model));
   }
 
   show() {
@@ -52,9 +54,18 @@ export class QueueTab {
     const unsent = this.#outbox.entries;
     const left = Math.max(0, unsent.reduce((count, { item }) => count + (item.undo ? 1 : -1), this.#waiting));
     const progress = [`${counted(left, "row")} left`, `${whole(this.#desk.labelled)} done by you`];
-    if (this.#desk.labelled || unsent.length) progress.push(unsent.length ? `${whole(unsent.length)} not saved yet` : "all saved");
+    const rejected = this.#outbox.rejected.filter(({ item }) => !item.undo).length;
+    if (unsent.length) progress.push(`${whole(unsent.length)} not saved yet`);
+    if (rejected) progress.push(`${whole(rejected)} not saved`);
+    if (this.#desk.labelled && !unsent.length && !rejected) progress.push("all saved");
     setText("progress", this.#waiting === undefined ? "" : progress.join(" · "));
     setText("no-row-reason", this.#whyNoRow(left, unsent.length));
+  }
+
+  /** The keys label rows again. */
+  takeFocus(from) {
+    from.blur();
+    if (this.#row) this.#picker.show(this.#row.version);
   }
 
   #whyNoRow(left, unsent) {
@@ -97,10 +108,7 @@ export class QueueTab {
   async #reveal() {
     const last = this.#last;
     if (last === this.#revealed || !last?.item.label || this.#outbox.about(last.item.prediction_id)) return;
-    const record = await this.#store.record(last.item.prediction_id).catch((problem) => {
-      // The row may have been erased since.
-      if (problem.status !== 404) throw problem;
-    });
+    const record = await this.#store.record(last.item.prediction_id);
     if (last !== this.#last) return;
     this.#revealed = last;
     if (!record) return;
@@ -114,7 +122,7 @@ export class QueueTab {
   #give(said, event) {
     const isMeant = this.#row && this.#row === this.#desk.rows[0] && !byId("picker").ariaDisabled;
     if (!isMeant || isRepeat(event)) return false;
-    this.#desk.give(said, byId("reviewer").value.trim() || undefined);
+    this.#desk.give(said);
     this.#changed();
     return true;
   }
@@ -130,10 +138,10 @@ export class QueueTab {
     const isInEmptySearch = field?.id === "class-search" && !field.value;
     if (byId("queue").hidden || document.querySelector("main").hidden || (field && !isInEmptySearch)) return;
     const isCommand = event.ctrlKey || event.metaKey || event.altKey;
-    if (isCommand ? event.key === "z" : !field && event.key.toLowerCase() === "u") this.#undo(event);
+    if (isCommand ? event.key === "z" : event.key.toLowerCase() === "u" && !(field && this.#picker.needsU)) this.#undo(event);
     else if (isCommand || !this.#row) return;
     else if (event.key === "?") this.#give({ cant_tell: true }, event);
-    else if (field || !this.#picker.press(event)) return;
+    else if ((field && event.key !== "/") || !this.#picker.press(event)) return;
     event.preventDefault();
   }
 }

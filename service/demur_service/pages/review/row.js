@@ -2,7 +2,7 @@ import { element } from "../shared/dom.js";
 import { blobOf, cellsOf, valueIn } from "../shared/instance.js";
 import { Pixels } from "../shared/pixels.js";
 import { waveform } from "../shared/waveform.js";
-import { counted, figure, muted, named, whole } from "../shared/words.js";
+import { counted, inFull, muted, named, rounded, whole } from "../shared/words.js";
 
 const ALL_CELLS_UP_TO = 30;
 const FURTHEST_CELLS = 8;
@@ -36,16 +36,18 @@ function table(view, value, readings) {
 }
 
 /** `place` is 0 at the low end of the usual range and 1 at the high end. `distance` is over 1 outside it. */
-function placed(column, given, { value = given, unseen }) {
+function placed(column, given, { value: read = given, unseen }) {
+  // It is judged as it is shown: a float32's 0.4 comes as 0.4000000059604645.
+  const value = typeof read === "number" && !Number.isInteger(read) ? Number(read.toPrecision(7)) : read;
   const cell = { column, value, distance: 0 };
   if (unseen) return { ...cell, distance: Number.MAX_VALUE, remark: "not seen in training" };
   if (value === null) return { ...cell, remark: String(given ?? "").trim() && `sent as ${given}` };
   const range = usualRange(column);
   if (!range) return cell;
-  const [low, high] = range;
+  const [low, high] = range.map((end) => (range[1] > range[0] ? rounded(end, range[1] - range[0]) : end));
   const place = high > low ? (value - low) / (high - low) : 0.5 + Math.sign(value - low);
   const side = place > 1 ? "above the " : place < 0 ? "below the " : "";
-  const span = high > low ? `${figure(low, high - low)} to ${figure(high, high - low)}` : low;
+  const span = high > low ? `${inFull(low)} to ${inFull(high)}` : low;
   return { ...cell, place, distance: Math.abs(2 * place - 1), remark: `${side}usual ${span}` };
 }
 
@@ -56,7 +58,6 @@ function usualRange({ kind, usual, mean, spread }) {
 }
 
 function cellRow({ column, value, place, distance, remark = "" }) {
-  const shown = typeof value === "number" && !Number.isInteger(value) ? Number(value.toPrecision(7)) : value;
   const usual = element("td", { className: "usual" }, remark);
   if (place !== undefined) {
     const marker = element("i");
@@ -67,7 +68,7 @@ function cellRow({ column, value, place, distance, remark = "" }) {
     "tr",
     { className: distance > 1 ? "unusual" : "" },
     element("th", { scope: "row" }, named(column.name)),
-    element("td", { className: value === null ? "value muted" : "value" }, named(shown ?? "missing")),
+    element("td", { className: value === null ? "value muted" : typeof value === "number" ? "value number" : "value" }, named(value ?? "missing")),
     usual,
   );
 }

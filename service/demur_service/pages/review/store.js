@@ -11,8 +11,19 @@ export class Store extends Service {
     super(PATIENCE_MS);
   }
 
-  record(id) {
+  /** With its inputs and explanation, or undefined if it has been erased. */
+  async record(id) {
+    return (await this.get("review/answers", { id, explain: true })).predictions[0];
+  }
+
+  /** The same with the drivers, for which the service runs the model many times. */
+  explained(id) {
     return this.get(`predictions/${encodeURIComponent(id)}`, { explain: true });
+  }
+
+  /** The labels that stand on some rows, and that this version has no class for. */
+  otherClasses({ name, version }) {
+    return this.get("review/classes", { model: name, version });
   }
 
   /** How the model read each cell of a stored row. */

@@ -16,6 +16,13 @@ export function parseJson(text) {
   return JSON.parse(text, (_, value, context) => (isRounded(value, context?.source) ? context.source : value));
 }
 
+/** The key in a link that ends in `#key=KEY`, which then leaves the address bar and the history. */
+export function takeKeyFromAddress() {
+  const key = new URLSearchParams(location.hash.slice(1)).get("key");
+  if (key) history.replaceState(null, "", location.pathname + location.search);
+  return key;
+}
+
 /** Calls to the server that the page came from. Paths are relative, so they also hold under a prefix. */
 export class Service {
   key = "";

@@ -1,5 +1,5 @@
 import { element, shape } from "./dom.js";
-import { counted, figure, whole } from "./words.js";
+import { counted, figure, inFull, rounded, whole } from "./words.js";
 
 /** A longer signal is drawn by the least and the most in each of this many stretches, so that no spike is lost. */
 const STRETCHES = 1024;
@@ -35,9 +35,9 @@ export function waveform(view, channels, beside = channels) {
 
 function fact(name, value, usual) {
   if (!usual) return `${name} ${figure(value)}`;
-  const [low, high] = usual;
-  const [shown, from, to] = [value, low, high].map((number) => figure(number, 10 * (high - low)));
-  return element("span", { className: value < low || value > high ? "unusual" : "" }, `${name} ${shown} (usual ${from} to ${to})`);
+  const [shown, low, high] = [value, ...usual].map((number) => rounded(number, 10 * (usual[1] - usual[0])));
+  const words = `${name} ${inFull(shown)} (usual ${inFull(low)} to ${inFull(high)})`;
+  return element("span", { className: shown < low || shown > high ? "unusual" : "" }, words);
 }
 
 function plot(readings, low, high, description) {

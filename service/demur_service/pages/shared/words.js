@@ -10,10 +10,13 @@ export const moment = (time) => new Date(time).toLocaleString(undefined, { dateS
 export const sentence = (text) => text.replace(/^./, (first) => first.toUpperCase()).replace(/([^.?])$/, "$1.");
 
 /** A number to about a hundredth of `width`. */
-export function figure(number, width = Math.abs(number)) {
+export function rounded(number, width = Math.abs(number)) {
   const digits = Math.ceil(Math.log10(Math.abs(number) || 1)) - Math.ceil(Math.log10(width || 1)) + 3;
-  return digits < 1 ? "0" : number.toLocaleString("en", { maximumSignificantDigits: Math.min(9, digits) });
+  return digits < 1 ? 0 : Number(number.toPrecision(Math.min(9, digits)));
 }
+
+export const inFull = (number) => number.toLocaleString("en", { maximumSignificantDigits: 9 });
+export const figure = (number, width) => inFull(rounded(number, width));
 
 /** A user's text or `_id`, whole, and unable to turn the direction of what is around it. */
 export const named = (value) => element("bdi", {}, typeof value === "string" ? value : JSON.stringify(value));

@@ -27,7 +27,6 @@ export class Memory {
 }
 
 export const thisTab = new Memory(sessionStorage, "tab");
-export const thisBrowser = new Memory(localStorage, "browser");
 
 /** Not `randomUUID`, which a page served over plain HTTP lacks. */
 export const randomToken = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
