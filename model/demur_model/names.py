@@ -31,4 +31,5 @@ OUTPUTS = (
     "source_belief",
     "source_vacuity",
     "source_trust",
+    "belief_factors",
 )

@@ -1,23 +1,18 @@
-"""Sharing out the belief that a prediction lost among its causes.
-
-`robust` and wrapped models give belief = r·q, with q the probability and r = (max q)^caution · the rest. The
-first factor is lost to a torn q, and the rest to weak evidence or to strange input. A paper's recipe has only
-vacuity and a divided belief. Which sign in the row stands behind a factor is an inference.
-"""
+"""The causes of an abstention, from the factors by which the graph discounted its belief."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 
 from demur_model.answers import Record
 from demur_model.instances import Row
 from demur_model.manifest import Manifest
+from demur_model.names import FACTORS
 from demur_model.views import tables_of
 from demur_model.views.base import Oddity
 
 DISTRUSTED_BELOW = 0.5
 _LEAST_SHARE = 0.15
-_SLIGHT_LOSS = 0.05
-_CLEAR_FAVOURITE = 0.8
 _SMALLEST_FACTOR = 1e-6
 
 
@@ -65,51 +60,31 @@ def read_signs(manifest: Manifest, prediction: Record, row: Row | None) -> Signs
 
 
 def rank_causes(manifest: Manifest, prediction: Record, signs: Signs) -> list[str]:
-    """Largest first, without those that cost little. Losses are logarithms, so that they add up."""
+    """Largest first, without those that cost little. Last comes whatever else is wrong with the row."""
     if not signs.trust:
         return ["missing"]
-    caution, committed = _caution(manifest), 1 - prediction["vacuity"]
-    if caution is None:
-        torn, rest = _loss(max(prediction["belief"]) / committed) if committed else 0.0, _loss(committed)
-    else:
-        torn = _loss(max(prediction["probability"])) * caution
-        rest = max(0.0, _loss(committed) - torn)
-    undecided = "disagreement" if len(signs.votes) > 1 else "ambiguous"
-    losses = dict.fromkeys(("strange", "missing", "disagreement", "ambiguous"), 0.0)
-
-    # The views that went unheard might have settled it, so they bear their part of a torn opinion.
-    views = len(manifest.views)
-    lost = {
-        "missing": len(signs.missing) / views,
-        "strange": sum(1 - t for t in signs.trust.values()) / views,
-    }
-    for cause, share in (*lost.items(), (undecided, 1 - sum(lost.values()))):
-        losses[cause] += torn * share
-
-    is_odd = any(odd.distance == math.inf or (odd.is_far and caution is not None) for odd in signs.oddities)
-    suspects = ["strange"] * bool(signs.distrusted or is_odd) + ["missing"] * bool(signs.missing)
-    if suspects:
-        for cause in suspects:
-            losses[cause] += rest / len(suspects)
-    elif caution is None or undecided == "disagreement":
-        losses[undecided] += rest
-    else:
-        # Sources that agree leave at most the product of their vacuities. More doubt than that is distrust.
-        weak = min(rest, _loss(1 - math.prod(source["vacuity"] for source in prediction["sources"].values())))
-        losses[undecided] += weak
-        losses["strange"] += rest - weak
-    least = dict.fromkeys(losses, _LEAST_SHARE * sum(losses.values()))
-    if is_odd:  # such a value is what a reader most needs to hear of
-        least["strange"] = min(least["strange"], _SLIGHT_LOSS)
-    causes = sorted((name for name in losses if losses[name] > least[name]), key=lambda name: -losses[name])
-    if len(causes) > 1 and causes[0] != "ambiguous" and max(prediction["probability"]) > _CLEAR_FAVOURITE:
-        causes = [cause for cause in causes if cause != "ambiguous"]
-    return causes + ["missing"] * bool(signs.gaps and "missing" not in causes)
+    kept = prediction.get("belief_factors") or _factors_of_an_older_file(manifest, prediction)
+    is_odd = bool(signs.distrusted) or any(oddity.is_far for oddity in signs.oddities)
+    is_split, lacks = len(signs.votes) > 1, bool(signs.missing or signs.gaps)
+    # Losses are logarithms, so that they add up.
+    losses = Counter({"strange": _loss(kept["trust"])})
+    losses.update({"missing" if lacks else "strange": _loss(kept["completeness"])})
+    # A view that fits another class is unfamiliar for the favoured one.
+    losses.update({"disagreement" if is_split and not is_odd else "strange": _loss(kept["familiarity"])})
+    torn = _loss(kept["caution"] * max(prediction["probability"]))
+    losses.update({"disagreement" if is_split else "ambiguous": torn})
+    causes = [cause for cause, loss in losses.most_common() if loss >= _LEAST_SHARE * losses.total()]
+    return list(dict.fromkeys(causes + ["strange"] * is_odd + ["missing"] * lacks))
 
 
-def _caution(manifest: Manifest) -> float | None:
-    caution = manifest.settings.get("caution") if manifest.format_version == 1 else manifest.caution
-    return caution if isinstance(caution, int | float) else None
+def _factors_of_an_older_file(manifest: Manifest, prediction: Record) -> dict[str, float]:
+    """Caution's factor is known. With caution, the rest is doubt about the input; without, weak evidence."""
+    caution = manifest.settings.get("caution") if manifest.caution is None else manifest.caution
+    factors, committed = dict.fromkeys(FACTORS, 1.0), 1 - prediction["vacuity"]
+    if not isinstance(caution, int | float):
+        return factors | {"caution": committed}
+    decisiveness = max(prediction["probability"]) ** caution
+    return factors | {"caution": decisiveness, "familiarity": committed / max(decisiveness, _SMALLEST_FACTOR)}
 
 
 def _loss(factor: float) -> float:

@@ -15,11 +15,26 @@ from demur_model.nn.opinion import Opinion, conflict
 from demur_model.nn.scaling import Scaled, Scaler
 
 
+class Discounts(NamedTuple):
+    """The share [N, 1] of its belief that a row keeps after each doubt. None is all of it.
+
+    The decision applies them, and exports them, so that an explanation can say why a row abstained.
+    """
+
+    trust: Tensor | None = None
+    """Against views and values that are unlike the training rows."""
+    familiarity: Tensor | None = None
+    """Against a row that doesn't fit the class that it would get."""
+    completeness: Tensor | None = None
+    """Against the lack of a view or a cell that this answer rests on."""
+
+
 class Judgement(NamedTuple):
     sources: Opinion  # [N, S, K], before trust
     trust: Tensor  # [N, S, 1]
-    fused: Opinion  # [N, K]
+    fused: Opinion  # [N, K], before the discounts
     base_rate: Tensor | None = None  # [N, K]: how `probability` shares out the vacuity; evenly if None
+    discounts: Discounts = Discounts()
 
 
 def view_sources(layout: FeatureLayout, *, joint: bool) -> list[Source]:
@@ -47,9 +62,12 @@ class Classifier(nn.Module, ABC):
         self.sources = tuple(sources)
         self.prior_weight = prior_weight
         self.rule = rule
-        reads = [[float(view in source.views) for view in layout.views] for source in sources]
-        self.reads = nn.Buffer(torch.tensor(reads))  # [S, V]
-        self.independent_sources = sum(source.name != JOINT for source in sources)
+        # Each source's view, or one past the last for all of them.
+        own = [layout.views.index(s.views[0]) if len(s.views) == 1 else len(layout.views) for s in sources]
+        self.view_of_source = nn.Buffer(torch.tensor(own))
+        self._has_joint, self._in_order = len(layout.views) in own, own == list(range(len(own)))
+        independent = torch.tensor([float(source.name != JOINT) for source in sources])
+        self.pairs = nn.Buffer(independent.outer(independent).fill_diagonal_(0))  # [S, S]
 
     @abstractmethod
     def judge(self, scaled: Scaled) -> Judgement: ...
@@ -59,12 +77,15 @@ class Classifier(nn.Module, ABC):
 
     def source_trust(self, view_trust: Tensor) -> Tensor:
         """[N, V] to [N, S, 1]: a source is trusted as far as the best view that it reads."""
-        return (view_trust[:, None] * self.reads).amax(2, keepdim=True)
+        if self._has_joint:
+            view_trust = torch.cat([view_trust, view_trust.amax(1, keepdim=True)], 1)
+        return (view_trust if self._in_order else view_trust.index_select(1, self.view_of_source))[..., None]
 
     def fuse(self, evidence: Tensor, trust: Tensor) -> Judgement:
         sources = Opinion.from_evidence(evidence, self.prior_weight)
         return Judgement(sources, trust, self.rule(sources.discount(trust)))
 
     def conflict(self, judgement: Judgement) -> Tensor:
-        trust = judgement.trust[:, : self.independent_sources]
-        return conflict(judgement.sources.belief[:, : self.independent_sources] * trust, trust)
+        if not self.pairs.any():
+            return judgement.fused.vacuity.squeeze(1) * 0
+        return conflict(judgement.sources.belief * judgement.trust, judgement.trust.squeeze(2), self.pairs)

@@ -4,7 +4,6 @@ Every operator here runs for every request, so each test is a product or a compa
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
 
 import torch
 from torch import Tensor
@@ -13,10 +12,12 @@ from demur_model import decision_rule
 from demur_model.decision_rule import DecisionRule, StoredRule
 from demur_model.nn.classifier import Classifier, Judgement
 from demur_model.nn.features import Features
-from demur_model.nn.opinion import Opinion
 
-# However cautious the model is made, the likeliest class keeps a trace of belief, and so stays the label.
-_LEAST_DISCOUNT = 1e-6
+# However strange the row or cautious the model, a trace of belief is kept, and with it the label.
+_LEAST_KEPT = 1e-6
+
+Limits = Callable[[Tensor, Tensor | None], Tensor | None]
+"""Lowers a row's factor of trust, given its sources' trust."""
 
 
 def decide(
@@ -24,7 +25,7 @@ def decide(
     features: Features,
     rule: DecisionRule[Tensor] | None = None,
     tables: Sequence[Tensor] = (),
-    limits: Callable[[Tensor, Tensor | None], Tensor | None] = lambda source_trust, kept: kept,
+    limits: Limits = lambda source_trust, kept: kept,
 ) -> dict[str, Tensor]:
     """Without a rule, decides as the model was trained to. `tables` are the table views' inputs."""
     scaled = classifier.scaler(features)
@@ -32,12 +33,10 @@ def decide(
     classes, device = judgement.fused.belief.shape[1], features.values.device
     rule = rule or on_device(uncalibrated(classifier, classes, tables), device)
     source_trust = judgement.trust.squeeze(2)
-    (belief, vacuity), probability = _final(
-        classifier, judgement, rule.caution, partial(limits, source_trust)
-    )
-    largest, label = belief.amax(1), belief.argmax(1)
-    no_belief = largest == 0
-    is_label = label[:, None] == torch.arange(classes, device=device)
+    probability, factors = _probability_and_factors(classifier, judgement, rule.caution, source_trust, limits)
+    belief, vacuity = judgement.fused.discount(factors.prod(1, keepdim=True).clamp(min=_LEAST_KEPT))
+    largest, label = belief.amax(1), belief.argmax(1, keepdim=True)
+    no_belief, is_label = largest == 0, label == torch.arange(classes, device=device)
     row_vacuity = vacuity.squeeze(1)
     is_uncovered = _is_uncovered(rule, scaled.trust, source_trust, tables)
     reasons = {
@@ -52,7 +51,7 @@ def decide(
         "plausibility": (belief + vacuity).clamp(max=1),
         "probability": probability,
         "prediction_set": (probability >= rule.set_threshold) | is_label | no_belief[:, None],
-        "label_index": torch.where(no_belief, -1, label),
+        "label_index": label.squeeze(1) - no_belief.long(),  # without belief, the first of the ties
         "vacuity": row_vacuity,
         "conflict": classifier.conflict(judgement),
         "abstain": first | second | third | fourth,
@@ -60,6 +59,7 @@ def decide(
         "source_belief": judgement.sources.belief,
         "source_vacuity": judgement.sources.vacuity.squeeze(2),
         "source_trust": source_trust,
+        "belief_factors": factors,
     }
 
 
@@ -72,21 +72,19 @@ def on_device(rule: StoredRule, device: torch.device) -> DecisionRule[Tensor]:
     return DecisionRule(*(torch.tensor(values, device=device) for values in rule))
 
 
-def _final(
-    classifier: Classifier,
-    judgement: Judgement,
-    caution: Tensor,
-    limits: Callable[[Tensor | None], Tensor | None],
-) -> tuple[Opinion, Tensor]:
-    """The final opinion, and `probability`."""
-    fused, shares = judgement.fused, judgement.base_rate
+def _probability_and_factors(
+    classifier: Classifier, judgement: Judgement, caution: Tensor, source_trust: Tensor, limits: Limits
+) -> tuple[Tensor, Tensor]:
+    """[N, K], and the discounts [N, 4] in the order of `names.FACTORS`."""
+    (belief, vacuity), shares = judgement.fused, judgement.base_rate
+    trust, familiarity, completeness = judgement.discounts
     if shares is None or classifier.caution is None:
-        evenly = 1 / fused.belief.shape[1]
-        shares = (fused.belief + fused.vacuity * (evenly if shares is None else shares)).clamp(max=1)
-        kept = limits(None)
+        evenly = 1 / belief.shape[1]
+        shares, decisiveness = (belief + vacuity * (evenly if shares is None else shares)).clamp(max=1), None
     else:
-        kept = limits(shares.amax(1, keepdim=True) ** caution)
-    return fused if kept is None else fused.discount(kept.clamp(min=_LEAST_DISCOUNT)), shares
+        decisiveness = shares.amax(1, keepdim=True) ** caution
+    factors, whole = (limits(source_trust, trust), familiarity, completeness, decisiveness), vacuity * 0 + 1
+    return shares, torch.cat([whole if factor is None else factor for factor in factors], 1)
 
 
 def _is_uncovered(

@@ -34,16 +34,17 @@ class Quorum(nn.Module):
 class Gate(nn.Module):
     """Trust in each view, from how far it lies from the nearest class."""
 
-    def __init__(self, views: int) -> None:
+    def __init__(self, views: int, least: float = -1e3) -> None:
+        """It never starts under `least`, and starts there for a view that no row has."""
         super().__init__()
-        self.start = nn.Buffer(torch.full((views,), -1e3))  # shut for a view that no row has
+        self.least, self.start = least, nn.Buffer(torch.full((views,), least))
         self.width = nn.Buffer(torch.ones(views))
 
     def forward(self, strangeness: Tensor) -> Tensor:
         return fall((strangeness.amin(2) - self.start) / self.width)
 
     def fit(self, strangeness: Tensor, present: Tensor, quantile: float) -> None:
-        for view, nearest in enumerate(strangeness.amin(2).T):
+        for view, nearest in enumerate(strangeness.amin(2).T.clamp(min=self.least)):
             if len(seen := nearest[present[:, view]]):
                 usual, high = seen.median(), seen.quantile(quantile)
                 self.width[view] = (1.5 * (high - usual)).clamp(_NARROWEST, _WIDEST)

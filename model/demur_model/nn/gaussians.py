@@ -76,7 +76,7 @@ class Gaussians(nn.Module):
         projected = torch.cat(parts, 1).unflatten(1, (len(parts), -1))  # [N, V, R + K]
         along, to_class = projected.split([self.rank, self.classes], 2)
         to_origin = (values * values) @ self.square_weight - (along * along).sum(2)  # [N, V]
-        allowance = torch.where(observed, 0.0, 1.0) @ self.gap_weight + 1
+        allowance = (1 - observed.float()) @ self.gap_weight + 1
         distance: Tensor = (to_origin[..., None] + to_class).float() / allowance[..., None]
         return distance.clamp(min=1e-6).log() - self.log_spread
 

@@ -23,11 +23,11 @@ class Opinion(NamedTuple):
         return Opinion(trust * self.belief, (1 - trust) + trust * self.vacuity)
 
 
-def conflict(belief: Tensor, trust: Tensor) -> Tensor:
-    """Σκᵢⱼ / max(1, Σtᵢtⱼ) over pairs of sources: discounted beliefs [N, S, K] and trust [N, S, 1] to [N]."""
-    others = belief.sum(1, keepdim=True) - belief  # [N, S, K]
-    against = others.sum(2, keepdim=True) - others  # the other sources' mass on the other classes
-    # Both sums meet each pair twice.
-    kappa = (belief * against).sum((1, 2))
-    pairs = (trust * (trust.sum(1, keepdim=True) - trust)).sum((1, 2))
-    return kappa / pairs.clamp(min=2)
+def conflict(belief: Tensor, trust: Tensor, pairs: Tensor) -> Tensor:
+    """Σκᵢⱼ / max(1, Σtᵢtⱼ) [N], from discounted beliefs [N, S, K] and trust [N, S].
+
+    `pairs` [S, S] is 1 for two sources that count. Both sums meet each pair twice.
+    """
+    against = belief.sum(2, keepdim=True) - belief  # a source's mass on the other classes
+    kappa = ((pairs @ belief) * against).sum((1, 2))
+    return kappa / ((trust @ pairs) * trust).sum(1).clamp(min=2)

@@ -1,9 +1,12 @@
-"""Which answers can't be given without a view, or without knowing a category.
+"""What it costs a row to lack something: how much less sure it is, and which answers it can't be given.
 
 A view may look strange because it shows a fault more plainly than training ever did. Ignoring it is safe
 only where the other views would have shown that fault too.
 """
 
+from typing import NamedTuple
+
+import torch
 from torch import Tensor, nn
 
 from demur_model.nn.doubt import fall
@@ -16,28 +19,59 @@ _MOST_IGNORED = 1.5
 _EVEN_ODDS = 0.4
 
 
-class Reliance(nn.Module):
-    """`views` [V, K] and `categories` [D, K] are 1 where an answer of that class needs them."""
+class Lacks(NamedTuple):
+    """How far rows lack each column [N, D] or view [N, V]. Cells count only in a view that is trusted."""
 
-    def __init__(self, views: Tensor, categories: Tensor, log_prior: Tensor) -> None:
+    gaps: Tensor
+    unseen: Tensor
+    missing: Tensor
+    ignored: Tensor
+
+
+class Costs(nn.Module):
+    """A matrix for each kind of lack, whose rows add up."""
+
+    def __init__(self, features: int, views: int, width: int) -> None:
         super().__init__()
-        self.views, self.categories = nn.Buffer(views), nn.Buffer(categories)
-        self.log_prior = nn.Buffer(log_prior)
-        self.needs_views, self.needs_categories = bool(views.any()), bool(categories.any())
-        self.uneven = len(views) > 1 and float(log_prior.max() - log_prior.min()) > _EVEN_ODDS
+        for name, size in zip(Lacks._fields, (features, features, views, views), strict=True):
+            self.register_buffer(name, torch.zeros(size, width))
 
-    def forward(
-        self, credit: Tensor, ignored: Tensor, unseen: Tensor, logits: Tensor, shares: Tensor
-    ) -> Tensor:
-        """Lowers `credit` [N, 1], for the trust [N, V] that views have lost and unseen categories [N, D]."""
-        lacking = [ignored @ self.views] if self.needs_views else []
-        lacking += [unseen.float() @ self.categories] if self.needs_categories else []
-        if lacking:
-            credit = credit * (fall(sum(lacking[1:], lacking[0]) * _STEEPNESS) * shares).sum(1, keepdim=True)
+    def forward(self, lacks: Lacks, *kinds: str) -> Tensor | None:
+        """None if these kinds cost nothing, so that the graph is spared them."""
+        pairs = [(getattr(lacks, kind), self.get_buffer(kind)) for kind in kinds]
+        terms = [lack @ cost for lack, cost in pairs if cost.any()]
+        return sum(terms[1:], terms[0]) if terms else None
+
+
+class Reliance(nn.Module):
+    """`variance` is what each lack leaves unknown of the logits. `needs` is 1 where a class needs it."""
+
+    def __init__(self, features: int, views: int, log_prior: Tensor) -> None:
+        super().__init__()
+        self.variance, self.needs = Costs(features, views, 1), Costs(features, views, len(log_prior))
+        self.log_prior = nn.Buffer(log_prior)
+        self.uneven = views > 1 and float(log_prior.max() - log_prior.min()) > _EVEN_ODDS
+
+    def temper(self, support: Tensor, lacks: Lacks) -> Tensor:
+        """Averaging over the unknown values shrinks the logits, as in MacKay's probit approximation."""
+        variance = self.variance(lacks, *Lacks._fields)
+        return support if variance is None else support / (variance + 1).sqrt()
+
+    def completeness(self, lacks: Lacks, shares: Tensor) -> Tensor | None:
+        return self._kept(lacks, shares, "gaps", "missing")
+
+    def trust(self, trust: Tensor, lacks: Lacks, logits: Tensor, shares: Tensor) -> Tensor:
+        """Lowers `trust` [N, 1] for unseen categories and ignored views."""
+        if (kept := self._kept(lacks, shares, "unseen", "ignored")) is not None:
+            trust = trust * kept
         if self.uneven:
             # Two views may each be spared, and not both. What is left must then speak without the prior.
-            doubted = ignored.sum(1, keepdim=True).clamp(max=_MOST_IGNORED)
+            doubted = lacks.ignored.sum(1, keepdim=True).clamp(max=_MOST_IGNORED)
             wary = (logits - doubted * self.log_prior).softmax(1)
             kept = (wary * shares).sum(1, keepdim=True) / shares.square().sum(1, keepdim=True)
-            credit = credit * kept.clamp(max=1) ** 3
-        return credit
+            trust = trust * kept.clamp(max=1) ** 3
+        return trust
+
+    def _kept(self, lacks: Lacks, shares: Tensor, *kinds: str) -> Tensor | None:
+        needed = self.needs(lacks, *kinds)
+        return None if needed is None else (fall(needed * _STEEPNESS) * shares).sum(1, keepdim=True)

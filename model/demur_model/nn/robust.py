@@ -6,18 +6,17 @@ import torch
 from torch import Tensor, nn
 
 from demur_model.manifest import Source
-from demur_model.nn.classifier import Classifier, Judgement
+from demur_model.nn.classifier import Classifier, Discounts, Judgement
 from demur_model.nn.doubt import Familiarity, Gate, Quorum
 from demur_model.nn.features import FeatureLayout
 from demur_model.nn.fusion import Dempster
 from demur_model.nn.gaussians import Gaussians
 from demur_model.nn.heads import network
 from demur_model.nn.opinion import Opinion
-from demur_model.nn.reliance import Reliance
+from demur_model.nn.reliance import Lacks, Reliance
 from demur_model.nn.scaling import Scaled
+from demur_model.nn.scrambling import LEAST_ODDS, Scrambling
 
-# However strange a row is, its likeliest class keeps a trace of belief, and so stays the label.
-_LEAST_CREDIT = 0.01
 # The smooth networks see only a column's commonest categories. The blend's learners see all.
 _MOST_FLAGS = 12
 
@@ -29,8 +28,9 @@ class Readings(NamedTuple):
     strangeness: Tensor  # [N, V, K]
     present: Tensor  # [N, V]: the encoders' trust
     trust: Tensor  # [N, V]: after the gate
-    heeded: Tensor  # [N, V]: the same, but for unseen categories, beside the most trusted view's
-    cells: Tensor  # [N, D]: the features as they came, and NaN in a view that isn't heeded
+    say: Tensor  # [N, V]: the same, but for unseen categories, and relative to the most trusted view's
+    cells: Tensor  # [N, D]: the features as they came, and NaN in a view that has little say
+    lacks: Lacks
 
 
 class Weights(nn.Module):
@@ -45,14 +45,17 @@ class Weights(nn.Module):
         self.floor: Tensor | None
         self.register_buffer("floor", None)
 
-    def evidence(self, scores: Tensor) -> Tensor:
-        """[N, S, K]. Bounded, so that no source can veto a class, and less from a source that is torn."""
-        shares = (self.sharpness * scores).softmax(2)
-        return shares * (self.strength * shares.amax(2, keepdim=True))
+    def evidence(self, scores: Tensor) -> tuple[Tensor, Tensor]:
+        """Its shares [N, S, K], and its amount [N, S, 1]: less from a source that is torn.
 
-    def logits(self, fused: Opinion) -> Tensor:
-        """[N, K]. The sources know nothing of the classes' prior, so that it counts only once, here."""
-        return (fused.belief + fused.vacuity).clamp(min=1e-30).log() * self.fused_sharpness + self.log_prior
+        It is bounded, so that no source can veto a class.
+        """
+        shares = (self.sharpness * scores).softmax(2)
+        return shares, self.strength * shares.amax(2, keepdim=True)
+
+    def support(self, fused: Opinion) -> Tensor:
+        """[N, K]: logits without the prior. The sources know nothing of it, so that it counts only once."""
+        return (fused.belief + fused.vacuity).clamp(min=1e-30).log() * self.fused_sharpness
 
     def probability(self, shares: Tensor) -> Tensor:
         """[N, K]. A class that sometimes comes without a sign is never less probable than its `floor`."""
@@ -87,6 +90,7 @@ class Robust(Classifier):
         prior: Tensor,
         rank: int,
         caution: float,
+        scrambling: Scrambling,
     ) -> None:
         super().__init__(layout, sources, Dempster(), prior_weight=1, most_flags=_MOST_FLAGS)
         views, widths = len(layout.views), [*self.layout.widths, sum(self.layout.widths)]
@@ -94,63 +98,77 @@ class Robust(Classifier):
             network(width, units, len(prior)) for width, units in zip(widths, hidden, strict=False)
         )
         self.caution = caution
-        self.view_of = nn.Buffer(layout.view_of())
         self.gaussians = Gaussians(self.layout, len(prior), rank)
         self.gate, self.familiarity, self.quorum = Gate(views), Familiarity(views), Quorum()
+        self.scrambling, self.scrambling_gate = scrambling, Gate(views, LEAST_ODDS)
         self.weights = Weights(len(sources), prior)
+        self.reliance = Reliance(sum(layout.widths), views, prior.log())
         self.blend: Blend | None = None
-        self.reliance: Reliance | None = None
 
     def judge(self, scaled: Scaled) -> Judgement:
-        """Dempster's rule leaves almost no vacuity, so the fused opinion is discounted once more."""
+        """Dempster's rule leaves almost no vacuity, so most of it comes from the discounts."""
         readings = self.read(scaled)
-        sources, _, fused, *_ = self.combine(readings)
-        logits = self.weights.logits(fused)
+        vacuity, fused = self.combine(readings)
+        logits = self.logits(readings, fused)
         shares = logits.softmax(1)  # [N, K]
-        credit = self.familiarity(readings.strangeness, readings.trust, shares)  # [N, 1]
-        credit = credit * self.quorum(readings.trust, readings.present)
-        if self.reliance is not None:
-            ignored = scaled.features.trust * (1 - self._passed(scaled, readings.strangeness))
-            credit = self.reliance(
-                credit, ignored, self.scaler.one_hot.unseen(readings.cells), logits, shares
-            )
-        reliability = (
-            (1 - fused.vacuity) * readings.trust.amax(1, keepdim=True) * credit.clamp(min=_LEAST_CREDIT)
+        trust = readings.trust.amax(1, keepdim=True)
+        if len(self.layout.views) > 1:
+            trust = trust * self.quorum(readings.trust, readings.present)
+        discounts = Discounts(
+            self.reliance.trust(trust, readings.lacks, logits, shares),
+            self.familiarity(readings.strangeness, readings.trust, shares),
+            self.reliance.completeness(readings.lacks, shares),
         )
         # As in the answer, the prior counts in what each source is shown to believe.
         alone = len(self.sources) == 1
         probability = self.weights.probability(shares)
         own = probability[:, None] if alone else (readings.scores + self.weights.log_prior).softmax(2)
         return Judgement(
-            Opinion(own * (1 - sources.vacuity), sources.vacuity),
+            Opinion(own * (1 - vacuity), vacuity),
             self.source_trust(readings.trust),
-            Opinion(reliability * probability, 1 - reliability),
+            Opinion(probability * (1 - fused.vacuity), fused.vacuity),
             probability,
+            discounts,
         )
 
     def read(self, scaled: Scaled) -> Readings:
-        values = soften(scaled.values)
+        values, (cells, given) = soften(scaled.values), scaled.features
         strangeness = self.gaussians(values, scaled.observed)
-        passed = self._passed(scaled, strangeness)
+        passed = self.gate(strangeness) * scaled.trust.sign()  # none with a cell too large to compute with
+        if len(self.scrambling.columns):
+            passed = passed * self.scrambling_gate(self.scrambling(cells))
         # Discounted evidence is capped, and a large prior would outweigh it. So the most trusted view is
         # fused at full strength, and its doubt is applied to the result.
-        heeded = scaled.features.trust * passed
-        heeded = heeded / heeded.amax(1, keepdim=True).clamp(min=1e-12)
-        inputs, cells = list(values.split(self.layout.widths, 1)), scaled.features.values
+        trusted = given * passed
+        say = trusted / trusted.amax(1, keepdim=True).clamp(min=1e-12)
+        say_by_cell = say if say.shape[1] == 1 else say @ self.scaler.one_hot.membership.T
+        missing = (scaled.is_blank | (given == 0)).float()
+        lacks = Lacks(
+            cells.isnan() * say_by_cell,
+            self.scaler.one_hot.unseen(cells) * say_by_cell,
+            missing,
+            (given - trusted) * (1 - missing),
+        )
+        inputs = list(values.split(self.layout.widths, 1))
         if len(self.heads) > len(inputs):
-            inputs.append(values * (heeded @ self.scaler.membership.T))
-            cells = torch.where((heeded > 0.5).index_select(1, self.view_of), cells, torch.nan)
+            inputs.append(values * (say @ self.scaler.membership.T))
+            cells = torch.where(say_by_cell > 0.5, cells, torch.nan)
         parts = [head(part) for head, part in zip(self.heads, inputs, strict=True)]
         if self.blend is not None:
             parts[-1] = self.blend(parts[-1], cells)
         scores = torch.cat(parts, 1).unflatten(1, (len(parts), -1))
-        return Readings(scores, strangeness, scaled.trust, scaled.trust * passed, heeded, cells)
+        return Readings(scores, strangeness, scaled.trust, scaled.trust * passed, say, cells, lacks)
 
-    def combine(self, readings: Readings) -> Judgement:
-        evidence = self.weights.evidence(readings.scores) * (self.source_trust(readings.present) > 0)
-        return self.fuse(evidence, self.source_trust(readings.heeded))
+    def combine(self, readings: Readings) -> tuple[Tensor, Opinion]:
+        """Each source's vacuity [N, S, 1], and the fusion."""
+        shares, amount = self.weights.evidence(readings.scores)
+        # All of a source's belief is made and discounted as one number, and shared out last.
+        sources = Opinion.from_evidence(
+            amount * self.source_trust(readings.present.sign()), self.prior_weight
+        )
+        belief, vacuity = sources.discount(self.source_trust(readings.say))
+        return sources.vacuity, self.rule(Opinion(shares * belief, vacuity))
 
-    def _passed(self, scaled: Scaled, strangeness: Tensor) -> Tensor:
-        """[N, V]: the gate's trust, and none in a view with a cell that is too large to compute with."""
-        passed: Tensor = self.gate(strangeness) * (scaled.trust > 0)
-        return passed
+    def logits(self, readings: Readings, fused: Opinion | None = None) -> Tensor:
+        support = self.weights.support(fused or self.combine(readings)[1])
+        return self.reliance.temper(support, readings.lacks) + self.weights.log_prior

@@ -22,6 +22,7 @@ class Scaled(NamedTuple):
     observed: Tensor  # [N, D], bool
     trust: Tensor  # [N, V]: 0 for a view that is missing or can't be carried
     features: Features  # as they came
+    is_blank: Tensor  # [N, V], bool: the view has no cell at all
 
 
 class Scaler(nn.Module):
@@ -64,8 +65,9 @@ class Scaler(nn.Module):
         observed = size <= LARGEST  # false for NaN
         # One cell that is too large outweighs all of its view's good ones.
         votes = observed.float() - (size > LARGEST).float() * len(self.layout.indicators)
-        usable = votes @ self.membership > 0  # [N, V]
-        return Scaled(torch.where(observed, scaled, 0), observed, trust * usable, features)
+        votes = votes @ self.membership  # [N, V]
+        values = torch.where(observed, scaled, 0)
+        return Scaled(values, observed, trust * votes.clamp(0, 1), features, votes == 0)
 
 
 def _without_extremes(values: Tensor) -> Tensor:

@@ -143,6 +143,5 @@ def test_conflict_is_the_mean_over_pairs_of_trusted_sources(evidence, random):
     discounted = opinions_of(evidence).discount(trust[:, None])
     kappa = sum(a.conflict(b) for a, b in combinations(map(pybelief_mass, masses(discounted)), 2))
     pairs = sum(a * b for a, b in combinations(trust.tolist(), 2))
-    assert conflict(discounted.belief, trust[None, :, None]).item() == pytest.approx(
-        kappa / max(1, pairs), abs=1e-9
-    )
+    found = conflict(discounted.belief, trust[None], 1 - torch.eye(len(trust)).double())
+    assert found.item() == pytest.approx(kappa / max(1, pairs), abs=1e-9)

@@ -11,7 +11,7 @@ from demur_training.fit.job import Fitted, Fold, Job, Recipe
 from demur_training.fit.recipes.robust.held_out import HeldOutReadings
 from demur_training.fit.recipes.robust.learners import fit_blends, promising
 from demur_training.fit.recipes.robust.learners.learner import LabelledCells
-from demur_training.fit.recipes.robust.needs import fit_reliance
+from demur_training.fit.recipes.robust.reliance import fit_needs, fit_variances
 from demur_training.fit.recipes.robust.settings import RobustSettings
 from demur_training.fit.recipes.robust.smooth import train_smooth
 from demur_training.fit.recipes.robust.text_kernel import fit_text_kernel, is_one_text
@@ -63,28 +63,27 @@ class RobustRecipe(Recipe[RobustSettings]):
                 f"chosen_{name}_weight": round(weight, 3) for name, weight in blends[-1].weights.items()
             }
 
-        reliance = fit_reliance(final, job.layout, held_out)
-        for classifier in (*tried, final):
-            classifier.reliance = reliance
+        fit_variances(final, job, held_out)
+        fit_needs(final, job, held_out)
         held = [Fold(classifier, rows) for classifier, (_, rows) in zip(tried, splits, strict=False)]
         return Fitted(final, held, "cross-fit", chosen)
 
     def tune(self, final: Robust, held_out: HeldOutReadings, settings: RobustSettings) -> Tensor:
         """Set what the folds share with the final classifier. Returns the held-out rows' logits."""
         for classifier, *_ in held_out.parts:
-            classifier.gate, classifier.weights, classifier.familiarity = (
-                final.gate,
-                final.weights,
-                final.familiarity,
-            )
+            for part in ("gate", "scrambling_gate", "weights", "familiarity", "reliance"):
+                setattr(classifier, part, getattr(final, part))
         ungated = held_out.read()
         final.gate.fit(ungated.strangeness, ungated.present > 0, settings.gate_quantile)
+        if all(len(classifier.scrambling.columns) for classifier, *_ in held_out.parts):
+            odds = torch.cat([classifier.scrambling(rows.values) for classifier, rows, _ in held_out.parts])
+            final.scrambling_gate.fit(odds, ungated.present > 0, settings.gate_quantile)
         fit_weights(final, held_out)
         clean = held_out.read()
         fit_temperature(final, clean, held_out.labels)
         if final.blend is not None:
             fit_floor(final, clean, held_out.labels)
-        logits = final.weights.logits(final.combine(clean).fused)
+        logits = final.logits(clean)
         final.familiarity.fit(
             clean.strangeness, clean.trust, logits.softmax(1), settings.familiarity_quantile
         )

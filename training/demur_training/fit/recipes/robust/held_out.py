@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from demur_model.nn.features import Features
+from demur_model.nn.reliance import Lacks
 from demur_model.nn.robust import Readings, Robust
 from demur_model.views.column import UNSEEN_CATEGORY
 from demur_training.fit.job import Job
@@ -65,4 +66,9 @@ class HeldOutReadings:
         return [part.classifier.read(part.classifier.scaler(change(part.features))) for part in self.parts]
 
     def read(self, change: Change = lambda features: features) -> Readings:
-        return Readings(*map(torch.cat, zip(*self.read_folds(change), strict=True)))
+        return joined(self.read_folds(change))
+
+
+def joined(parts: list[Readings]) -> Readings:
+    *tensors, lacks = zip(*parts, strict=True)
+    return Readings._make([*map(torch.cat, tensors), Lacks(*map(torch.cat, zip(*lacks, strict=True)))])

@@ -15,6 +15,7 @@ from demur_model.nn.classifier import Classifier, view_sources
 from demur_model.nn.features import FeatureLayout
 from demur_model.nn.gaussians import Covariance, class_means
 from demur_model.nn.robust import Robust, soften
+from demur_model.nn.scrambling import Scrambling
 from demur_training.fit.job import Job
 from demur_training.fit.loop import CHUNK, QuickDropout, batch_count, run_epoch
 from demur_training.fit.recipes.robust.settings import RobustSettings
@@ -50,7 +51,8 @@ def train_smooth(job: Job, rows: Tensor, settings: RobustSettings) -> Robust:
     prior = (job.labels.bincount(minlength=job.classes) + 1) / (len(job.labels) + job.classes)
     sources = view_sources(job.layout, joint=settings.joint_hidden > 0)
     hidden = [*[settings.hidden] * (len(sources) - 1), settings.joint_hidden or settings.hidden]
-    classifier = Robust(job.layout, sources, hidden, prior, settings.rank, settings.caution)
+    scrambling = Scrambling(job.layout, job.features.values[rows])
+    classifier = Robust(job.layout, sources, hidden, prior, settings.rank, settings.caution, scrambling)
     examples = examples_of(classifier.to(job.device), job, rows)
     classifier.gaussians.fit(*examples, settings.distance_ridge)
     # Held-out rows set the gate again, unless none of them has the view.

@@ -24,7 +24,7 @@ _MOST_FLOORS = 0.25
 
 def fit_weights(classifier: Robust, held_out: HeldOutReadings) -> None:
     weights, labels = classifier.weights, held_out.labels
-    clean, troubled = held_out.read(), held_out.read(partial(_trouble, classifier.view_of))
+    clean, troubled = held_out.read(), held_out.read(partial(_trouble, classifier.scaler.one_hot.membership))
 
     def assign(numbers: Tensor) -> Tensor:
         """Returns their penalty."""
@@ -36,7 +36,7 @@ def fit_weights(classifier: Robust, held_out: HeldOutReadings) -> None:
         return _SHARED_PENALTY * shared.square().sum() + _OWN_PENALTY * own.square().sum()
 
     def log_loss(readings: Readings) -> Tensor:
-        return _log_loss(weights.logits(classifier.combine(readings).fused), labels)
+        return _log_loss(classifier.logits(readings), labels)
 
     def objective(numbers: Tensor) -> Tensor:
         return assign(numbers) / len(labels) + log_loss(clean) + _TROUBLE_WEIGHT * log_loss(troubled)
@@ -48,7 +48,7 @@ def fit_weights(classifier: Robust, held_out: HeldOutReadings) -> None:
 def fit_temperature(classifier: Robust, clean: Readings, labels: Tensor) -> None:
     """Calibrate `probability` on usual rows."""
     weights = classifier.weights
-    support = weights.logits(classifier.combine(clean).fused) - weights.log_prior
+    support = classifier.logits(clean) - weights.log_prior
     factors = torch.logspace(-1.5, 1.5, 61, base=2, device=labels.device)
     losses = torch.stack([_log_loss(support * factor + weights.log_prior, labels) for factor in factors])
     weights.fused_sharpness = weights.fused_sharpness * factors[losses.argmin()]
@@ -58,7 +58,7 @@ def fit_temperature(classifier: Robust, clean: Readings, labels: Tensor) -> None
 def fit_floor(classifier: Robust, clean: Readings, labels: Tensor) -> None:
     """Calibrate the low end, which one temperature can't, if that passes Schwarz's criterion."""
     weights, rows = classifier.weights, len(labels)
-    support = weights.logits(classifier.combine(clean).fused) - weights.log_prior
+    support = classifier.logits(clean) - weights.log_prior
     classes = support.shape[1]
 
     def objective(numbers: Tensor) -> Tensor:
@@ -80,13 +80,13 @@ def _log_loss(logits: Tensor, labels: Tensor) -> Tensor:
     return cross_entropy(logits, labels, label_smoothing=1 / (len(labels) + 2))
 
 
-def _trouble(view_of: Tensor, features: Features) -> Features:
+def _trouble(membership: Tensor, features: Features) -> Features:
     """In each row one view goes missing or, where the others could outvote it, comes from another row."""
     (rows, views), device = features.trust.shape, features.trust.device
     chosen = one_hot(torch.randint(views, (rows,), device=device), views).bool() & (views > 1)
     swaps = (torch.rand(rows, 1, device=device) < 0.5) & (views > 2)
     other = features.take(torch.randperm(rows, device=device))
     return Features(
-        torch.where(chosen[:, view_of], other.values, features.values),
+        torch.where(chosen[:, membership.argmax(1)], other.values, features.values),
         torch.where(chosen, other.trust * swaps, features.trust),
     )
