@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from demur_model.nn.classifier import Classifier, Judgement, view_sources
+from demur_model.nn.classifier import Classifier, Discounts, Judgement, view_sources
 from demur_model.nn.doubt import fall
 from demur_model.nn.features import FeatureLayout
 from demur_model.nn.fusion import Dempster
@@ -13,8 +13,6 @@ from demur_model.nn.scaling import Scaled
 _SHARPNESS = 2.0
 # Familiarity is a half where a text's likeness is about three quarters of the usual least.
 _FALL_WIDTH = 0.3
-# However strange a text is, its likeliest class keeps a trace of belief, and so stays the label.
-_LEAST_FAMILIARITY = 0.01
 
 
 def unit(vectors: Tensor) -> Tensor:
@@ -81,6 +79,7 @@ class TextKernel(Classifier):
         probability = torch.where(
             scaled.trust > 0, self.calibration.logits(votes), self.calibration.log_prior
         ).softmax(1)
-        trust = scaled.trust * self.calibration.familiarity(likeness).clamp(min=_LEAST_FAMILIARITY)
-        source = Opinion((probability * present)[:, None], (1 - present)[:, None])
-        return Judgement(source, trust[:, None], Opinion(probability * trust, 1 - trust), probability)
+        trust = scaled.trust * self.calibration.familiarity(likeness)
+        opinion = Opinion(probability * present, 1 - present)
+        source = Opinion(opinion.belief[:, None], opinion.vacuity[:, None])
+        return Judgement(source, trust[:, None], opinion, probability, Discounts(trust))

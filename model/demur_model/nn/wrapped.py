@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from demur_model.nn.classifier import Classifier, Judgement, view_sources
+from demur_model.nn.classifier import Classifier, Discounts, Judgement, view_sources
 from demur_model.nn.doubt import Familiarity, Gate
 from demur_model.nn.features import FeatureLayout, Features
 from demur_model.nn.fusion import Dempster
@@ -15,8 +15,8 @@ from demur_model.nn.opinion import Opinion
 from demur_model.nn.robust import soften
 from demur_model.nn.scaling import Scaled, Scaler
 
-# However strange the row or unlikely the label, it keeps a trace of belief, and so stays the label.
-_LEAST_RELIABILITY, _LEAST_BELIEF = 0.01, 1e-6
+# However unlikely the label, it keeps a trace of belief, and so stays the label.
+_LEAST_BELIEF = 1e-6
 _OWN_VACUITY = 1e-4
 _BEHIND = 0.999  # the most belief in another class, as a share of the label's
 
@@ -111,13 +111,13 @@ class Wrapped(Classifier):
     def judge(self, scaled: Scaled) -> Judgement:
         answer = self.ask(scaled.features)
         shares = self.shares(answer, scaled.features)
-        trust, reliability = self._doubt(scaled, shares)
+        trust, discounts = self._doubt(scaled, shares)
         has_view = (scaled.features.trust * self.is_read).amax(1, keepdim=True) > 0
         belief = _led_by(answer.label, shares) * (answer.is_given * has_view)
         by_source = belief[:, None] * self.is_model  # [N, S, K]
         sources = Opinion(by_source, 1 - by_source.sum(2, keepdim=True))
-        fused = Opinion(sources.belief[:, -1], sources.vacuity[:, -1]).discount(reliability)
-        return Judgement(sources, trust[..., None], fused, shares)
+        fused = Opinion(sources.belief[:, -1], sources.vacuity[:, -1])
+        return Judgement(sources, trust[..., None], fused, shares, discounts)
 
     def ask(self, features: Features) -> Answer:
         """Whatever fills a missing view, the model gets gaps."""
@@ -140,17 +140,17 @@ class Wrapped(Classifier):
             return torch.where(self.is_rare, strangeness.amin(2, keepdim=True), strangeness)
         return strangeness
 
-    def _doubt(self, scaled: Scaled, shares: Tensor) -> tuple[Tensor, Tensor]:
-        """Each source's trust [N, S], and the row's reliability [N, 1]."""
-        trust, familiarity = scaled.trust, 1.0
+    def _doubt(self, scaled: Scaled, shares: Tensor) -> tuple[Tensor, Discounts]:
+        """Each source's trust [N, S], and the row's discounts."""
+        trust, familiarity = scaled.trust, None
         if self.is_watched.any():
             strangeness = self.strangeness(scaled)
             trust = trust * torch.where(self.is_watched, self.gate(strangeness), 1)
             familiarity = self.familiarity(strangeness, trust * self.is_watched, shares)
         # The model can't ignore a view, so it is no better than its worst. One that it doesn't read may lack.
         weakest = torch.where(self.is_read | (scaled.features.trust > 0), trust, 1).amin(1, keepdim=True)
-        reliability = (weakest * familiarity).clamp(min=_LEAST_RELIABILITY)
-        return trust if len(self.sources) == 1 else torch.cat([trust, weakest], 1), reliability
+        by_source = trust if len(self.sources) == 1 else torch.cat([trust, weakest], 1)
+        return by_source, Discounts(weakest, familiarity)
 
     def _present(self, features: Features) -> Tensor:
         present = features.trust > 0
