@@ -1,7 +1,10 @@
 """Writing predictions as JSON Lines, CSV or Parquet."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import datetime
+from io import BytesIO
 from pathlib import Path
 from typing import IO, Any
 
@@ -35,19 +38,15 @@ class Output:
             self.kept_names.append(name)
 
     def write_json_lines(self, batches: Iterable[Batch], file: IO[bytes]) -> None:
-        # With the digits of a double, as the service writes them.
-        doubles = {name: _widened(dtype) for name, dtype in self._schema.items() if name != "explanation"}
-        for batch in batches:
-            text = batch.answers.select(*doubles).cast(pl.Schema(doubles)).write_ndjson().encode()
-            if batch.explanations:
-                told = zip(text.splitlines(), map(_encode, batch.explanations), strict=True)
-                text = b"".join(b'%b,"explanation":%b}\n' % (line[:-1], own) for line, own in told)
-            if batch.kept:
-                rows = zip(*map(_json_cells, batch.kept), strict=True)
-                kept = (_encode(dict(zip(self.kept_names, row, strict=True))) for row in rows)
-                pairs = zip(kept, text.splitlines(keepends=True), strict=True)
-                text = b"".join(b"%b,%b" % (start[:-1], line[1:]) for start, line in pairs)
-            file.write(text)
+        """Spelling the numbers takes about as long as the model, so it goes on beside the next batch."""
+        spelled = deque[Future[bytes]]()
+        with ThreadPoolExecutor(1) as pool:
+            for batch in batches:
+                spelled.append(pool.submit(self._json_lines, batch))
+                if len(spelled) > 1:
+                    file.write(spelled.popleft().result())
+            for last in spelled:
+                file.write(last.result())
 
     def write_csv(self, batches: Iterable[Batch], file: IO[bytes]) -> None:
         file.write(as_csv(pl.DataFrame(schema=[*self.kept_names, *self._flat])))
@@ -70,6 +69,21 @@ class Output:
         )
         classes = {"demur.classes": _encode(self._manifest.classes).decode()}
         sink_parquet(first, frames, file, classes)
+
+    def _json_lines(self, batch: Batch) -> bytes:
+        # With the digits of a double, as the service writes them.
+        doubles = {name: _widened(dtype) for name, dtype in self._schema.items() if name != "explanation"}
+        batch.answers.select(*doubles).cast(pl.Schema(doubles)).write_ndjson(buffer := BytesIO())
+        text = buffer.getvalue()
+        if batch.explanations:
+            told = zip(text.splitlines(), map(_encode, batch.explanations), strict=True)
+            text = b"".join(b'%b,"explanation":%b}\n' % (line[:-1], own) for line, own in told)
+        if batch.kept:
+            rows = zip(*map(_json_cells, batch.kept), strict=True)
+            kept = (_encode(dict(zip(self.kept_names, row, strict=True))) for row in rows)
+            pairs = zip(kept, text.splitlines(keepends=True), strict=True)
+            text = b"".join(b"%b,%b" % (start[:-1], line[1:]) for start, line in pairs)
+        return text
 
     def _renamed(self, batch: Batch) -> Iterator[pl.Series]:
         return map(pl.Series.alias, batch.kept, self.kept_names)
