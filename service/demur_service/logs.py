@@ -7,6 +7,7 @@ import traceback
 from datetime import UTC, datetime
 from typing import Any
 
+from demur_model.quoting import legible
 from demur_service.settings import Settings
 
 logger = logging.getLogger("demur")
@@ -14,7 +15,17 @@ logger = logging.getLogger("demur")
 _REFUSALS_A_SECOND = 10
 
 
+def _on_one_line(record: logging.LogRecord) -> bool:
+    """A file's name may hold a line break, and must not start a line of its own, whoever's handler it is."""
+    record.msg, record.args = legible(record.getMessage()), ()
+    return True
+
+
+logger.addFilter(_on_one_line)
+
+
 def configure_logs(settings: Settings) -> None:
+    """Only for a process that is ours: `create_app` leaves logging to its caller."""
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonLines() if settings.log_format == "json" else _Text())
     logging.captureWarnings(True)
@@ -60,7 +71,7 @@ class _Text(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         details = "".join(f" {name}={value}" for name, value in getattr(record, "fields", {}).items())
         moment = self.formatTime(record, "%Y-%m-%d %H:%M:%S")
-        return f"{moment} {record.levelname} {super().format(record)}{details}"
+        return f"{moment} {record.levelname} {super().format(record)}{legible(details)}"
 
 
 class _JsonLines(logging.Formatter):

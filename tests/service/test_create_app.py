@@ -1,5 +1,7 @@
+import logging
 import socket
 import threading
+import warnings
 from contextlib import contextmanager
 
 import httpx
@@ -51,6 +53,19 @@ def test_its_own_middleware_covers_predictions_and_settings_apply(model_path):
         http.headers["x-member"] = "yes"
         assert_answers(http.post("/predict", json=BODY), 3)
         assert http.post("/predict", json={"instances": [{}, {}]}).status_code == 413
+
+
+def test_it_leaves_logging_alone_and_a_files_name_starts_no_line(tmp_path, caplog):
+    def state():
+        own = logging.getLogger("demur")
+        return logging.root.level, logging.root.handlers[:], own.level, own.handlers[:], warnings.showwarning
+
+    caplog.set_level(logging.INFO)
+    before = state()
+    demur.create_app(write_model(tmp_path / "a\nERROR b.onnx"), store=tmp_path / "c\r.db")
+    assert state() == before
+    assert "Loaded a\\nERROR b " in caplog.text
+    assert all(message.isprintable() for message in caplog.messages)
 
 
 def test_a_wrong_setting_is_named(model_path):

@@ -130,6 +130,25 @@ def test_a_bad_instance_is_named_with_its_cause_and_no_value(votes_server, befor
     assert "31337" not in response.text + votes_server.log.replace(votes_server.url, "")
 
 
+@pytest.mark.parametrize(
+    "half", [r"\ud83d", r"\uD83D and more", r"\ude00", r"\ud83d\ud83d\ude00", r"\\ud83d\ude00"]
+)
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        ("/predict", '{"instances": [{"_id": "%s"}]}'),
+        ("/predict", '{"rows": [{"_id": ["%s"]}]}'),
+        ("/predict", '{"instances": [{"left": ["%s", 0, 0]}]}'),
+        ("/v2/models/votes/infer", '{"id": "%s", "inputs": []}'),
+    ],
+)
+def test_half_of_a_surrogate_pair_is_named(votes_server, path, body, half):
+    response = votes_server.http.post(path, content=body % half)
+    assert (response.status_code, "half of a surrogate pair" in response.text) == (400, True), response.text
+    for sound in (r"\ud83d\ude00", r"\\ud83d"):
+        assert "surrogate" not in votes_server.http.post(path, content=(body % sound)[:-1]).text
+
+
 def test_damaged_requests_never_get_a_500(votes_server):
     chance = random.Random(0)
     body = json.dumps({"instances": [vote(1.5, _id={"a": "b\n"}), {"right": {"right_0": None}}]}).encode()

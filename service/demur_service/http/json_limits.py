@@ -4,6 +4,7 @@ Three bytes of JSON can become a Python object of sixty, and a parser can't be i
 """
 
 import asyncio
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -17,6 +18,9 @@ _CHUNK_BYTES = 2**17
 _NOT_MARKS = bytes(byte for byte in range(256) if byte not in b'"[]{},')
 _STEP = np.zeros(256, np.int8)
 _STEP[list(b"[{")], _STEP[list(b"]}")] = 1, -1
+_LONE_SURROGATE = re.compile(
+    rb"\\u(?:[dD][89abAB]\w\w(?!\\u[dD][c-fC-F])|[dD][c-fC-F]\w\w(?<!\\u[dD][89abAB].{8}))"
+)
 _QUOTE, _COMMA = b'",'
 
 
@@ -56,6 +60,15 @@ async def check_outline(
         await asyncio.sleep(0)
 
 
+def check_surrogates(text: bytes | bytearray | memoryview | msgspec.Raw) -> None:
+    """For a text that a parser has refused, which takes half of a pair for a text that is cut short."""
+    if _LONE_SURROGATE.search(bytes(text).replace(b"\\\\", b"__")):
+        raise Malformed(
+            "a string holds half of a surrogate pair, as when it is cut in the middle of an emoji; "
+            "cut it between characters"
+        ) from None
+
+
 @contextmanager
 def refusing_bad_json(text: bytes | memoryview | msgspec.Raw, shape: str) -> Iterator[None]:
     """Turn the parser's errors into refusals. `shape` says what would be valid."""
@@ -66,6 +79,7 @@ def refusing_bad_json(text: bytes | memoryview | msgspec.Raw, shape: str) -> Ite
             msgspec.json.decode(text, type=msgspec.Raw)  # the parser stopped early; the rest may not be JSON
             raise Invalid(f"{shape}: {str(error)[:200]}") from None
     except msgspec.DecodeError as error:
+        check_surrogates(text)
         cause = str(error).removeprefix("JSON is malformed: ")
         raise Malformed(f"the body isn't JSON: {cause[0].lower()}{cause[1:]}") from None
     except UnicodeDecodeError:

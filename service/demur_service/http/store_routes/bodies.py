@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 from starlette.requests import ClientDisconnect
 
 from demur_service.http.exchange import is_packed, late_body, unpack
+from demur_service.http.json_limits import check_surrogates
 from demur_service.refusals import ClientGone, Invalid, Malformed, TooLarge, UnsupportedType, describe
 from demur_service.settings import Settings
 
@@ -48,6 +49,7 @@ async def read_body(request: Request, shape: type[_Body]) -> _Body:
     try:
         return shape.model_validate_json(content.removeprefix(b"\xef\xbb\xbf") or b"{}")
     except ValidationError as error:
+        check_surrogates(content)
         raise Invalid(describe(error.errors()[0])) from None
 
 
