@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from demur.assessing import calibrate as calibrate, evaluate as evaluate
+    from demur.assessing import calibrate as calibrate, evaluate as evaluate, plan as plan
     from demur.comparing import compare as compare
     from demur.estimator import Classifier as Classifier
     from demur.labelling import label as label
@@ -50,13 +50,14 @@ if TYPE_CHECKING:
         ServiceUnreachableError as ServiceUnreachableError,
     )
     from demur_service.store.export import Export as Export
-    from demur_training.certify.calibration import Calibration as Calibration
+    from demur_training.certify.plan import Plan as Plan
+    from demur_training.certify.result import Calibration as Calibration
     from demur_training.evaluate.comparison import Comparison as Comparison
     from demur_training.evaluate.evaluation import Evaluation as Evaluation
     from demur_training.summary import Training as Training
 
 _NAMES = {
-    "demur.assessing": ["calibrate", "evaluate"],
+    "demur.assessing": ["calibrate", "evaluate", "plan"],
     "demur.comparing": ["compare"],
     "demur.estimator": ["Classifier"],
     "demur.labelling": ["label"],
@@ -94,7 +95,8 @@ _NAMES = {
         "ServiceUnreachableError",
     ],
     "demur_service.store.export": ["Export"],
-    "demur_training.certify.calibration": ["Calibration"],
+    "demur_training.certify.plan": ["Plan"],
+    "demur_training.certify.result": ["Calibration"],
     "demur_training.evaluate.comparison": ["Comparison"],
     "demur_training.evaluate.evaluation": ["Evaluation"],
     "demur_training.summary": ["Training"],

@@ -5,7 +5,7 @@ import re
 import reprlib
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, Unpack, get_args, get_origin
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
@@ -28,11 +28,25 @@ def names_wrong_types(function: Callable[Parameters, Returned]) -> Callable[Para
             return function(*arguments, **keywords)
         except (TypeError, AttributeError, ValueError, DemurError) as error:
             is_explained = isinstance(error, DemurError) and not isinstance(error.__cause__, TypeError)
-            if not is_explained and (fault := _fault(function, arguments, keywords)):
+            if not is_explained and (fault := _fault(checked, arguments, keywords)):
                 raise ArgumentError(f"demur.{function.__name__}: {fault}.") from error
             raise
 
+    checked.__signature__ = _spelled_out(inspect.signature(function))  # type: ignore[attr-defined]
     return checked
+
+
+def _spelled_out(signature: inspect.Signature) -> inspect.Signature:
+    """With each keyword of `**asked: Unpack[...]` by its name, for `help` and for the check."""
+    *own, last = signature.parameters.values()
+    if get_origin(last.annotation) is not Unpack:
+        return signature
+    (keywords,) = get_args(last.annotation)
+    own += [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+        for name, annotation in keywords.__annotations__.items()
+    ]
+    return signature.replace(parameters=own)
 
 
 def _fault(function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> str | None:

@@ -1,23 +1,37 @@
-"""`calibrate` and `evaluate`, from a model file and data to a result. The commands call these too."""
+"""`plan`, `calibrate` and `evaluate`, from a model file to a result. The commands call these too."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 from demur import extras
 from demur.arguments import names_wrong_types
 from demur_model import model_file
-from demur_model.errors import SettingsError
+from demur_model.errors import CertificationError, SettingsError
 from demur_model.files import check_writable
 from demur_model.runtime import Model, read_model
 from demur_training.certify import calibration
-from demur_training.certify.calibration import Calibration
-from demur_training.certify.targets import Targets
+from demur_training.certify.plan import USUAL_ROWS, Plan, plan_of, pointer_to_plan
+from demur_training.certify.result import Calibration
+from demur_training.certify.targets import CONFIDENCE, Asked, Targets
 from demur_training.data.loading import Data, load_labelled
 from demur_training.evaluate import evaluation
 from demur_training.evaluate.evaluation import Evaluation
 from demur_training.reporter import Reporter
+
+
+@names_wrong_types
+def plan(
+    model: str | os.PathLike[str] | Model,
+    *,
+    rows: Sequence[int] = USUAL_ROWS,
+    max_error: Sequence[float] = (),
+    confidence: float = CONFIDENCE,
+) -> Plan:
+    """What share each bound on the error would answer, if certified on each number of new labelled rows."""
+    loaded = model if isinstance(model, Model) else Model.load(model)
+    return plan_of(loaded.manifest, rows, max_error, confidence)
 
 
 @names_wrong_types
@@ -26,17 +40,10 @@ def calibrate(
     data: Data,
     *,
     output: str | os.PathLike[str],
-    max_error: float | None = None,
-    confidence: float = 0.95,
-    set_coverage: float | None = None,
-    max_miss: Mapping[Any, float] | None = None,
-    class_coverage: float | None = None,
-    costs: Mapping[Any, float] | None = None,
-    review_cost: float | None = None,
-    review_share: float | None = None,
     group: str | None = None,
     encoding: str = "utf-8",
     quiet: bool = False,
+    **asked: Unpack[Asked],
 ) -> Calibration:
     """Certify a model on labelled rows that it has never seen, and write it to `output`.
 
@@ -46,17 +53,18 @@ def calibrate(
         raise SettingsError(
             "calibrate rewrites a model file, so give it the file's path, not a loaded model."
         )
-    targets = Targets(
-        max_error, confidence, set_coverage, max_miss, class_coverage, costs, review_cost, review_share
-    )
+    targets = Targets.of(**asked)
     calibration.require_targets(targets)
     _check_output(Path(output), data)
     content = read_model(Path(model))
     manifest = Model(content, os.fspath(model)).manifest
-    calibration.for_manifest(targets, manifest)  # before the rows are read
+    targets.for_manifest(manifest)  # before the rows are read
     reporter = Reporter(quiet=quiet)
     dataset = load_labelled(data, manifest, group=group, encoding=encoding, reporter=reporter)
-    result = calibration.calibrate(content, dataset, targets, reporter=reporter)
+    try:
+        result = calibration.calibrate(content, dataset, targets, reporter=reporter)
+    except CertificationError as refusal:
+        raise CertificationError(f"{refusal}{pointer_to_plan(manifest, Path(model))}") from None
     model_file.write(result.content, Path(output))
     reporter.note(f"Wrote {output}.")
     return result

@@ -3,13 +3,13 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from demur.arguments import names_wrong_types
 from demur.extras import require
 from demur_model.errors import SettingsError
 from demur_model.files import check_writable
-from demur_training.certify.targets import Targets
+from demur_training.certify.targets import Asked, Targets
 from demur_training.data.selection import Selection
 from demur_training.data.sources import sources_of
 from demur_training.reporter import Reporter
@@ -41,18 +41,11 @@ def train(
     config: str | os.PathLike[str] | Mapping[str, Any] | None = None,
     valid: Mapping[str, tuple[float | None, float | None]] | None = None,
     suspects: str | os.PathLike[str] | None = None,
-    max_error: float | None = None,
-    confidence: float = 0.95,
-    set_coverage: float | None = None,
-    max_miss: Mapping[Any, float] | None = None,
-    class_coverage: float | None = None,
-    costs: Mapping[Any, float] | None = None,
-    review_cost: float | None = None,
-    review_share: float | None = None,
     device: str = "auto",
     encoding: str = "utf-8",
     no_header: bool = False,
     quiet: bool = False,
+    **asked: Unpack[Asked],
 ) -> Training:
     """Train a model and write it to `output`, as `demur train` does.
 
@@ -63,7 +56,7 @@ def train(
     `seed` take precedence over it.
     `valid` maps a column to its lowest and highest value, either of which may be None. `suspects` is a file
     for the rows whose label is most likely wrong.
-    `max_miss` and `costs` map a class to a number. `device` is "auto", "cpu" or "cuda".
+    `max_miss`, `min_precision` and `costs` map a class to a number. `device` is "auto", "cpu" or "cuda".
     """
     require("train", "Training", "torch", "lightgbm", "onnxscript")
     images, texts, encoders = dict(images or {}), dict(texts or {}), dict(encoders or {})
@@ -87,9 +80,7 @@ def train(
     check_writable(output)
     if any(output.resolve() == path.resolve() for path in paths):
         raise SettingsError(f"The model would overwrite its data, {output}; give another output.")
-    targets = Targets(
-        max_error, confidence, set_coverage, max_miss, class_coverage, costs, review_cost, review_share
-    )
+    targets = Targets.of(**asked)
     options = read_config(Path(config)) if isinstance(config, str | os.PathLike) else dict(config or {})
     given = {"recipe": recipe, "fusion": fusion, "seed": seed}
     chosen = choose_recipe(options | {name: value for name, value in given.items() if value is not None})

@@ -3,14 +3,14 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from demur.arguments import names_wrong_types
 from demur.extras import require
 from demur.training import Columns, names_in, suspects_file
 from demur_model.errors import SettingsError
 from demur_model.files import check_writable
-from demur_training.certify.targets import Targets
+from demur_training.certify.targets import Asked, Targets
 from demur_training.data.selection import Selection
 from demur_training.data.sources import sources_of
 from demur_training.reporter import Reporter
@@ -37,17 +37,10 @@ def wrap(
     seed: int = 0,
     valid: Mapping[str, tuple[float | None, float | None]] | None = None,
     suspects: str | os.PathLike[str] | None = None,
-    max_error: float | None = None,
-    confidence: float = 0.95,
-    set_coverage: float | None = None,
-    max_miss: Mapping[Any, float] | None = None,
-    class_coverage: float | None = None,
-    costs: Mapping[Any, float] | None = None,
-    review_cost: float | None = None,
-    review_share: float | None = None,
     encoding: str = "utf-8",
     no_header: bool = False,
     quiet: bool = False,
+    **asked: Unpack[Asked],
 ) -> Training:
     """Give a model of your own calibrated probabilities and abstention, and write it to `output`.
 
@@ -75,9 +68,7 @@ def wrap(
     for source, role in ((model, "your own model"), *((each, "its data") for each in sources_of(data))):
         if isinstance(source, str | os.PathLike) and output.resolve() == Path(source).resolve():
             raise SettingsError(f"The wrapped model would overwrite {role}, {output}; give another output.")
-    targets = Targets(
-        max_error, confidence, set_coverage, max_miss, class_coverage, costs, review_cost, review_share
-    )
+    targets = Targets.of(**asked)
     selection = Selection(
         label=label,
         views={name: names_in(columns) for name, columns in (views or {}).items()},

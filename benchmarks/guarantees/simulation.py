@@ -17,7 +17,7 @@ from demur_training.data.dataset import Dataset
 from demur_training.reporter import Reporter
 from tests.support.voting_model import dataset_of, voting_model
 
-TARGETS = Targets(max_error=0.1, confidence=0.95)
+TARGETS = Targets.of(max_error=0.1, confidence=0.95)
 CLASSES = ("a", "b")
 
 

@@ -15,6 +15,7 @@ from demur.cli import (
     evaluate,
     inspect,
     label,
+    plan,
     predict,
     serve,
     store,
@@ -38,6 +39,7 @@ app.command()(demo.demo)
 app.command()(label.label)
 app.command()(train.train)
 app.command()(wrap.wrap)
+app.command()(plan.plan)
 app.command()(calibrate.calibrate)
 app.command()(evaluate.evaluate)
 app.command()(compare.compare)

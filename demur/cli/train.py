@@ -1,13 +1,15 @@
 """`demur train`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from demur.cli import data_options as reading, guarantee_options as policy
+from demur.cli import data_options as reading
+from demur.cli.guarantee_options import takes_guarantees
 
 
+@takes_guarantees
 def train(
     data: Annotated[
         list[Path],
@@ -64,16 +66,9 @@ def train(
     ] = "auto",
     valid: reading.Valid = None,
     suspects: reading.Suspects = None,
-    max_error: policy.MaxError = None,
-    max_miss: policy.MaxMiss = None,
-    confidence: policy.Confidence = 0.95,
-    set_coverage: policy.SetCoverage = None,
-    class_coverage: policy.ClassCoverage = None,
-    cost: policy.Cost = None,
-    review_cost: policy.ReviewCost = None,
-    review_share: policy.ReviewShare = None,
     encoding: reading.Encoding = "utf-8",
     no_header: reading.NoHeader = False,
+    **asked: Any,
 ) -> None:
     """Train a model and write it as one ONNX file."""
     from demur import training
@@ -100,15 +95,8 @@ def train(
             device=device,
             valid=reading.ranges(valid),
             suspects=suspects,
-            max_error=max_error,
-            confidence=confidence,
-            set_coverage=set_coverage,
-            max_miss=policy.by_class(max_miss, "--max-miss"),
-            class_coverage=class_coverage,
-            costs=policy.by_class(cost, "--cost"),
-            review_cost=review_cost,
-            review_share=review_share,
             encoding=encoding,
             no_header=no_header,
+            **asked,
         )
     )

@@ -1,14 +1,16 @@
 """`demur wrap`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from demur.cli import data_options as reading, guarantee_options as policy
+from demur.cli import data_options as reading
+from demur.cli.guarantee_options import takes_guarantees
 from demur_model.errors import SettingsError
 
 
+@takes_guarantees
 def wrap(
     given: Annotated[
         list[str],
@@ -46,16 +48,9 @@ def wrap(
     seed: Annotated[int, typer.Option(metavar="N", help="The random seed.")] = 0,
     valid: reading.Valid = None,
     suspects: reading.Suspects = None,
-    max_error: policy.MaxError = None,
-    max_miss: policy.MaxMiss = None,
-    confidence: policy.Confidence = 0.95,
-    set_coverage: policy.SetCoverage = None,
-    class_coverage: policy.ClassCoverage = None,
-    cost: policy.Cost = None,
-    review_cost: policy.ReviewCost = None,
-    review_share: policy.ReviewShare = None,
     encoding: reading.Encoding = "utf-8",
     no_header: reading.NoHeader = False,
+    **asked: Any,
 ) -> None:
     """Add calibrated probabilities, abstention and guarantees to a model of your own."""
     from demur import wrapping
@@ -82,15 +77,8 @@ def wrap(
             seed=seed,
             valid=reading.ranges(valid),
             suspects=suspects,
-            max_error=max_error,
-            confidence=confidence,
-            set_coverage=set_coverage,
-            max_miss=policy.by_class(max_miss, "--max-miss"),
-            class_coverage=class_coverage,
-            costs=policy.by_class(cost, "--cost"),
-            review_cost=review_cost,
-            review_share=review_share,
             encoding=encoding,
             no_header=no_header,
+            **asked,
         )
     )

@@ -96,6 +96,15 @@ class Promise(ABC):
         return "--" + self.kind.replace("_", "-")
 
     @property
+    def option(self) -> str:
+        """As it is typed."""
+        return f"{self.flag} {f'{self.class_name}=' if self.classes == 'named' else ''}{self.bound:g}"
+
+    @property
+    def subject(self) -> tuple[str, str | None, Within | None]:
+        return self.kind, self.class_name, self.within
+
+    @property
     def is_bound(self) -> bool:
         """A bound holds at a confidence and is kept by abstaining. Sets hold on average."""
         return self.lever != "set"
@@ -110,8 +119,7 @@ class Promise(ABC):
         return round(1 - rate, 12) if self.is_floor else rate
 
     def implies(self, other: "Promise") -> bool:
-        alike = (self.kind, self.class_name, self.within) == (other.kind, other.class_name, other.within)
-        return alike and self._is_as_tight(other)
+        return self.subject == other.subject and self._is_as_tight(other)
 
     def _is_as_tight(self, other: "Promise") -> bool:
         return self.failure_rate <= other.failure_rate and (self.confidence or 0) >= (other.confidence or 0)
@@ -282,6 +290,8 @@ class Guarantee(BaseModel):
     confidence: float | None
     """None for a coverage, which holds on average over calibration sets."""
     rows: int
+    unlabelled: int = 0
+    """Further rows of an export's random sample, which counted as failures."""
     threshold: float | None = None
     """The least largest belief that is answered; the most probability of a class that another may be named
     beside; or the least probability that enters a set."""
@@ -337,12 +347,21 @@ class Guarantee(BaseModel):
 
     @property
     def conditions(self) -> list[str]:
+        found = [self.threshold is not None and self.promise.threshold_rule(self.threshold)]
+        if self.unlabelled:
+            found.append(f"It allows for {counted(self.unlabelled, 'more row')} with no label being wrong.")
+        if self.class_name is None and (absent := [count.name for count in self.by_class if not count.rows]):
+            found.append(f"It says nothing of classes that the calibration rows lack: {listed(absent)}.")
+        return [*self.shared_conditions, *(sentence for sentence in found if isinstance(sentence, str))]
+
+    @property
+    def shared_conditions(self) -> list[str]:
+        """Those that are the same for each class, or each value of a column."""
         unit = "rows" if self.group is None else f"{quoted(self.group)} groups, each counting once,"
         found = [
             f"It holds for new {unit} that are like the calibration data and independent of each other.",
             self.promise.caveat,
             self.labels_by and labels_in_words(self.labels_by),
-            self.threshold is not None and self.promise.threshold_rule(self.threshold),
         ]
         for names, row in (
             (self.required_views, "that lacks a view which the calibration rows seldom lacked"),
@@ -350,8 +369,8 @@ class Guarantee(BaseModel):
             (self.trusted_views, "where it distrusts a view that matters, and seldom lost its trust"),
         ):
             found.append(bool(names) and f"The model abstains on a row {row}: {listed(names)}.")
-        if self.class_name is None and (absent := [count.name for count in self.by_class if not count.rows]):
-            found.append(f"It says nothing of classes that the calibration rows lack: {listed(absent)}.")
+        if self.within and self.promise.is_bound:
+            found.append(f"The model abstains on a row with any other {quoted(self.within.column)}, or none.")
         return [sentence for sentence in found if isinstance(sentence, str)]
 
 

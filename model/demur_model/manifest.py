@@ -9,7 +9,7 @@ from demur_model.errors import ModelFileError
 from demur_model.guarantees import ClassCount as ClassCount, Guarantee as Guarantee
 from demur_model.views import View
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class _Record(BaseModel):
@@ -24,6 +24,15 @@ class Source(_Record):
     """The views that it reads. It is present when any of them is."""
 
 
+class ErrorCurve(_Record):
+    """How the error grows as less sure rows are answered. Calibrations are planned from it."""
+
+    answerable: float
+    """The share of rows that aren't too strange to answer."""
+    error_rates: tuple[float, ...]
+    """In equal slices of those, from the largest belief down."""
+
+
 class HeldOut(_Record):
     """Figures from training rows that were held out. They guide; only a guarantee certifies."""
 
@@ -36,6 +45,7 @@ class HeldOut(_Record):
     """Each view's mean trust on the rows that have it."""
     view_missing: dict[str, float] = {}
     """The share of rows that lack each view."""
+    error_curve: ErrorCurve | None = None
 
 
 class Policy(_Record):
@@ -45,7 +55,7 @@ class Policy(_Record):
     """What a wrong answer on a row of each class costs, where that isn't 1."""
     review_cost: float | None = None
     review_share: float | None = None
-    trained_caution: float | None = None
+    trained_caution: float | None = Field(None, exclude_if=lambda value: value is None)
     by_class: tuple[ClassCount, ...] = ()
     """On the held-out rows that set it."""
 
@@ -90,6 +100,8 @@ class Manifest(_Record):
     held_out: HeldOut | None = None
     caution: float | None = None
     """Belief is discounted by the largest probability to this power. The papers' recipes have none."""
+    trained_caution: float | None = None
+    """What it was before calibration set it. Format 2 has this in its policy."""
     guarantees: tuple[Guarantee, ...] = ()
     policy: Policy | None = None
     calibrated_abstention: float | None = None

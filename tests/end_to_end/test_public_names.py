@@ -11,9 +11,9 @@ PUBLIC = """
     Accepted AsyncClient AuthenticationError Calibration CandidateReport CertificationError Classifier Client
     Comparison ConversionError DataError DemurError DeviceError Evaluation Export FeedbackError GivenLabel
     GivenLabels Guarantee InstanceError InvalidRequestError ListedModel Manifest MissingExtraError Model
-    ModelFileError OverloadedError Prediction Predictions ServiceError ServiceTimeoutError
+    ModelFileError OverloadedError Plan Prediction Predictions ServiceError ServiceTimeoutError
     ServiceUnreachableError SettingsError SourceOpinion StoreError Training TrainingError calibrate compare
-    create_app evaluate export feedback forget label load train wrap
+    create_app evaluate export feedback forget label load plan train wrap
 """
 
 

@@ -12,6 +12,6 @@ def certify():
 
     def run(dataset, content=None, **targets):
         content = content or voting_model(dataset.classes, list(dataset.inputs))
-        return calibrate(content, dataset, Targets(**targets), reporter=Reporter())
+        return calibrate(content, dataset, Targets.of(**targets), reporter=Reporter())
 
     return run

@@ -7,7 +7,8 @@ from typing import Any
 from demur_model.manifest import Manifest
 from demur_model.runtime import Model
 from demur_training import wording
-from demur_training.certify.calibration import Calibration
+from demur_training.certify.plan import outlook
+from demur_training.certify.result import Calibration
 from demur_training.display import Block, Grid, Result
 
 
@@ -26,7 +27,12 @@ class Training(Result):
     def _blocks(self) -> list[Block]:
         lines = [f"Wrote {self.path}: {_outline(self.manifest)}", *_held_out(self.manifest)]
         findings = self.calibration._findings() if self.calibration else []
-        return [*wording.commonest_class(self.manifest.guarantees), "\n".join(lines), *findings]
+        return [
+            *wording.commonest_class(self.manifest.guarantees),
+            "\n".join(lines),
+            *findings,
+            *outlook(self.manifest, self.path),
+        ]
 
     def _records(self) -> list[dict[str, Any]]:
         held_out = self.manifest.held_out
@@ -54,7 +60,9 @@ class Inspection(Result):
             [view["name"], view["kind"], view["shape"], wording.decimal(view["trust"])]
             for view in self._records()
         ]
-        guarantees = [f"Guarantee: {wording.promise(each)}" for each in manifest.guarantees]
+        guarantees = [
+            f"Guarantee: {wording.joint_promise(each)}" for each in wording.families(manifest.guarantees)
+        ]
         policy = [f"Policy: {wording.policy(manifest.policy)}"] if manifest.policy else []
         return [
             "\n".join(identity),

@@ -37,7 +37,7 @@ def check_labels(
         batches = dataset.take(others).batches(model.batch_rows)
         probability[others] = np.concatenate([model.run(batch)["probability"] for batch in batches])
     judged = ~np.isnan(probability[:, 0])
-    fair = judged if dataset.picked is None else judged & ~dataset.picked
+    fair = judged if dataset.outside_sample is None else judged & ~dataset.outside_sample
     share, at_least = wrong_share(probability[fair], dataset.labels[fair])
     if at_least > _LARGE_SHARE:
         reporter.warn(

@@ -1,22 +1,24 @@
 """Training, from top to bottom: read, split, learn columns, fit, export, certify."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import onnx
 
 from demur_model import model_file
 from demur_model.errors import CertificationError
 from demur_model.runtime import Model
-from demur_training.certify.calibration import calibrate, set_policy
-from demur_training.certify.held_out_rows import set_aside
+from demur_training.certify.calibration import certify, set_policy
+from demur_training.certify.held_out_rows import SetAside, set_aside
+from demur_training.certify.plan import pointer_to_plan
 from demur_training.certify.targets import Targets
 from demur_training.data.columns.learning import learn_columns
 from demur_training.data.columns.limits import with_limits
-from demur_training.data.copies import originals
 from demur_training.data.dataset import Dataset
+from demur_training.data.dependence import with_dependence
 from demur_training.data.digest import describe
-from demur_training.data.loading import Data, load_training
+from demur_training.data.loading import Data, labeller, load_training
 from demur_training.data.selection import Selection
 from demur_training.fit.cross_fitted import cross_fitted
 from demur_training.fit.dates import add_dates
@@ -45,12 +47,13 @@ def train(
     chosen_device = choose_device(device)
     dataset = load_training(data, selection, encoding=encoding, reporter=reporter)
     dataset, networks = choose_networks(dataset, encoders, recipe.settings, reporter)
-    dataset = replace(dataset, originals=originals(dataset))
-    targets = targets.for_model(dataset.classes, has_caution=hasattr(recipe.settings, "caution"))
+    targets = targets.for_model(
+        dataset.classes, dataset.views, has_caution=hasattr(recipe.settings, "caution")
+    )
+    dataset = with_dependence(dataset)
 
-    fitting, held = set_aside(dataset, targets, recipe.settings.calibration_share, recipe.settings.seed)
-    if len(held):
-        reporter.note(f"Holding out {len(held):,} rows for the guarantee.")
+    aside = set_aside(dataset, targets, recipe.settings.seed, reporter, recipe.settings.calibration_share)
+    if len(fitting := aside.fitting) < len(dataset):
         dataset = learn_columns(dataset, fitting)
     dataset = add_dates(dataset, fitting, reporter)
     # The papers' recipes notice no strange input, so they get only the limits that are stated.
@@ -61,23 +64,34 @@ def train(
     check_labels(
         dataset, fitting, cross_fitted(trained, recipe if suspects else None), content, suspects, reporter
     )
-    return certify_and_write(content, trained, dataset.take(held), targets, output, reporter)
+    return certify_and_write(content, trained, dataset, aside, targets, output, reporter)
 
 
 def certify_and_write(
-    content: bytes, trained: Trained, held: Dataset, targets: Targets, output: Path, reporter: Reporter
+    content: bytes,
+    trained: Trained,
+    dataset: Dataset,
+    aside: SetAside,
+    targets: Targets,
+    output: Path,
+    reporter: Reporter,
 ) -> Training:
-    """`held` are the rows set aside for the guarantees. `wrap` ends here too."""
-    calibration = None
+    """`wrap` ends here too."""
+    manifest, calibration = Model(content, output.stem).manifest, None
+    if labels_by := targets.labels_by or labeller(dataset):
+        manifest = manifest.model_copy(update={"labels_by": labels_by})
+        content = model_file.to_bytes(onnx.load_model_from_string(content), manifest)
     try:
-        if targets.has_guarantee:
-            calibration = calibrate(content, held, targets, reporter=reporter, held_out_by_training=True)
+        if targets.promises:
+            rows = aside.rows(dataset, manifest)
+            calibration = certify(content, manifest, rows, targets, reporter, trained.held_out_outcomes)
         elif targets:
-            calibration = set_policy(content, trained.held_out_outcomes, targets, reporter=reporter)
+            calibration = set_policy(content, manifest, trained.held_out_outcomes, targets, reporter)
     except CertificationError as error:
         spare = output.with_suffix(f".uncertified{output.suffix}")
         model_file.write(content, spare)
-        raise CertificationError(f"{error}\nThe model is kept, with no guarantee, as {spare}.") from None
+        kept = f"The model is kept, with no guarantee, as {spare}.{pointer_to_plan(manifest, spare)}"
+        raise CertificationError(f"{error}\n{kept}") from None
     content = calibration.content if calibration else content
     model_file.write(content, output)
     return Training(output, Model(content, output.stem), calibration)

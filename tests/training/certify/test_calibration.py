@@ -1,6 +1,3 @@
-from dataclasses import replace
-
-import numpy as np
 import onnx
 import pytest
 
@@ -19,7 +16,14 @@ def test_only_thresholds_and_guarantees_change(certify):
     old, new = (Model(content, "votes").manifest for content in (before, after))
     assert [guarantee.kind for guarantee in new.guarantees] == ["max_error", "set_coverage"]
     assert (
-        new.model_copy(update={"guarantees": (), "calibration_data": None, "calibrated_abstention": None})
+        new.model_copy(
+            update={
+                "guarantees": (),
+                "calibration_data": None,
+                "calibrated_abstention": None,
+                "trained_caution": None,
+            }
+        )
         == old
     )
 
@@ -89,28 +93,6 @@ def test_labels_that_the_model_lacks_are_named_and_wrong(certify, capsys):
     assert "never right: 'new'." in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(
-    ("order", "warning"),
-    [
-        (np.arange(900), ""),
-        (np.argsort(ROWS.labels), ""),
-        (np.lexsort((ROWS.labels, np.arange(900) // 100)), "come in runs"),
-        (np.tile(np.arange(450), 2), "450 of the 900 calibration rows are copies"),
-    ],
-    ids=["shuffled", "sorted by label", "in runs", "copied"],
-)
-def test_rows_that_look_dependent_get_a_warning(certify, capsys, order, warning):
-    certify(ROWS.take(order), voting_model(), max_error=0.2)
-    notes = capsys.readouterr().err
-    assert warning in notes if warning else not notes
-
-
-def test_named_groups_need_no_such_warning(certify, capsys):
-    in_runs = ROWS.take(np.lexsort((ROWS.labels, np.arange(900) // 100)))
-    certify(replace(in_runs, groups=np.arange(900) // 3), voting_model(), max_error=0.2)
-    assert not capsys.readouterr().err
-
-
 def test_a_graph_without_its_thresholds_is_refused(certify):
     content = voting_model().replace(b"demur.risk_threshold", b"demur.xxxx_threshold")
     assert outputs_of(content, ROWS)["belief"].any()
@@ -119,12 +101,12 @@ def test_a_graph_without_its_thresholds_is_refused(certify):
 
 
 @pytest.mark.parametrize("value", [0, 1, 5, -0.1, float("nan"), float("inf")])
-@pytest.mark.parametrize("name", ["max_error", "confidence", "set_coverage"])
+@pytest.mark.parametrize("name", ["max_error", "max_wrong", "confidence", "set_coverage"])
 def test_a_target_must_be_a_share(name, value):
     with pytest.raises(SettingsError, match=f"--{name.replace('_', '-')} must be above 0 and below 1"):
-        Targets(**{name: value})
+        Targets.of(**{name: value})
 
 
 def test_a_significance_level_is_not_taken_for_a_confidence():
     with pytest.raises(SettingsError, match=r"at least 0\.5"):
-        Targets(0.1, confidence=0.05)
+        Targets.of(max_error=0.1, confidence=0.05)

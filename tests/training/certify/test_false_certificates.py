@@ -24,5 +24,5 @@ def test_groups_keep_false_certificates_within_the_confidence():
     assert simulate(replace(GROUPED, groups=60, rows_a_group=10), trials=150).false <= 0.05
 
 
-def test_the_same_rows_give_false_certificates_when_their_groups_are_not_named():
-    assert simulate(replace(GROUPED, groups=60, rows_a_group=10, name_groups=False), trials=20).false > 0.25
+def test_runs_do_too():
+    assert simulate(replace(GROUPED, groups=60, rows_a_group=10, name_groups=False), trials=20).false <= 0.05

@@ -19,7 +19,11 @@ def test_the_bound_is_taken_on_the_rows_that_the_file_answers(certify):
 
     assert (guarantee.kind, guarantee.bound, guarantee.confidence) == ("max_error", 0.05, 0.95)
     assert (guarantee.rows, guarantee.answered, guarantee.wrong) == (2000, answered.sum(), wrong)
-    assert beta.ppf(1 - 0.05 / 20, wrong + 1, answered.sum() - wrong) <= 0.05
+    assert (
+        beta.ppf(0.95, wrong + 1, answered.sum() - wrong)
+        <= 0.05
+        < beta.ppf(0.95, wrong + 2, answered.sum() - wrong)
+    )
     assert 0.3 < answered.mean() < 0.9
     np.testing.assert_array_equal(outputs["abstain_risk"], outputs["belief"].max(1) < guarantee.threshold)
 
@@ -34,13 +38,13 @@ def test_the_bound_holds_on_fresh_rows(certify):
 @pytest.mark.parametrize(("max_error", "fewest"), [(0.1, 29), (0.05, 59), (0.01, 299)])
 def test_flawless_rows_certify_as_soon_as_one_exact_test_can(certify, max_error, fewest):
     assert certify(sure_votes(fewest), max_error=max_error).guarantees[0].answered == fewest
-    with pytest.raises(CertificationError, match=f"would take about {300 if fewest == 299 else fewest} rows"):
+    with pytest.raises(CertificationError, match=f"at least {fewest} answers, and has {fewest - 1}"):
         certify(sure_votes(fewest - 1), max_error=max_error)
 
 
 def test_more_confidence_answers_fewer_rows(certify):
     rows = honest_votes(900, seed=2)
-    loose, strict = (certify(rows, max_error=0.1, confidence=level).guarantees[0] for level in (0.5, 0.9999))
+    loose, strict = (certify(rows, max_error=0.1, confidence=level).guarantees[0] for level in (0.5, 0.99))
     assert strict.answered < loose.answered
 
 
@@ -71,31 +75,26 @@ def test_wrong_rows_that_rounding_could_let_in_count_against_the_bound(certify):
     assert guarantee.threshold > 0.5
 
 
-def test_a_refusal_offers_a_bound_and_a_number_of_rows_that_do_certify(certify):
+def test_a_refusal_offers_a_bound_that_does_certify(certify):
     with pytest.raises(CertificationError) as refusal:
         certify(sure_votes(196, 4), max_error=0.04)
     offer = float(re.search(r"would certify --max-error ([\d.]+),", str(refusal.value))[1])
-    rows = int(re.search(r"about ([\d,]+) rows", str(refusal.value))[1].replace(",", ""))
-
     assert certify(sure_votes(196, 4), max_error=offer).guarantees[0].bound == offer
     with pytest.raises(CertificationError):
-        certify(sure_votes(196, 4), max_error=offer - 0.001)
-    assert certify(sure_votes(rows - rows // 50, rows // 50), max_error=0.04).guarantees[0].rows == rows
+        certify(sure_votes(196, 4), max_error=offer * 0.88)
 
 
-def test_a_refusal_says_when_more_rows_would_not_help(certify):
-    with pytest.raises(CertificationError, match="More rows are unlikely to help"):
-        certify(sure_votes(800, 200), max_error=0.1)
-
-
-def test_a_view_that_no_calibration_row_lacked_is_required(certify):
+@pytest.mark.parametrize(
+    ("lacking", "required"), [(0, ("left", "right")), (1, ("left", "right")), (300, ("left",))]
+)
+def test_a_view_that_calibration_rows_seldom_lacked_is_required(certify, lacking, required):
     votes, gap = [50, 0, 0], [np.nan] * 3
-    rows = dataset_of({"left": [votes] * 100, "right": [votes] * 99 + [gap]}, [0] * 100)
-    result = certify(rows, max_error=0.1)
+    right = np.random.default_rng(0).permutation([votes] * (3000 - lacking) + [gap] * lacking)
+    result = certify(dataset_of({"left": [votes] * 3000, "right": right}, [0] * 3000), max_error=0.1)
     outputs = outputs_of(result.content, dataset_of({"left": [gap, votes], "right": [votes, gap]}, [0, 0]))
 
-    assert result.guarantees[0].required_views == ("left",)
-    assert outputs["abstain_risk"].tolist() == [True, False]
+    assert result.guarantees[0].required_views == required
+    assert outputs["abstain_risk"].tolist() == [True, "right" in required]
     assert outputs["abstain_vacuity"].tolist() == [False, False]
 
 
@@ -103,7 +102,7 @@ def test_a_group_counts_once(certify):
     rows = replace(sure_votes(900), groups=np.arange(900) // 30, group_column="patient")
     guarantee = certify(rows, max_error=0.1).guarantees[0]
     assert (guarantee.rows, guarantee.group) == (30, "patient")
-    with pytest.raises(CertificationError, match=r"on 30 groups.*about 59 groups"):
+    with pytest.raises(CertificationError, match=r"on 30 groups.*at least 59 answers"):
         certify(rows, max_error=0.05)
 
 

@@ -7,8 +7,8 @@ from scipy.stats import binom
 
 from demur_model.errors import CertificationError, SettingsError
 from demur_training.certify.held_out_rows import set_aside
-from demur_training.certify.misses import on_ladder
 from demur_training.certify.targets import Targets
+from demur_training.reporter import Reporter
 from tests.support.voting_model import dataset_of, honest_votes, joined, outputs_of, sure_votes
 
 
@@ -34,25 +34,24 @@ def test_the_threshold_allows_as_many_misses_as_the_binomial_tail_does(certify):
     assert "At most 10% of the rows that are truly 'b' are answered as another class" in str(result)
 
 
-def test_several_bounds_share_the_confidence_and_hold_on_fresh_rows(certify):
+def test_several_bounds_hold_on_fresh_rows(certify):
     rows, fresh = torn(3000, seed=0), torn(30_000, seed=1)
     result = certify(rows, max_miss={"a": 0.1, "c": 0.05}, max_error=0.25)
     outputs = outputs_of(result.content, fresh)
     for guarantee, index in zip(result.guarantees[1:], (0, 2), strict=True):
-        assert binom.cdf(guarantee.wrong, guarantee.rows, guarantee.bound) <= 0.05 / 3
         assert 0.01 < missed(outputs, fresh, index).mean() <= guarantee.bound
     assert (outputs["label_index"] != fresh.labels)[~outputs["abstain"]].mean() <= 0.25
 
 
-@pytest.mark.parametrize(("others", "fewest"), [({}, 29), ({"max_error": 0.5}, 36)])
+@pytest.mark.parametrize(("others", "fewest"), [({}, 29), ({"max_wrong": 0.5}, 36)])
 def test_too_few_rows_of_the_class_are_refused_with_the_number_needed(certify, others, fewest):
     def rows(count):
         return joined(sure_votes(300), dataset_of({"left": [[0, 9, 0]] * count}, [1] * count))
 
     assert certify(rows(fewest), max_miss={"b": 0.1}, **others).guarantees[-1].rows == fewest
-    with pytest.raises(CertificationError, match=f"at least {fewest} calibration rows of 'b'") as refusal:
+    with pytest.raises(CertificationError, match=f"at least {fewest} rows of 'b'") as refusal:
         certify(rows(20), max_miss={"b": 0.1}, **others)
-    offer = float(re.search(r"would certify --max-miss (\d\.\d+)", str(refusal.value))[1])
+    offer = float(re.search(r"would certify --max-miss b=(\d\.\d+)", str(refusal.value))[1])
     assert certify(rows(20), max_miss={"b": offer}, **others).guarantees
 
 
@@ -61,29 +60,26 @@ def test_a_class_that_the_model_cannot_tell_apart_is_protected_by_abstaining(cer
     assert outputs_of(certify(rows, max_miss={"b": 0.1}).content, rows)["abstain_miss"].all()
 
 
-def test_the_rungs_lie_below_their_thresholds_and_share_one_level():
-    thresholds = [-1e-30, 0, *np.geomspace(1e-12, 1, 2000)]
-    rungs = [on_ladder(threshold) for threshold in thresholds]
-    assert all(rung <= given or given >= 0.5 for (rung, _), given in zip(rungs, thresholds, strict=True))
-    assert sum(weight for _, weight in set(rungs)) == pytest.approx(1)
-
-
-@pytest.mark.parametrize(("faults", "held"), [(400, 100), (60, 30), (20, 5)])
-def test_train_sets_enough_of_the_class_aside_if_it_can(faults, held):
-    labels = np.arange(2000) < faults
+@pytest.mark.parametrize(
+    ("faults", "least", "most"), [(1000, 200, 350), (400, 100, 170), (60, 29, 45), (20, 4, 6)]
+)
+def test_train_sets_aside_a_larger_share_of_a_rarer_class_if_that_can_help(faults, least, most):
+    labels = np.random.default_rng(0).permutation(2000) < faults
     rows = replace(torn(2000, seed=0), labels=labels.astype(np.int64))
-    _, aside = set_aside(rows, Targets(max_miss={"b": 0.1}), share=0.25, seed=0)
-    assert labels[aside].sum() == pytest.approx(held, abs=1)
+    aside = set_aside(rows, Targets.of(max_miss={"b": 0.1}), 0, Reporter(quiet=True)).held
+    assert least <= labels[aside].sum() <= most
     assert labels[aside].mean() == pytest.approx(labels.mean(), rel=0.2)
 
 
 def test_a_class_is_found_by_its_number_and_a_wrong_name_is_told_the_right_ones():
-    assert Targets(max_miss={1: 0.1}).for_model(("0", "1"), has_caution=True).max_miss == {"1": 0.1}
-    assert Targets(max_miss={True: 0.1}).for_model(("false", "true"), has_caution=True).max_miss == {
-        "true": 0.1
-    }
+    def found(name, *classes):
+        return (
+            Targets.of(max_miss={name: 0.1}).for_model(classes, (), has_caution=True).promises[0].class_name
+        )
+
+    assert (found(1, "0", "1"), found(True, "false", "true")) == ("1", "true")
     with pytest.raises(SettingsError, match="names 'Fault', but the classes are 'fault', 'ok'"):
-        Targets(max_miss={"Fault": 0.1}).for_model(("fault", "ok"), has_caution=True)
+        found("Fault", "fault", "ok")
 
 
 def test_an_error_bound_that_takes_no_model_is_said_first(certify):

@@ -88,7 +88,7 @@ def test_a_format_1_file_is_told_what_it_cannot_do(asked, tmp_path):
 )
 def test_bad_requests_are_explained(asked, message):
     with pytest.raises(SettingsError, match=message):
-        Targets(**asked)
+        Targets.of(**asked)
 
 
 def overlapping(rows, seed):

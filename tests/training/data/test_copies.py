@@ -3,7 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from demur_training.data.copies import independent_rows, originals
+from demur_training.certify.sample import ways_to_count
+from demur_training.data.copies import first_copies
+from demur_training.data.dependence import with_dependence
 from demur_training.data.digest import Fingerprint, describe
 from demur_training.data.splits import folds, hold_out
 from tests.support.voting_model import dataset_of
@@ -14,6 +16,10 @@ RANDOM = np.random.default_rng(0)
 def rows_of(cells, noise=0.2):
     flipped = np.random.default_rng(1).random(len(cells)) < noise
     return dataset_of({"left": cells}, (cells[:, 0] > np.median(cells[:, 0])) ^ flipped)
+
+
+def independent_rows(rows):
+    return ways_to_count(with_dependence(rows))[0]
 
 
 def one_hot(codes):
@@ -70,7 +76,7 @@ def test_copies_are_found_beside_rows_that_repeat_by_chance():
 def test_no_copy_straddles_a_split(fields):
     source = RANDOM.integers(400, size=900)
     rows = replace(rows_of(FINE).take(source), **fields)
-    assert len(np.unique(originals(rows))) == len(np.unique(source))
+    assert len(np.unique(first_copies(rows))) == len(np.unique(source))
     for kept, held in [hold_out(rows, 0.25, 0), *folds(rows, 4, 0)]:
         assert len(held)
         assert not set(source[kept]) & set(source[held])

@@ -19,9 +19,8 @@ def overwhelming(right, wrong=0, least=1e4):
     """Rows of every class, with more votes than noise can overturn. A wrong one is of the next class."""
     answers = np.arange(right + wrong) % 3
     labels = (answers + (np.arange(right + wrong) >= right)) % 3
-    return dataset_of(
-        {"left": np.eye(3)[answers] * np.linspace(least, 2 * least, len(answers))[:, None]}, labels
-    )
+    votes, order = np.eye(3)[answers] * np.linspace(least, 2 * least, len(answers))[:, None], shuffled(labels)
+    return dataset_of({"left": votes[order]}, labels[order])
 
 
 def detections(healthy, fault, least=1e4):
@@ -32,4 +31,10 @@ def detections(healthy, fault, least=1e4):
             votes += [answer] * count
             labels += [truth] * count
     strength = np.linspace(least, 2 * least, len(labels))[:, None]
-    return dataset_of({"left": np.array(votes) * strength - strength / least}, labels, DETECTOR)
+    votes, order = np.array(votes) * strength - strength / least, shuffled(labels)
+    return dataset_of({"left": votes[order]}, np.array(labels)[order], DETECTOR)
+
+
+def shuffled(rows):
+    """In the order that they were made in, they would be a few long runs."""
+    return np.random.default_rng(0).permutation(len(rows))

@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -136,14 +135,16 @@ def test_guarantees_gained_lost_and_broken_are_listed(certify):
     )
 
 
-@pytest.mark.parametrize("scenario", [{}, {"new_evidence": 1.2}, {"group_rows": 20}], ids=str)
+@pytest.mark.parametrize(
+    "scenario",
+    [{}, {"new_evidence": 1.2}, {"group_rows": 20}, {"group_rows": 20, "names_groups": False}],
+    ids=str,
+)
 def test_equally_good_models_are_told_apart_at_most_one_time_in_twenty(scenario):
     assert share_called(Scenario("", rows=200, **scenario), runs=200) <= 0.05
 
 
-def test_the_simulation_can_fail():
-    grouped = Scenario("", group_rows=20)
-    assert share_called(replace(grouped, names_groups=False), runs=30) > 0.2
+def test_a_better_model_is_called_better():
     assert share_called(Scenario("", new_signal=3), runs=10) == 1
 
 

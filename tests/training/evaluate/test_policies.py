@@ -60,7 +60,7 @@ def test_one_uncovered_class_is_found_and_a_thin_one_is_named(certify):
     assert evaluated(detections((900, 0, 0), (30, 20, 0)), content).guarantees[1].status == "broken"
     thin = evaluated(detections((900, 0, 0), (5, 0, 0)), content)
     assert thin.verdict == "weigh"
-    assert "takes 29 rows to test, and these have fewer: 'fault'" in " ".join(thin.concerns)
+    assert "takes 29 sets to test, and these have fewer: 'fault'" in " ".join(thin.concerns)
 
 
 @pytest.mark.parametrize(

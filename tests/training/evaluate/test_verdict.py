@@ -13,7 +13,7 @@ from demur_training.evaluate.view_study import ViewStudy
 from demur_training.reporter import Reporter
 from tests.support.commands import run_demur
 from tests.support.voting_model import dataset_of, joined, sure_votes, voting_model
-from tests.training.evaluate.rows import DETECTOR, detections, evaluated, overwhelming
+from tests.training.evaluate.rows import DETECTOR, detections, evaluated, overwhelming, shuffled
 
 CALIBRATION = overwhelming(600, least=1e5)
 
@@ -31,7 +31,11 @@ def said(result):
         (CALIBRATION, "do_not_sign_off", "the model has seen them"),
         (CALIBRATION.take(np.arange(1, 600)), "do_not_sign_off", "the model has seen them"),
         (sure_votes(50, belief=0.2), "do_not_sign_off", "answers none"),
-        (joined(overwhelming(90), sure_votes(200, belief=0.2)), "weigh", "abstains on most rows"),
+        (
+            joined(overwhelming(90), sure_votes(200, belief=0.2)).take(shuffled(range(290))),
+            "weigh",
+            "abstains on most rows",
+        ),
         (sure_votes(300, belief=0.9999), "weigh", "don't test the classes 'b', 'c'"),
         (sure_votes(300, 3, belief=0.9999), "weigh", "no right answer on any row of 'b'"),
         (joined(overwhelming(600), sure_votes(0, 30)), "weigh", "far more often on rows of 'b'"),

@@ -1,96 +1,172 @@
 """Setting a model file's decision rule, on rows that nothing was fitted on."""
 
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from demur_model.decision_rule import StoredRule
 from demur_model.errors import CertificationError, DataError, SettingsError
-from demur_model.manifest import Guarantee, Manifest
+from demur_model.guarantees import KINDS, ClassCount, Guarantee, Promise
+from demur_model.manifest import FORMAT_VERSION, Manifest, Policy
 from demur_model.runtime import Model
 from demur_training import wording
-from demur_training.certify import records, refusals, review_share, uncovered, warnings
-from demur_training.certify.choosing import Run, choose, with_costs
-from demur_training.certify.independence import independent_sample
-from demur_training.certify.outcomes import Outcomes
-from demur_training.certify.result import Calibration, class_grid
+from demur_training.certify import bounds, choosing, thresholds, uncovered, warnings
+from demur_training.certify.outcomes import Flags, Outcomes
+from demur_training.certify.result import Calibration
+from demur_training.certify.sample import Sample, category_codes, samples_of, ways_to_count
 from demur_training.certify.targets import Targets
-from demur_training.certify.thresholds import as_trained, rewritten
-from demur_training.data.copies import originals
-from demur_training.data.dataset import Dataset
+from demur_training.data.dataset import Dataset, Indices
+from demur_training.data.dependence import with_dependence
 from demur_training.data.digest import Fingerprint, describe
+from demur_training.data.loading import labeller, unlabelled_sample
 from demur_training.reporter import Reporter
 
-__all__ = ["Calibration", "Targets", "calibrate", "class_grid", "set_policy"]
+Run: TypeAlias = Callable[[StoredRule, Sequence[int]], Outcomes]
+"""What a fit's own held-out rows come to under a rule, with the probabilities of these classes."""
 
 _SAMPLE_ONLY = " Of an export only the random sample counts: label its audit rows, and export again."
 
 
-def calibrate(
-    content: bytes,
-    dataset: Dataset,
-    targets: Targets,
-    *,
-    reporter: Reporter,
-    held_out_by_training: bool = False,
-) -> Calibration:
-    """Replace the file's rule, guarantees and policy, or raise CertificationError.
+class CalibrationRows(NamedTuple):
+    labelled: Dataset
+    counts: Sequence[Indices]
+    """The rows in each way of counting them."""
+    unlabelled: Dataset | None
+    """Those of an export's random sample."""
+    labels_by: str | None
+    digest: str
 
-    `held_out_by_training` vouches for rows that the training digest covers but nothing was fitted on.
-    """
+
+def calibrate(content: bytes, dataset: Dataset, targets: Targets, *, reporter: Reporter) -> Calibration:
+    """Replace the file's rule, guarantees and policy, or raise CertificationError."""
     require_targets(targets)
-    if dataset.picked is not None:
-        dataset = dataset.take(np.flatnonzero(~dataset.picked))
-    if not len(dataset):
-        sample_only = "" if dataset.picked is None else _SAMPLE_ONLY
-        raise CertificationError(f"Nothing can be certified: there are no calibration rows.{sample_only}")
-    model = Model(content, "The model")
-    manifest, targets = model.manifest, for_manifest(targets, model.manifest)
-    dataset = replace(dataset, originals=originals(dataset))
-    fingerprint = Fingerprint.of(dataset)
-    if not held_out_by_training:  # whose rows are in its own sketch
-        _refuse_training_rows(fingerprint, manifest)
-    sketch = None if held_out_by_training else describe(dataset, fingerprint)
-    sample = independent_sample(dataset, reporter)
-    warnings.of_classes(sample, manifest, targets, reporter)
-    tried: dict[bytes, Outcomes] = {}
-
-    def run(rule: StoredRule) -> Outcomes:
-        if (key := np.concatenate(rule, axis=None).tobytes()) not in tried:
-            tried[key] = Outcomes.of(Model(rewritten(content, rule, manifest), "The model"), sample)
-        return tried[key]
-
-    rule = with_costs(as_trained(manifest), targets, manifest.classes)
-    if targets.bounds:
-        tightest = min([targets.max_error or 1, *(targets.max_miss or {}).values()])
-        rule = uncovered.guard(rule, model, sample, tightest)
-    rule = choose(rule, run, targets, manifest.classes, unit="row" if sample.groups is None else "group")
-    guarantees = tuple(records.guarantees(run(rule), sample, targets, rule, fingerprint.digest))
-    described = manifest.model_copy(update={"calibration_data": sketch})
-    return _written(content, described, rule, run(rule), sample.classes, targets, guarantees, reporter)
-
-
-def set_policy(content: bytes, run: Run, targets: Targets, *, reporter: Reporter) -> Calibration:
-    """Costs and a review share promise nothing, so a recipe's own held-out rows can set them."""
     manifest = Model(content, "The model").manifest
-    targets, classes = for_manifest(targets, manifest), manifest.classes
+    targets, fingerprint = targets.for_manifest(manifest), Fingerprint.of(dataset)
+    if share := fingerprint.training_share(manifest.training_data):
+        raise DataError(
+            f"{wording.training_overlap(share)} A guarantee needs rows that the model has never seen: "
+            "use other data, or give these flags to `demur train`, which holds rows out."
+        )
+    dataset = with_dependence(dataset)
+    unlabelled, labels_by = unlabelled_sample(dataset, manifest), targets.labels_by or labeller(dataset)
+    rows = CalibrationRows(dataset, ways_to_count(dataset), unlabelled, labels_by, fingerprint.digest)
+    manifest = manifest.model_copy(update={"calibration_data": describe(dataset, fingerprint)})
+    return certify(content, manifest, rows, targets, reporter)
+
+
+def certify(
+    content: bytes,
+    manifest: Manifest,
+    rows: CalibrationRows,
+    targets: Targets,
+    reporter: Reporter,
+    held_out: Run | None = None,
+) -> Calibration:
+    """The model must not have seen `rows`. `targets` are in its own spelling."""
+    dataset, classes, parts = (
+        rows.labelled,
+        manifest.classes,
+        [rows.labelled, *filter(None, [rows.unlabelled])],
+    )
+    if not len(rows.counts[0]):
+        raise CertificationError(f"Nothing can be certified: there are no calibration rows.{_SAMPLE_ONLY}")
+    watched = sorted(
+        {classes.index(each.class_name) for each in targets.bounds if each.class_name is not None}
+    )
+
+    def run(rule: StoredRule) -> list[Sample]:
+        model = Model(thresholds.rewritten(content, rule, manifest, targets.within), "The model")
+        outcomes = Outcomes.joined([Outcomes.of(model, part, classes=watched) for part in parts])
+        return samples_of(dataset, outcomes, rows.counts)
+
+    rule = thresholds.with_costs(thresholds.as_trained(manifest), targets, classes)
+    if targets.bounds:
+        tightest = min(promise.failure_rate for promise in targets.bounds)
+        rule = uncovered.guard(rule, Model(content, "The model"), dataset.take(rows.counts[0]), tightest)
+    samples = run(rule)
+    if targets.review_share:
+        samples = run(rule := thresholds.with_review_share(rule, samples[-1].outcomes, targets.review_share))
+    warnings.of_rows(samples, manifest, targets, reporter)
+
+    curve = manifest.held_out and manifest.held_out.error_curve
+    evidence = choosing.Evidence(samples, "row" if dataset.groups is None else "group", curve)
+    if held_out and bounds.interact(targets.bounds, classes):
+        seen = held_out(rule, watched)
+        plan = Sample(seen, dataset.classes, np.arange(len(seen)), np.zeros(len(seen), np.bool_))
+        evidence = replace(evidence, plan=plan)
+    values: Sequence[str] = ()
+    if targets.within is None:
+        found = choosing.certify(targets, evidence)
+    else:
+        view, place = thresholds.find_column(manifest, targets.within)
+        values = view.columns[place].categories
+        codes = np.concatenate([category_codes(part)[targets.within] for part in parts])
+        found = choosing.certify_within(targets, evidence, values, codes, reporter)
+    if found:
+        samples = run(rule := thresholds.with_thresholds(rule, found, classes, values))
+
+    def guarantees() -> Iterator[Guarantee]:
+        group = None if dataset.groups is None else dataset.group_column or "group"
+        shared = {"group": group, "data_digest": rows.digest, "labels_by": rows.labels_by}
+        guarded = uncovered.named(rule, dataset)
+        for promise in sorted(found, key=lambda promise: list(KINDS).index(promise.kind)):
+            own = samples[0]
+            if promise.within:
+                own = own.where(codes[own.rows] == values.index(promise.within.value))
+            fields = shared | (guarded if promise.is_bound else {}) | _seen(promise, own)
+            yield Guarantee.model_validate(vars(promise) | fields | {"threshold": found[promise]})
+
+    final = samples[-1].where(~samples[-1].unlabelled).outcomes
+    return _written(content, manifest, rule, final, dataset.classes, targets, tuple(guarantees()), reporter)
+
+
+def set_policy(
+    content: bytes, manifest: Manifest, run: Run, targets: Targets, reporter: Reporter
+) -> Calibration:
+    """Costs and a review share promise nothing, so a recipe's own held-out rows can set them."""
     if manifest.held_out is None:
         raise CertificationError(f"No policy can be set: there are no held-out rows.{_SAMPLE_ONLY}")
-    rule = choose(with_costs(as_trained(manifest), targets, classes), run, targets, classes, unit="row")
-    return _written(content, manifest, rule, run(rule), classes, targets, (), reporter)
+    rule = thresholds.with_costs(thresholds.as_trained(manifest), targets, manifest.classes)
+    if targets.review_share:
+        rule = thresholds.with_review_share(rule, run(rule, ()), targets.review_share)
+    return _written(content, manifest, rule, run(rule, ()), manifest.classes, targets, (), reporter)
 
 
 def require_targets(targets: Targets) -> None:
     if not targets:
+        flags = ", ".join(f"--{kind.replace('_', '-')}" for kind in KINDS)
         raise SettingsError(
-            "Say what to certify: give --max-error, --max-miss, --set-coverage or --class-coverage; "
+            f"Say what to certify, with any of {flags}; "
             "or set a policy, with --review-cost or --review-share."
         )
 
 
-def for_manifest(targets: Targets, manifest: Manifest) -> Targets:
-    return targets.for_model(
-        manifest.classes, has_caution=manifest.caution is not None, format_version=manifest.format_version
+def _seen(promise: Promise, sample: Sample) -> dict[str, object]:
+    """The fields of a `Guarantee` that tell how the rows fared under the final rule."""
+    counted = sample.where(np.logical_or(*sample.trials(promise, np.ones(len(sample), np.bool_))))
+    outcomes = counted.where(~counted.unlabelled).outcomes
+    fields: dict[str, object] = {"rows": len(outcomes), "unlabelled": int(counted.unlabelled.sum())}
+    if promise.is_bound:
+        counts = _count_by_class(outcomes, sample.classes, outcomes.answered, outcomes.correct)
+    else:
+        counts = _count_by_class(outcomes, sample.classes, np.ones(len(outcomes), np.bool_), outcomes.covered)
+        fields["mean_set_size"] = sample.outcomes.set_size.mean()
+    counts = tuple(each for each in counts if promise.class_name in (None, each.name) or each.rows)
+    return fields | {"kind": promise.kind, "by_class": counts}
+
+
+def _count_by_class(
+    outcomes: Outcomes, classes: Sequence[str], answered: Flags, right: Flags
+) -> tuple[ClassCount, ...]:
+    rows, given, wrong = (
+        np.bincount(labels, minlength=len(classes)).tolist()
+        for labels in (outcomes.truth, outcomes.truth[answered], outcomes.truth[answered & ~right])
+    )
+    return tuple(
+        ClassCount(name=name, rows=rows[index], answered=given[index], wrong=wrong[index])
+        for index, name in enumerate(classes)
     )
 
 
@@ -99,34 +175,26 @@ def _written(
     manifest: Manifest,
     rule: StoredRule,
     outcomes: Outcomes,
-    classes: tuple[str, ...],
+    classes: Sequence[str],
     targets: Targets,
     guarantees: tuple[Guarantee, ...],
     reporter: Reporter,
 ) -> Calibration:
     """`outcomes` are those under the final rule."""
     declined = 1 - float(outcomes.answered.mean())
-    if (share := targets.review_share) and not review_share.is_about(declined, share, len(outcomes)):
-        if (outcomes.abstain_for_targets & ~outcomes.abstain_vacuity).any() and declined > share:
-            raise CertificationError(refusals.refuse_review_share(declined, targets))
-        warnings.of_review_share(declined, share, reporter)
-    figures = records.policy(outcomes, classes, targets, manifest)
-    policy = figures if targets.has_policy else None
-    caution = None if manifest.caution is None else float(str(rule.caution[0]))
-    changes = {
-        "guarantees": guarantees,
-        "policy": policy,
-        "caution": caution,
-        "calibrated_abstention": declined,
-    }
+    warnings.of_review_share(outcomes, targets, reporter)
+    by_class = _count_by_class(outcomes, classes, outcomes.answered, outcomes.correct)
+    policy = None
+    if targets.has_policy:
+        asked = {"review_cost": targets.review_cost, "review_share": targets.review_share}
+        policy = Policy(costs=targets.costs, by_class=by_class, **asked)
+    changes = {"guarantees": guarantees, "policy": policy, "calibrated_abstention": declined}
+    if manifest.caution is not None:
+        cautions = {"caution": rule.caution, "trained_caution": thresholds.as_trained(manifest).caution}
+        changes |= {name: float(str(value[0])) for name, value in cautions.items()}
+    # An older Demur must not misread the guarantees. Format 1 stays, since it says what its graph lacks.
+    changes["format_version"] = 1 if manifest.format_version == 1 else FORMAT_VERSION
     certified = manifest.model_copy(update=changes)
     dropped = warnings.of_changes(manifest, certified, reporter)
-    return Calibration(rewritten(content, rule, certified), guarantees, dropped, policy, figures.by_class)
-
-
-def _refuse_training_rows(fingerprint: Fingerprint, manifest: Manifest) -> None:
-    if share := fingerprint.training_share(manifest.training_data):
-        raise DataError(
-            f"{wording.training_overlap(share)} A guarantee needs rows that the model has never seen: "
-            "use other data, or give these flags to `demur train`, which holds rows out."
-        )
+    written = thresholds.rewritten(content, rule, certified, targets.within)
+    return Calibration(written, guarantees, dropped, policy, by_class)

@@ -1,70 +1,186 @@
-"""Choosing the decision rule that meets the targets. Each step can only add abstentions to those before."""
+"""Finding a threshold for every promise, for all rows or for each value of a column, or saying why not."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from typing import TypeAlias
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
-from demur_model.decision_rule import StoredRule
 from demur_model.errors import CertificationError
-from demur_training.certify import conformal, misses, refusals, review_share
-from demur_training.certify.outcomes import Outcomes
-from demur_training.certify.risk_control import Candidates
+from demur_model.guarantees import Promise, Within
+from demur_model.manifest import ErrorCurve
+from demur_model.quoting import counted, listed, percent, quoted, stated
+from demur_training import wording
+from demur_training.certify import binomial, bounds, conformal
+from demur_training.certify.sample import Sample
 from demur_training.certify.targets import Targets
+from demur_training.reporter import Reporter
 
-Run: TypeAlias = Callable[[StoredRule], Outcomes]
-"""What the model says of the calibration rows under a rule."""
+Thresholds = dict[Promise, float]
 
-
-def with_costs(rule: StoredRule, targets: Targets, classes: tuple[str, ...]) -> StoredRule:
-    """A policy starts from no caution, which leaves only strange input to abstain for `vacuity`."""
-    if targets.has_policy:
-        rule = rule._replace(caution=_numbers(0))
-    if targets.review_cost:
-        costs = np.array([(targets.costs or {}).get(name, 1) for name in classes]) / targets.review_cost
-        rule = rule._replace(relative_cost=_numbers(*costs.clip(max=1e30)))
-    return rule
+FEWEST_PLAN_ROWS = 25
+_PLAN_SHARE = 0.2
+_MOST_PLAN_ROWS = 4000
+# Of two digits, and about a tenth apart.
+_OFFERS = [float(f"{rate:.2g}") for rate in np.geomspace(1e-4, 0.9, 100)]
 
 
-def choose(rule: StoredRule, run: Run, targets: Targets, classes: tuple[str, ...], unit: str) -> StoredRule:
-    """Raises CertificationError with every reason. `unit` is what counts once: a row or a group."""
-    problems: list[str] = []
-    thresholds, allowance = rule.miss_threshold.copy(), 1.0
-    for name, max_miss in (targets.max_miss or {}).items():
-        own = run(rule).of_class(classes.index(name))
-        if (threshold := misses.miss_threshold(own, max_miss, targets.level)) is None:
-            problems.append(refusals.refuse_max_miss(name, len(own), targets, unit))
-            continue
-        if targets.max_error:
-            threshold, weight = misses.on_ladder(threshold)
-            allowance *= weight
-        thresholds[classes.index(name)] = threshold
-    rule = rule._replace(miss_threshold=thresholds)
+@dataclass(frozen=True)
+class Evidence:
+    samples: Sequence[Sample]
+    unit: str
+    """What counts once: a row or a group."""
+    curve: ErrorCurve | None = None
+    plan: Sample | None = None
+    """Other rows, on which bounds that interact are planned."""
 
-    if targets.review_share:
-        rule = rule._replace(caution=_numbers(review_share.caution_for(run(rule), targets.review_share)))
+    def where(self, wanted: NDArray[np.bool_]) -> "Evidence":
+        """`wanted` has a flag for each place that `Sample.rows` may name."""
+        return replace(self, samples=[sample.where(wanted[sample.rows]) for sample in self.samples])
 
-    outcomes = run(rule)
-    if max_error := targets.max_error:
-        candidates = replace(Candidates.of(outcomes), allowance=allowance / targets.bounds)
-        if (index := candidates.certify(max_error, targets.confidence)) is None:
-            problems.append(refusals.refuse_max_error(candidates, max_error, targets.confidence, unit))
+    def with_plan(self) -> "Evidence":
+        """Without a plan from the fit, a random part of the rows makes one, and isn't tested."""
+        if self.plan is not None and len(self.plan) >= FEWEST_PLAN_ROWS:
+            return replace(self, plan=self.plan.where(np.arange(len(self.plan)) < _MOST_PLAN_ROWS))
+        first, places = self.samples[0], 1 + max(sample.rows.max() for sample in self.samples)
+        plans = np.random.default_rng(0).random(places) < min(_PLAN_SHARE, _MOST_PLAN_ROWS / len(first))
+        plans[first.rows[0]] = True
+        return replace(self.where(~plans), plan=first.where(plans[first.rows]))
+
+
+def certify(targets: Targets, evidence: Evidence, level: float | None = None) -> Thresholds:
+    """Raises CertificationError with every reason. `level` is the chance that any bound may be false."""
+    level, found, problems = level or 1 - targets.confidence, Thresholds(), []
+    asked = targets.bounds
+    if bounds.interact(asked, evidence.samples[0].classes):
+        planned = evidence.with_plan()
+        assert planned.plan is not None
+        cuts = bounds.certify_together(asked, planned.samples, planned.plan, level)
+        if isinstance(cuts, Promise):
+            short = [promise for promise in asked if _lacks_rows(promise, planned, level)]
+            problems += [_refusal(each, planned, level, together=True) for each in short or [cuts]]
         else:
-            rule = rule._replace(risk_threshold=_numbers(candidates.thresholds[index]))
-
-    lowest = np.full(len(classes), conformal.LABEL_ONLY)
-    if coverage := targets.set_coverage:
-        if (threshold := conformal.set_threshold(outcomes, coverage)) is None:
-            problems.append(refusals.refuse_set_coverage(outcomes, coverage, unit))
-        lowest[:] = threshold or 0
-    if coverage := targets.class_coverage:  # a class with too few rows is in every set
-        each = [conformal.set_threshold(outcomes.of_class(index), coverage) for index in range(len(classes))]
-        lowest = np.minimum(lowest, [threshold or 0 for threshold in each])
+            found |= {
+                promise: bounds.threshold(promise, cut) for promise, cut in zip(asked, cuts, strict=True)
+            }
+    else:
+        for promise in asked:
+            cut = bounds.certify_alone(promise, evidence.samples, level / len(asked), evidence.curve)
+            if cut is None or (promise.lever == "belief" and not _answered(promise, evidence, cut)):
+                problems.append(_refusal(promise, evidence, level / len(asked), together=len(asked) > 1))
+            else:
+                found[promise] = bounds.threshold(promise, cut)
+    for promise in (promise for promise in targets.promises if not promise.is_bound):
+        each = [
+            conformal.set_threshold(promise, sample, level if asked else None) for sample in evidence.samples
+        ]
+        if None in each and promise.class_name is None:
+            problems.append(_refusal_of_sets(promise, evidence.samples[each.index(None)], evidence.unit))
+        found[promise] = min(
+            threshold or 0 for threshold in each
+        )  # a class with too few rows is in every set
     if problems:
         raise CertificationError("\n".join(problems))
-    return rule._replace(set_threshold=_numbers(*lowest)) if coverage or targets.set_coverage else rule
+    return found
 
 
-def _numbers(*values: float) -> np.typing.NDArray[np.float32]:
-    return np.array(values, np.float32)
+def certify_within(
+    targets: Targets, evidence: Evidence, values: Sequence[str], codes: NDArray[np.intp], reporter: Reporter
+) -> Thresholds:
+    """For each value that can be. `codes` has each row's index among the `values` of `targets.within`."""
+    column, found, problems = str(targets.within), Thresholds(), {}
+    sizes = np.bincount(codes[evidence.samples[0].rows] + 1, minlength=len(values) + 1)[1:]
+    # A value with too few rows to pass isn't tested, and so takes none of the confidence.
+    levels = 1 - targets.confidence ** (1 / np.arange(1, len(values) + 1))
+    tightest = min((promise.failure_rate for promise in targets.bounds), default=1)
+    tested = max(1, np.count_nonzero((1 - tightest) ** np.sort(sizes)[::-1] <= levels))
+    for rank, code in enumerate(np.argsort(-sizes, kind="stable")):
+        within = Within(column, values[code])
+        promises = tuple(replace(promise, within=within) for promise in targets.promises)
+        problems[within.value] = f"it has only {counted(sizes[code], evidence.unit)}."
+        if rank < tested and sizes[code]:
+            try:
+                own = replace(evidence.where(codes == code), curve=None)
+                found |= certify(replace(targets, promises=promises), own, levels[tested - 1])
+                del problems[within.value]
+            except CertificationError as refusal:
+                problems[within.value] = str(refusal)
+    if not found:
+        largest = "".join(f" For {quoted(value)}: {cause}" for value, cause in list(problems.items())[:1])
+        raise CertificationError(f"Nothing can be certified for any value of {quoted(column)}.{largest}")
+    if problems:
+        fate = "are declined" if targets.bounds else "get sets of every class"
+        causes = "".join(f"\n- {quoted(value)}: {cause}" for value, cause in list(problems.items())[:5])
+        reporter.warn(
+            f"Rows with these values of {quoted(column)} can't be certified, and {fate}: "
+            f"{listed(list(problems))}.{causes}"
+        )
+    return found
+
+
+def _answered(promise: Promise, evidence: Evidence, cut: float) -> float:
+    """The share of the rows that the bound governs."""
+    sample = evidence.samples[0]
+    own = bounds.scores(promise, sample)
+    return float(
+        (sample.outcomes.answered & (own >= cut))[np.isfinite(own)].sum() / max(1, np.isfinite(own).sum())
+    )
+
+
+def _trials(promise: Promise, sample: Sample) -> int:
+    """The most that the bound could count."""
+    return int(np.sum(sample.trials(promise, sample.outcomes.may_answer)))
+
+
+def _lacks_rows(promise: Promise, evidence: Evidence, level: float) -> bool:
+    needed = binomial.fewest_rows(promise.failure_rate, level)
+    return any(_trials(promise, each) < needed * each.rows_a_trial(promise) for each in evidence.samples)
+
+
+def _refusal(promise: Promise, evidence: Evidence, level: float, *, together: bool) -> str:
+    once, every = evidence.samples[0], evidence.samples[-1]
+    sentences = [
+        f"{promise.option} can't be certified with {stated(promise.confidence or 0)} confidence"
+        f"{' for all bounds together' * together}, on {counted(len(once), evidence.unit)}."
+    ]
+    if not once.outcomes.may_answer.any():
+        return (
+            f"{sentences[0]} The model abstains on all of them: check that they are like its training data."
+        )
+    if (rows_a_trial := once.rows_a_trial(promise)) > 1:
+        sentences.append(wording.runs(rows_a_trial))
+    if _lacks_rows(promise, evidence, level):
+        needed = math.ceil(binomial.fewest_rows(promise.failure_rate, level) * rows_a_trial)
+        sentences.append(f"It takes at least {promise.counted(needed)}, and has {_trials(promise, once):,}.")
+    elif every is not once and bounds.certify_alone(promise, [once], level, evidence.curve) is not None:
+        sentences.append("Some rows recur and are wrong, which breaks it if they come as often in use.")
+    if unlabelled := int(once.unlabelled.sum()):
+        sentences.append(
+            f"{counted(unlabelled, 'row')} of the random sample had no label, or “can't tell”, and may be "
+            "wrong: label them, and export again."
+        )
+    for rate in (rate for rate in _OFFERS if rate > promise.failure_rate):
+        looser = replace(promise, bound=promise.as_promised(rate))
+        cut = bounds.certify_alone(looser, evidence.samples, level, evidence.curve)
+        if cut is not None and (share := _answered(looser, evidence, cut)) + (promise.lever == "miss"):
+            answering = f", answering {percent(share)}" * (promise.class_name is None)
+            sentences.append(
+                f"{'Alone, t' if together else 'T'}hey would certify {looser.option}{answering}."
+            )
+            break
+    return " ".join(sentences)
+
+
+def _refusal_of_sets(promise: Promise, sample: Sample, unit: str) -> str:
+    own, coverage = conformal.scores(promise, sample), promise.bound
+    sentences = [f"{promise.option} can't be certified on {counted(len(own), unit)}."]
+    best = np.count_nonzero(own >= 0) / (len(own) + (rows_a_trial := sample.rows_a_trial(promise)))
+    if offer := math.floor(best * 1000 + 1e-9) / 1000:
+        sentences.append(f"They would certify {promise.flag} {offer:g}.")
+    if unknown := np.count_nonzero(own < 0):
+        sentences.append(f"No set can hold the {counted(unknown, 'label')} that the model has no class for.")
+    if len(own) < (needed := math.ceil(conformal.fewest_rows(coverage) * rows_a_trial)):
+        runs = " that come in runs like these" * (rows_a_trial > 1)
+        sentences.append(f"A coverage of {coverage:g} takes at least {counted(needed, unit)}{runs}.")
+    return " ".join(sentences)

@@ -1,7 +1,7 @@
 """What a model file says of labelled rows, kept as a few numbers a row."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -41,6 +41,8 @@ class Outcomes:
     set_size: NDArray[np.int64]
     source_trust: Scores
     """[N, S]"""
+    class_probabilities: dict[int, Scores]
+    """Of the few classes that were asked for."""
 
     @classmethod
     def of(
@@ -49,22 +51,28 @@ class Outcomes:
         dataset: Dataset,
         change: Callable[[Tensors], Tensors] = dict,
         watch: Callable[[Tensors, NDArray[np.int64]], None] | None = None,
+        classes: Sequence[int] = (),
     ) -> Self:
         """`change` alters each batch before the model sees it; `watch` is shown its outputs and truths."""
         size, parts = model.batch_rows, []
         for index, batch in enumerate(dataset.batches(size)):
             outputs, truth = model.run(change(batch)), dataset.labels[index * size : (index + 1) * size]
-            parts.append(cls.from_outputs(outputs, truth))
+            parts.append(cls.from_outputs(outputs, truth, classes))
             if watch:
                 watch(outputs, truth)
         return cls.joined(parts)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+        arrays = {
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0]._arrays()
+        }
+        classes = parts[0].class_probabilities
+        own = {index: np.concatenate([part.probability_of(index) for part in parts]) for index in classes}
+        return cls(**arrays, class_probabilities=own)
 
     @classmethod
-    def from_outputs(cls, outputs: Tensors, truth: NDArray[np.int64]) -> Self:
+    def from_outputs(cls, outputs: Tensors, truth: NDArray[np.int64], classes: Sequence[int] = ()) -> Self:
         probability, in_set = outputs["probability"], outputs["prediction_set"].astype(np.bool_)
         known = truth < probability.shape[1]
         at_truth = np.arange(len(truth)), np.where(known, truth, 0)
@@ -85,13 +93,23 @@ class Outcomes:
             covered=known & in_set[at_truth],
             set_size=in_set.sum(1),
             source_trust=outputs["source_trust"],
+            class_probabilities={index: probability[:, index].astype(np.float64) for index in classes},
         )
 
     def __len__(self) -> int:
         return len(self.truth)
 
     def take(self, rows: NDArray[np.intp]) -> Self:
-        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+        own = {index: each[rows] for index, each in self.class_probabilities.items()}
+        return type(self)(
+            **{name: each[rows] for name, each in self._arrays().items()}, class_probabilities=own
+        )
+
+    def _arrays(self) -> dict[str, NDArray[Any]]:
+        return {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}
+
+    def probability_of(self, index: int) -> Scores:
+        return self.class_probabilities[index]
 
     def of_class(self, index: int) -> Self:
         return self.take(np.flatnonzero(self.truth == index))
@@ -113,6 +131,10 @@ class Outcomes:
     def may_answer(self) -> Flags:
         """Answered, or so nearly that rounding could do it."""
         return ~self.abstain_for_targets & (self.belief - self.vacuity >= -2 * TOLERANCE)
+
+    @property
+    def surely_answers(self) -> Flags:
+        return ~self.abstain_for_targets & (self.belief - self.vacuity >= 2 * TOLERANCE)
 
     @property
     def surely_correct(self) -> Flags:

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
 from typing import Any
 
-from demur_model.manifest import ClassCount, Guarantee, Policy
+from demur_model.guarantees import ClassCount, Guarantee
+from demur_model.manifest import Policy
 from demur_training import wording
 from demur_training.display import Block, Grid, Result
 
@@ -29,17 +29,14 @@ class Calibration(Result):
     def _findings(self) -> list[Block]:
         blocks: list[Block] = []
         said: set[str] = set()
-        for kind, alike in groupby(self.guarantees, lambda guarantee: guarantee.kind):
-            given = list(alike)
-            if kind == "class_coverage":  # one promise for all classes
-                counts = tuple(count for each in given for count in each.by_class)
-                whole = {"class_name": None, "by_class": counts, "rows": sum(each.rows for each in given)}
-                given = [given[0].model_copy(update=whole)]
-            for guarantee in given:
-                lines = [f"Certified: {wording.promise(guarantee)}", wording.evidence(guarantee)]
-                lines += [f"- {each}" for each in wording.conditions(guarantee) if each not in said]
-                said.update(wording.conditions(guarantee))
-                blocks += ["\n".join(lines), *([class_grid(guarantee)] if kind.endswith("coverage") else [])]
+        for family in wording.families(self.guarantees):
+            first = family[0]
+            conditions = first.conditions if len(family) == 1 else first.shared_conditions
+            lines = [f"Certified: {wording.joint_promise(family)}", *[first.evidence] * (len(family) == 1)]
+            blocks.append("\n".join([*lines, *(f"- {each}" for each in conditions if each not in said)]))
+            said.update(conditions)
+            if len(family) > 1 or not first.promise.is_bound:
+                blocks.append(calibration_grid(family))
         if self.policy:
             blocks.append(f"Policy: {wording.policy(self.policy)}\n{wording.policy_evidence(self.policy)}")
         if self.policy or any(guarantee.confidence for guarantee in self.guarantees):
@@ -48,27 +45,38 @@ class Calibration(Result):
 
     def _records(self) -> list[dict[str, Any]]:
         records = [
-            guarantee.model_dump(include={"kind", "bound", "confidence"}) | count.model_dump()
+            guarantee.model_dump(include={"kind", "bound", "confidence"})
+            | ({"within": guarantee.within.value} if guarantee.within else {})
+            | count.model_dump()
             for guarantee in self.guarantees
             for count in guarantee.by_class
         ]
         return records or [count.model_dump() for count in self.by_class]
 
 
-def class_grid(guarantee: Guarantee) -> Grid:
-    """The figures by class that go with a certificate: it can hold overall and fail a rare class."""
-    if not guarantee.kind.endswith("coverage"):
-        return _answers_grid(guarantee.by_class)
-    rows = [[c.name, f"{c.rows:,}", _share(c.rows - c.wrong, c.rows)] for c in guarantee.by_class]
-    return Grid(["True class", "Rows", "In the set"], rows)
+def calibration_grid(family: Sequence[Guarantee]) -> Grid:
+    """The figures that go with a certificate: by class, since it can fail a rare one, or by its parts."""
+    title, counts = "True class", family[0].by_class
+    if len(family) > 1:
+        title = wording.part_title(family[0].promise)
+        counts = tuple(
+            ClassCount(
+                name=wording.part(each.promise), rows=each.rows, answered=each.answered, wrong=each.wrong
+            )
+            for each in family
+        )
+    if family[0].promise.is_bound:
+        return _answers_grid(counts, title)
+    rows = [[c.name, f"{c.rows:,}", _share(c.rows - c.wrong, c.rows)] for c in counts]
+    return Grid([title, "Rows", "In the set"], rows)
 
 
-def _answers_grid(counts: Sequence[ClassCount]) -> Grid:
+def _answers_grid(counts: Sequence[ClassCount], title: str = "True class") -> Grid:
     rows = [
         [c.name, f"{c.rows:,}", _share(c.answered, c.rows), f"{c.wrong:,}", _share(c.wrong, c.answered)]
         for c in counts
     ]
-    return Grid(["True class", "Rows", "Answered", "Wrong", "Error"], rows)
+    return Grid([title, "Rows", "Answered", "Wrong", "Error"], rows)
 
 
 def _share(part: int, whole: int) -> str:

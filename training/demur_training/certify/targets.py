@@ -1,111 +1,188 @@
 """The guarantees and the policy that a user asks for."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypedDict, Unpack
 
 from demur_model.errors import SettingsError
+from demur_model.guarantees import KINDS, Promise
+from demur_model.manifest import Manifest
 from demur_model.quoting import listed, quoted
+from demur_model.views import View, tables_of
 from demur_model.views.words import Vocabulary
+from demur_training.data.column_names import tidy
 
 ByClass = Mapping[Any, float]
 """Keyed by a class's name, or by the number or boolean that the label column holds."""
+
+CONFIDENCE = 0.95
+
+
+class Asked(TypedDict, total=False):
+    """The keywords that `train`, `wrap` and `calibrate` share. The first are the kinds of guarantee."""
+
+    max_error: float | None
+    max_wrong: float | None
+    max_miss: ByClass | None
+    min_precision: ByClass | None
+    set_coverage: float | None
+    class_coverage: float | None
+    confidence: float | None
+    within: str | None
+    labels_by: str | None
+    costs: ByClass | None
+    review_cost: float | None
+    review_share: float | None
 
 
 @dataclass(frozen=True)
 class Targets:
     """False when it asks for nothing."""
 
-    max_error: float | None = None
-    confidence: float = 0.95
-    set_coverage: float | None = None
-    max_miss: ByClass | None = None
-    class_coverage: float | None = None
-    costs: ByClass | None = None
+    promises: tuple[Promise, ...] = ()
+    confidence: float = CONFIDENCE
+    within: str | None = None
+    labels_by: str | None = None
+    costs: dict[str, float] = field(default_factory=dict)
     review_cost: float | None = None
     review_share: float | None = None
 
+    @classmethod
+    def of(cls, **asked: Unpack[Asked]) -> Self:
+        given: dict[str, Any] = {name: value for name, value in asked.items() if value is not None}
+        confidence = _share("--confidence", given.get("confidence", CONFIDENCE))
+        promises = [each for kind in KINDS.values() for each in _read(kind, given, confidence)]
+        costs = _by_class("costs", given.pop("costs", {}))
+        return cls(tuple(promises), costs=costs, **given)
+
     def __post_init__(self) -> None:
-        for keyword in ("max_miss", "costs"):
-            if not isinstance(getattr(self, keyword) or {}, Mapping):
-                raise SettingsError(f'{keyword} maps a class to a number, such as {{"fault": 0.1}}.')
-        for flag, value, example in (
-            ("--max-error", self.max_error, "0.05 for 5%"),
-            ("--confidence", self.confidence, "0.95 for 95%"),
-            ("--set-coverage", self.set_coverage, "0.9 for 90%"),
-            ("--class-coverage", self.class_coverage, "0.9 for 90%"),
-            ("--review-share", self.review_share, "0.1 for one row in ten"),
-            *(("--max-miss", share, "fault=0.1 for 10%") for share in (self.max_miss or {}).values()),
-        ):
-            if value is not None and not 0 < value < 1:
-                raise SettingsError(f"{flag} must be above 0 and below 1, such as {example}, not {value:g}.")
         if self.confidence < 0.5:
             raise SettingsError(
                 f"--confidence is the chance that the guarantee is true, so it must be at least 0.5, "
                 f"such as 0.95 for 95%, not {self.confidence:g}."
             )
+        if self.within is not None and not self.promises:
+            raise SettingsError(
+                "--within needs a guarantee to hold for each value, such as --max-error 0.05."
+            )
+        if self.review_share is not None:
+            _share("--review-share", self.review_share)
         if self.costs and self.review_cost is None:
             raise SettingsError("--cost needs --review-cost: what an abstention costs, in the same unit.")
         if self.review_cost is not None and not 0 < self.review_cost < math.inf:
             raise SettingsError(f"--review-cost must be a number above 0, not {self.review_cost:g}.")
-        for cost in (self.costs or {}).values():
+        for cost in self.costs.values():
             if not 0 <= cost < math.inf:
                 raise SettingsError(f"--cost must be a number of at least 0, not {cost:g}.")
 
     def __bool__(self) -> bool:
-        return self.has_guarantee or self.has_policy
-
-    @property
-    def has_guarantee(self) -> bool:
-        return bool(self.bounds or self.set_coverage or self.class_coverage)
+        return bool(self.promises) or self.has_policy
 
     @property
     def has_policy(self) -> bool:
-        """Whether it asks for costs or a review share, which promise nothing and may lower the caution."""
+        """Whether it asks for costs or a review share, which promise nothing."""
         return bool(self.review_cost or self.review_share)
 
     @property
-    def bounds(self) -> int:
-        """How many guarantees share the confidence."""
-        return bool(self.max_error) + len(self.max_miss or {})
+    def bounds(self) -> list[Promise]:
+        """The promises that share the confidence."""
+        return [promise for promise in self.promises if promise.is_bound]
 
-    @property
-    def level(self) -> float:
-        """The chance that each bound may be false, so that all hold together at the confidence."""
-        return (1 - self.confidence) / self.bounds
-
-    def for_model(self, classes: Sequence[str], *, has_caution: bool, format_version: int = 2) -> Self:
-        """With the model's own spelling of each class. Refuses what the model can't do."""
-        newer = {
-            "--max-miss": self.max_miss,
-            "--class-coverage": self.class_coverage,
-            "--review-cost": self.review_cost,
-            "--review-share": self.review_share,
-        }
-        if format_version < 2 and (asked := [flag for flag, value in newer.items() if value]):
-            raise SettingsError(
-                f"{' and '.join(asked)} can't apply to a format 1 file, whose graph has no such rule. "
-                "Train the model again, or use --max-error and --set-coverage."
-            )
+    def for_model(self, classes: Sequence[str], views: Sequence[View], *, has_caution: bool) -> Self:
+        """With the model's own spelling of each class and column. Refuses what the model can't do."""
         if self.review_share and not has_caution:
             raise SettingsError(
                 "--review-share can't apply to a paper's recipe, which has no caution to set. "
                 "Use the default recipe, robust."
             )
-        return replace(
-            self,
-            max_miss=_by_name(self.max_miss, classes, "--max-miss"),
-            costs=_by_name(self.costs, classes, "--cost"),
+        promises: list[Promise] = []
+        for promise in self.promises:
+            if promise.class_name is not None:
+                named = [_class(promise.class_name, classes, promise.flag)]
+                if replace(promise, class_name=named[0]).subject in (each.subject for each in promises):
+                    raise SettingsError(f"{promise.flag} names the class {quoted(named[0])} twice.")
+            else:
+                named = list(classes) if promise.classes == "each" else []
+            promises += [replace(promise, class_name=name) for name in named] or [promise]
+        costs = {_class(name, classes, "--cost"): cost for name, cost in self.costs.items()}
+        if len(costs) < len(self.costs):
+            raise SettingsError("--cost names a class twice.")
+        within = None if self.within is None else _category_column(self.within, views)
+        return replace(self, promises=tuple(promises), costs=costs, within=within)
+
+    def for_manifest(self, manifest: Manifest) -> Self:
+        if manifest.format_version == 1:
+            # Its graph has one threshold for the belief and one for the sets.
+            newer = [promise.flag for promise in self.promises if promise.classes != "none"]
+            newer += [f"--{name.replace('_', '-')}" for name in _NOT_IN_FORMAT_1 if getattr(self, name)]
+            if newer:
+                raise SettingsError(
+                    f"{' and '.join(dict.fromkeys(newer))} can't apply to a format 1 file, whose graph has "
+                    "no such rule. Train the model again, or use --max-error and --set-coverage."
+                )
+        return self.for_model(manifest.classes, manifest.views, has_caution=manifest.caution is not None)
+
+
+_NOT_IN_FORMAT_1 = ("within", "review_cost", "review_share")
+
+
+def renewed(manifest: Manifest) -> Asked:
+    """The keywords that ask again for what this model has."""
+    asked: Any = {}
+    for promise in (guarantee.promise for guarantee in manifest.guarantees):
+        if promise.classes == "named":
+            asked.setdefault(promise.kind, {})[promise.class_name] = promise.bound
+        else:
+            asked[promise.kind] = promise.bound
+        if promise.confidence:
+            asked["confidence"] = promise.confidence
+        if promise.within:
+            asked["within"] = promise.within.column
+    if manifest.policy:
+        asked |= manifest.policy.model_dump(include={"costs", "review_cost", "review_share"})
+    return Asked(**asked)
+
+
+def _read(kind: type[Promise], given: dict[str, Any], confidence: float) -> Iterator[Promise]:
+    """Takes this kind's keyword out of `given`."""
+    if (value := given.pop(kind.kind, None)) is None:
+        return
+    shares = _by_class(kind.kind, value).items() if kind.classes == "named" else [(None, value)]
+    for name, share in shares:
+        promise = kind(share, None, name)
+        yield kind(_share(promise.flag, share), confidence if promise.is_bound else None, name)
+
+
+def _by_class(keyword: str, given: object) -> dict[str, float]:
+    if not isinstance(given, Mapping):
+        raise SettingsError(f'{keyword} maps a class to a number, such as {{"fault": 0.1}}.')
+    return {str(name): value for name, value in given.items()}
+
+
+def _share(flag: str, value: float) -> float:
+    if not 0 < value < 1:
+        raise SettingsError(f"{flag} must be above 0 and below 1, such as 0.05 for 5%, not {value:g}.")
+    return float(value)
+
+
+def _class(name: str, classes: Sequence[str], flag: str) -> str:
+    if (index := Vocabulary(classes).find(name.strip())) is None:
+        raise SettingsError(f"{flag} names {quoted(name)}, but the classes are {listed(classes)}.")
+    return classes[index]
+
+
+def _category_column(name: str, views: Sequence[View]) -> str:
+    kinds = {column.name: column.kind for view in tables_of(views) for column in view.columns}
+    if kinds.get(name := tidy(name)) == "category":
+        return name
+    if name in kinds:
+        raise SettingsError(
+            f"--within needs a category column, and {quoted(name)} is a {kinds[name]}. "
+            f"If its values are codes, train with --categories {name}."
         )
-
-
-def _by_name(given: ByClass | None, classes: Sequence[str], flag: str) -> dict[str, float]:
-    found, vocabulary = dict[str, float](), Vocabulary(classes)
-    for key, value in (given or {}).items():
-        if (index := vocabulary.find(str(key).strip())) is None:
-            raise SettingsError(f"{flag} names {quoted(str(key))}, but the classes are {listed(classes)}.")
-        if classes[index] in found:
-            raise SettingsError(f"{flag} names the class {quoted(classes[index])} twice.")
-        found[classes[index]] = float(value)
-    return found
+    categories = listed([column for column, kind in kinds.items() if kind == "category"]) or "none"
+    raise SettingsError(
+        f"--within names {quoted(name)}, which isn't one of the model's columns. "
+        f"Its category columns are: {categories}."
+    )

@@ -6,7 +6,7 @@ A certificate says nothing of such rows, so the model abstains on them where it 
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from demur_model.decision_rule import StoredRule
 from demur_model.instances import Tensors
@@ -17,7 +17,7 @@ from demur_training.certify.outcomes import Outcomes
 from demur_training.data.dataset import Dataset
 
 # A fault that is rarer than this among the calibration rows hardly shows in their error.
-_COVERED_SHARE = 0.03
+_COVERED_SHARE, _COVERED_ROWS = 0.03, 5
 _DISTRUSTED = 0.5
 _TOLERATED_LOSS = 0.02
 _TRIAL_ROWS, _TRIAL_CELLS, _TRIALS_A_VIEW = 2000, 200_000, 64
@@ -25,7 +25,7 @@ _TRIAL_ROWS, _TRIAL_CELLS, _TRIALS_A_VIEW = 2000, 200_000, 64
 
 def guard(rule: StoredRule, model: Model, sample: Dataset, bound: float) -> StoredRule:
     """`bound` is the tightest that will be certified."""
-    rule = rule._replace(required_views=np.asarray(sample.present.all(0)))
+    rule = rule._replace(required_views=_is_rare((~sample.present).sum(0), len(sample)))
     if model.manifest.format_version == 1:
         return rule
     trial = _RemovalTrial(model, sample, min(_TOLERATED_LOSS, bound / 2))
@@ -37,7 +37,7 @@ def guard(rule: StoredRule, model: Model, sample: Dataset, bound: float) -> Stor
         rows = np.flatnonzero(sample.present[:, index])
         for table in tables_of([view]):
             gaps = table.gaps(sample.inputs[view.name][rows]).sum(0)
-            places = np.flatnonzero(gaps < _COVERED_SHARE * len(rows))
+            places = np.flatnonzero(_is_rare(gaps, len(rows)))
             for block in np.array_split(places, min(len(places), _TRIALS_A_VIEW)) if len(places) else []:
                 # Columns that stand in for each other matter together: half of a view always does.
                 weight = max(trial.harm(index, block), 1 / (1 + len(table.columns) // 2) + 1e-4)
@@ -46,10 +46,14 @@ def guard(rule: StoredRule, model: Model, sample: Dataset, bound: float) -> Stor
         for place, source in enumerate(model.manifest.sources):
             if source.views == (view.name,) and trust is not None:
                 distrusted = np.count_nonzero(trust[rows, place] < _DISTRUSTED)
-                if distrusted < _COVERED_SHARE * len(rows) and trial.harm(index) >= 1:
+                if _is_rare(distrusted, len(rows)) and trial.harm(index) >= 1:
                     least_trust[index, place] = _DISTRUSTED
     sentinel = np.array(sentinels, np.float32)
     return rule._replace(gap_weight=gap_weight, least_trust=least_trust, sentinel=sentinel)
+
+
+def _is_rare(faults: ArrayLike, rows: int) -> NDArray[np.bool_]:
+    return np.less(faults, max(_COVERED_SHARE * rows, min(_COVERED_ROWS, rows / 4)))
 
 
 def named(rule: StoredRule, sample: Dataset) -> dict[str, Sequence[str]]:

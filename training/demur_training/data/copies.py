@@ -17,17 +17,27 @@ _MANY = 10
 _SELDOM = 0.01
 
 
-def originals(dataset: Dataset) -> Indices:
-    """For each row, the first row that it is a copy of, or itself. Only what the model reads is compared."""
-    if dataset.originals is not None:
-        return dataset.originals
+def first_copies(dataset: Dataset) -> Indices:
+    """For each row, a number that it shares with its copies."""
+    return exact_copies(dataset)[0] if dataset.first_copy is None else dataset.first_copy
+
+
+def exact_copies(dataset: Dataset) -> tuple[Indices, NDArray[np.bool_]]:
+    """For each row, the first that it is a copy of, or itself; and whether chance would hardly repeat it.
+
+    Only what the model reads is compared.
+    """
     _, first, pattern, counts = np.unique(
         _hashes(dataset), return_index=True, return_inverse=True, return_counts=True
     )
     if len(first) == len(dataset):
-        return np.arange(len(dataset))
+        return np.arange(len(dataset)), np.ones(len(dataset), np.bool_)
     _, case, sizes = np.unique(pattern * len(dataset.classes) + dataset.labels, False, True, True)
     expected = _expected_counts(dataset, first, counts)
+    if np.median(expected) < 1 and counts.max() >= _MANY:
+        # Where most rows are one of a kind, a flood of one row must not vouch for its own values.
+        by_others = _expected_counts(dataset, first, counts, own=counts - 1)
+        expected[(counts >= _MANY) & (counts > _MANY * by_others)] = 0
     expected[_is_commonplace(dataset, first, counts, np.bincount(pattern[np.unique(case, True)[1]]))] = np.inf
     # The more of the rarest rows repeat, the likelier a copy is than chance for the less rare ones too.
     rarest = expected <= min(1, np.sort(expected)[len(expected) // 4])
@@ -40,16 +50,15 @@ def originals(dataset: Dataset) -> Indices:
     run = sizes.repeat(sizes) / np.maximum(1, np.round(sizes / factor)).repeat(sizes)
     found = np.empty_like(order)
     found[order] = order[starts + np.ceil((np.arange(len(order)) - starts) // run * run).astype(np.intp)]
-    return np.where(rare[pattern], first[pattern], found)
+    return np.where(rare[pattern], first[pattern], found), rare[pattern]
 
 
-def independent_rows(dataset: Dataset) -> Indices:
-    """One row of each group, and none twice. The draw is seeded, so a second run can't try its luck."""
-    rows = np.arange(len(dataset))
-    if dataset.groups is not None:
-        shuffled = np.random.default_rng(0).permutation(rows)
-        rows = np.sort(shuffled[np.unique(dataset.groups[shuffled], return_index=True)[1]])
-    return np.sort(rows[np.unique(originals(dataset)[rows], return_index=True)[1]])
+def one_of_each_group(dataset: Dataset) -> Indices:
+    """Every row, without groups. The draw is seeded, so a second run can't try its luck."""
+    if dataset.groups is None:
+        return np.arange(len(dataset))
+    shuffled = np.random.default_rng(0).permutation(len(dataset))
+    return np.sort(shuffled[np.unique(dataset.groups[shuffled], return_index=True)[1]])
 
 
 def _hashes(dataset: Dataset) -> NDArray[np.int64]:
@@ -67,7 +76,9 @@ def _hashes(dataset: Dataset) -> NDArray[np.int64]:
     return np.array(hashes, np.int64)
 
 
-def _expected_counts(dataset: Dataset, rows: Indices, counts: Indices) -> NDArray[np.float64]:
+def _expected_counts(
+    dataset: Dataset, rows: Indices, counts: Indices, own: Indices | int = 0
+) -> NDArray[np.float64]:
     """How often chance would give each of these distinct rows. It gives no image or text twice.
 
     A cell is as likely as its value is in the column or, since columns may depend on each other, as it is
@@ -83,7 +94,7 @@ def _expected_counts(dataset: Dataset, rows: Indices, counts: Indices) -> NDArra
             if expected.max() < _SELDOM:
                 break
             value = np.unique(cells, return_inverse=True)[1]
-            chance = np.bincount(value, counts)[value] / len(dataset)
+            chance = (np.bincount(value, counts)[value] - own) / len(dataset)
             for known in (*recent, alike):
                 both = np.unique(known * len(rows) + value, return_inverse=True)[1]
                 chance = np.maximum(chance, (np.bincount(both)[both] - 1) / np.bincount(known)[known])
@@ -97,6 +108,13 @@ def _is_commonplace(dataset: Dataset, rows: Indices, counts: Indices, labels: In
     classes = dataset.labels[rows]
     usual = np.bincount(classes, np.log(counts)) / np.maximum(1, np.bincount(classes))
     idle = counts >= _MANY * np.exp(usual[classes])
-    for view in dataset.views:
-        idle[idle] = not view.costly and ~(dataset.inputs[view.name][rows[idle]] % 1 > 0).any(1)
+    if any(view.costly for view in dataset.views):
+        idle[:] = False
+    elif idle.any():
+        cells = np.nan_to_num(
+            np.hstack(
+                [dataset.inputs[view.name][rows[idle]].reshape(idle.sum(), -1) for view in dataset.views]
+            )
+        )
+        idle[idle] = ~(cells % 1 > 0).any(1) & ((cells == 0).mean(1) >= 0.5)
     return idle | ((counts >= _MANY) & (labels > 1))

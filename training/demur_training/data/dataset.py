@@ -43,6 +43,17 @@ class DateColumn:
 
 
 @dataclass(frozen=True)
+class RowOrder:
+    """What the order of a whole file shows."""
+
+    run_length: float
+    """How many neighbours tell as much as one independent row."""
+    by_label: bool
+    """Whether the file is sorted by its label."""
+    by_column: bool
+
+
+@dataclass(frozen=True)
 class Dataset:
     views: tuple[View, ...]
     inputs: Mapping[str, Rows]
@@ -55,10 +66,12 @@ class Dataset:
     """[N]: rows with one value stay on one side of every split."""
     times: NDArray[np.int64] | None = None
     """[N]: ranks in time, equal for equal times."""
-    originals: Indices | None = None
-    """[N]: equal for the copies of a row. None until `copies.originals` has been asked."""
-    picked: NDArray[np.bool_] | None = None
-    """[N]: labelled for being hard or wrong. Such a row may be fitted, and no figure may rest on it."""
+    first_copy: Indices | None = None
+    """[N]: equal for the copies of a row, exact or near. `with_dependence` finds this and the next."""
+    order: RowOrder | None = None
+    outside_sample: NDArray[np.bool_] | None = None
+    """[N]: not in an export's random sample, so perhaps labelled for being hard or wrong. Such a row may be
+    fitted, and no figure may rest on it."""
     dates: tuple[DateColumn, ...] = ()
     """They join their views once held-out rows show that they help. `take` leaves them behind."""
     origin: tuple[Table, Labelled] | None = None
@@ -68,8 +81,6 @@ class Dataset:
     time_column: str | None = None
     unlabelled: int = 0
     """Rows of the file that were left out for lack of a label."""
-    outside_sample: int = 0
-    """Labelled rows of an export that were left out for not being in its random sample."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -83,8 +94,8 @@ class Dataset:
             labels=self.labels[rows],
             groups=None if self.groups is None else self.groups[rows],
             times=None if self.times is None else self.times[rows],
-            originals=None if self.originals is None else self.originals[rows],
-            picked=None if self.picked is None else self.picked[rows],
+            first_copy=None if self.first_copy is None else self.first_copy[rows],
+            outside_sample=None if self.outside_sample is None else self.outside_sample[rows],
             dates=(),
             origin=None,
         )

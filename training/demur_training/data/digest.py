@@ -15,7 +15,7 @@ from scipy.special import bdtrc
 
 from demur_model.manifest import TrainingData
 from demur_model.names import VIEWS_PRESENT
-from demur_training.data.copies import originals
+from demur_training.data.copies import first_copies
 from demur_training.data.dataset import Dataset
 
 SKETCH_ROWS = 4096
@@ -69,7 +69,7 @@ class Fingerprint:
 
 def describe(dataset: Dataset, fingerprint: Fingerprint | None = None) -> TrainingData:
     fingerprint = fingerprint or Fingerprint.of(dataset)
-    hashes, first = fingerprint.row_hashes, np.unique(originals(dataset), return_index=True)[1]
+    hashes, first = fingerprint.row_hashes, np.unique(first_copies(dataset), return_index=True)[1]
     # A few copies are the kind of thing that fresh data shares. A file that is mostly copies has been padded.
     distinct, counts = np.unique(
         hashes[first] if 2 * len(first) <= len(hashes) else hashes, return_counts=True

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demur_model.errors import DataError
+from demur_model.guarantees import MODEL_LABELLED
 from demur_model.manifest import Manifest
 from demur_model.views import View
 from demur_training.data import limits
@@ -15,10 +16,10 @@ from demur_training.data.column_names import is_numbered, listed, quoted, tidy
 from demur_training.data.columns.known import KnownColumns, ReadView
 from demur_training.data.columns.learning import learn_columns
 from demur_training.data.columns.new import NewColumns
-from demur_training.data.columns.spellings import as_text
+from demur_training.data.columns.spellings import as_text, distinct
 from demur_training.data.columns.times import read_times
 from demur_training.data.dataset import Dataset
-from demur_training.data.exports import RANDOM_SAMPLE, own_columns, read_picked
+from demur_training.data.exports import LABELLED_BY, RANDOM_SAMPLE, in_sample, outside_sample, own_columns
 from demur_training.data.formats import Data as Data
 from demur_training.data.labels import Labelled, RowLabels, read_groups, read_labels
 from demur_training.data.media import media_views
@@ -83,7 +84,7 @@ def load_training(
         labels=labels.indices,
         groups=groups,
         times=times,
-        picked=read_picked(keys),
+        outside_sample=outside_sample(keys),
         dates=tuple(columns.dates),
         origin=(table, labels.labelled),
         label_column=tidy(selection.label),
@@ -92,10 +93,10 @@ def load_training(
     )
     dataset = learn_columns(dataset, np.arange(len(dataset)))
     show_overview(dataset, table, layout.unused, reporter)
-    if dataset.picked is not None:
+    if dataset.outside_sample is not None:
         reporter.note(
-            f"{dataset.picked.sum():,} exported rows aren't in the random sample, and may have been picked "
-            "for being hard. They are fitted, but no figure, guarantee or policy rests on them."
+            f"{dataset.outside_sample.sum():,} exported rows aren't in the random sample, and may have been "
+            "picked for being hard. They are fitted, but no figure, guarantee or policy rests on them."
         )
     for caution in (*cautions(dataset), *signal_advice(dataset)) if advise else ():
         reporter.warn(caution)
@@ -112,9 +113,35 @@ def load_labelled(
     group_column = table.single(group, "the group") if group else None
     keys = table.whole(name for name in (label, group_column, RANDOM_SAMPLE) if name and table.has(name))
     labels = every = read_labels(keys, label, reporter, manifest.classes)
-    if (picked := read_picked(keys)) is not None and picked[every.labelled.mask].any():
-        labels = _random_sample(every, picked, table, reporter)
+    if (outside := outside_sample(keys)) is not None and outside[every.labelled.mask].any():
+        labels = _random_sample(every, outside, table, reporter)
     groups = read_groups(keys.filter(labels.labelled.mask), group_column) if group_column else None
+    dataset = _read_for_model(table, manifest, labels, reporter)
+    return replace(dataset, groups=groups, group_column=group, unlabelled=len(keys) - len(every.indices))
+
+
+def unlabelled_sample(dataset: Dataset, manifest: Manifest) -> Dataset | None:
+    """The rows of an export's random sample that have no label. Their `labels` mean nothing."""
+    if dataset.origin is None or not dataset.origin[0].has(RANDOM_SAMPLE):
+        return None
+    table, labelled = dataset.origin
+    keys = table.whole([RANDOM_SAMPLE])
+    if not (wanted := in_sample(keys) & ~labelled.mask).any():
+        return None
+    rows = RowLabels(dataset.classes, np.zeros(wanted.sum(), np.int64), Labelled(wanted, keys.rows[wanted]))
+    return _read_for_model(table, manifest, rows, Reporter(quiet=True))
+
+
+def labeller(dataset: Dataset) -> str | None:
+    """The fallback, if the file says that it gave any of the labels."""
+    if dataset.origin is None or not dataset.origin[0].has(LABELLED_BY):
+        return None
+    table, labelled = dataset.origin
+    names, _ = distinct(labelled.whole(table, [LABELLED_BY])[LABELLED_BY])
+    return MODEL_LABELLED if MODEL_LABELLED in names else None
+
+
+def _read_for_model(table: Table, manifest: Manifest, labels: RowLabels, reporter: Reporter) -> Dataset:
     found = _collect(table, KnownColumns(manifest.views, table, reporter), labels.labelled)
     found += media_views.read_views(manifest.views, table, labels.labelled)
     found += signals.read_known(manifest.views, table, labels.labelled)
@@ -125,11 +152,8 @@ def load_labelled(
         present=np.column_stack([views[view.name].present for view in manifest.views]),
         classes=labels.classes,
         labels=labels.indices,
-        groups=groups,
+        origin=(table, labels.labelled),
         label_column=manifest.label,
-        group_column=group,
-        unlabelled=len(keys) - len(every.indices),
-        outside_sample=len(every.indices) - len(labels.indices),
     )
 
 
@@ -163,9 +187,9 @@ def open_for_model(
 
 
 def _random_sample(
-    labels: RowLabels, picked: NDArray[np.bool_], table: Table, reporter: Reporter
+    labels: RowLabels, outside: NDArray[np.bool_], table: Table, reporter: Reporter
 ) -> RowLabels:
-    drawn = ~picked[labels.labelled.mask]
+    drawn = ~outside[labels.labelled.mask]
     if not drawn.any():
         raise DataError(
             f"None of the {len(drawn):,} labelled rows of {table.origin} is in the random sample, and rows "
@@ -176,7 +200,7 @@ def _random_sample(
         f"Using the random sample alone: {drawn.sum():,} of the {len(drawn):,} labelled rows. "
         "The others may have been picked for being hard or wrong."
     )
-    labelled = Labelled(labels.labelled.mask & ~picked, labels.labelled.rows[drawn])
+    labelled = Labelled(labels.labelled.mask & ~outside, labels.labelled.rows[drawn])
     return replace(labels, indices=labels.indices[drawn], labelled=labelled)
 
 

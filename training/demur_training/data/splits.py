@@ -1,13 +1,17 @@
 """Splitting rows: groups and copies stay whole, the latest rows are held out, and classes stay even."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import maximum_filter1d
 
 from demur_model.errors import DataError
-from demur_training.data.copies import originals
+from demur_training.data.copies import first_copies
 from demur_training.data.dataset import Dataset, Indices
+
+_RUNS_A_STRETCH, _FEWEST_STRETCHES = 12, 8
 
 Split = tuple[Indices, Indices]
 """The rows that are kept, and those held out."""
@@ -15,7 +19,7 @@ Split = tuple[Indices, Indices]
 
 def hold_out(dataset: Dataset, share: float, seed: int) -> Split:
     """Hold out about `share` of the rows. Without times, every class keeps a row."""
-    dataset = replace(dataset, originals=originals(dataset))
+    dataset = replace(dataset, first_copy=first_copies(dataset))
     if dataset.times is not None:
         return _latest(dataset, dataset.times, share)
     units, position, _ = _positions(dataset, seed)
@@ -28,9 +32,25 @@ def hold_out(dataset: Dataset, share: float, seed: int) -> Split:
     return _usable([_sides(dataset, held[units])])[0]
 
 
+def hold_out_runs(dataset: Dataset, share: float, seed: int) -> Split:
+    """For rows in runs: hold out long stretches, less the rows within a run's length of a kept one."""
+    assert dataset.order is not None
+    reach, rows = math.ceil(min(dataset.order.run_length, len(dataset) / 50)), len(dataset)
+    in_order = np.arange(rows) if dataset.times is None else np.argsort(dataset.times, kind="stable")
+    stretches = np.arange(rows) // max(1, min(_RUNS_A_STRETCH * reach, rows // _FEWEST_STRETCHES))
+    try:
+        grouped = dataset if dataset.times is not None else replace(dataset, groups=stretches)
+        kept, held = hold_out(grouped, share, seed)
+    except DataError:  # each class is one run, so that nothing here can count for much
+        return hold_out(dataset, share, seed)
+    near_kept = np.empty(rows, np.bool_)
+    near_kept[in_order] = maximum_filter1d(np.isin(in_order, kept), 2 * reach + 1)
+    return kept, held[~near_kept[held]] if not near_kept[held].all() else held
+
+
 def folds(dataset: Dataset, count: int, seed: int) -> list[Split]:
     """Up to `count` splits whose held-out rows don't overlap. With times there is one: the latest rows."""
-    dataset = replace(dataset, originals=originals(dataset))
+    dataset = replace(dataset, first_copy=first_copies(dataset))
     if dataset.times is not None:
         return [_latest(dataset, dataset.times, 1 / count)]
     units, _, order = _positions(dataset, seed)
@@ -43,7 +63,9 @@ def folds(dataset: Dataset, count: int, seed: int) -> list[Split]:
 
 def _units(dataset: Dataset) -> Indices:
     """For each row, the number of the unit that moves as one: its group, or itself with its copies."""
-    return np.unique(originals(dataset) if dataset.groups is None else dataset.groups, return_inverse=True)[1]
+    return np.unique(
+        first_copies(dataset) if dataset.groups is None else dataset.groups, return_inverse=True
+    )[1]
 
 
 def _positions(dataset: Dataset, seed: int) -> tuple[Indices, NDArray[np.float64], Indices]:
@@ -94,7 +116,7 @@ def _latest(dataset: Dataset, times: NDArray[np.int64], share: float) -> Split:
 
 def _sides(dataset: Dataset, held: NDArray[np.bool_]) -> Split:
     """A held-out group may have copies of a kept one's rows. Those go to neither side."""
-    original = originals(dataset)
+    original = first_copies(dataset)
     return np.flatnonzero(~held), np.flatnonzero(held & ~np.isin(original, original[~held]))
 
 

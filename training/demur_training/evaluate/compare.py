@@ -7,24 +7,25 @@ import numpy as np
 
 from demur_model.compatibility import Changes
 from demur_model.errors import DataError
-from demur_model.manifest import Guarantee
+from demur_model.guarantees import Guarantee
 from demur_model.quoting import listed
 from demur_model.runtime import Model
-from demur_training.certify.independence import comes_in_runs
 from demur_training.certify.outcomes import Flags, Outcomes
-from demur_training.data.copies import originals
+from demur_training.data.copies import first_copies
 from demur_training.data.dataset import Dataset
-from demur_training.evaluate.comparison import ClassComparison, Comparison, EqualShare, Promised, Ranking
-from demur_training.evaluate.guarantee_checks import SIGNIFICANCE
+from demur_training.data.dependence import with_dependence
+from demur_training.evaluate.comparison import ClassComparison, Comparison, EqualShare, Ranking
+from demur_training.evaluate.guarantee_checks import SIGNIFICANCE, Promised
 from demur_training.evaluate.measurement import Measurement, measure
 from demur_training.evaluate.paired import Counts, PairedTest, wrong_among_surest
 from demur_training.evaluate.policy_check import mean_cost
 from demur_training.evaluate.verdict import FEWEST_ROWS
-from demur_training.wording import counted, percent, promise
+from demur_training.wording import counted, percent, runs
 
 # Rows are too few if they could hide a gap of both this much error, and this share of the old error.
 NOTABLE_GAP, NOTABLE_PART = 0.02, 0.25
 NOTABLE_SHIFT_IN_ANSWERS = 0.05
+_RUNS_A_UNIT = 3
 
 
 class _Decision(NamedTuple):
@@ -40,9 +41,9 @@ def compare(old: Model, old_rows: Dataset, new: Model, new_rows: Dataset) -> Com
             f"The old model finds {len(old_rows):,} labelled rows and the new one {len(new_rows):,}: "
             "a class of one is an empty label to the other. Remove those rows."
         )
+    new_rows = with_dependence(new_rows)
     (was, before), (now, after) = measure(old, old_rows), measure(new, new_rows)
-    # Copies of a row are one piece of evidence, as the rows of a group are.
-    rows, groups = len(new_rows), originals(new_rows) if new_rows.groups is None else new_rows.groups
+    rows, groups = len(new_rows), _units(new_rows)
     fewer, more = sorted(int(outcomes.answered.sum()) for outcomes in (before, after))
     # At the larger share, mere caution neither wins nor loses, and no answer of either model is left out.
     answers = more or rows
@@ -51,7 +52,7 @@ def compare(old: Model, old_rows: Dataset, new: Model, new_rows: Dataset) -> Com
     by_class = tuple(_by_class(before, after, new_rows, groups))
 
     promised = (*old.manifest.guarantees, *new.manifest.guarantees)
-    protected = {given.class_name for given in promised if given.kind == "max_miss"}
+    protected = {given.class_name for given in promised if given.promise.lever == "miss"}
     # The 5% is shared between the tests that can decide.
     level = SIGNIFICANCE / 2 if protected else SIGNIFICANCE
     neglected = _missed_more([row for row in by_class if row.name in protected], level)
@@ -74,6 +75,14 @@ def compare(old: Model, old_rows: Dataset, new: Model, new_rows: Dataset) -> Com
         breaking_changes=changes.breaking,
         cautions=tuple(_cautions(was, now, by_class, new_rows)),
     )
+
+
+def _units(dataset: Dataset) -> Counts:
+    """A group is one piece of evidence, and so are a row's copies, or a stretch of a few runs."""
+    if dataset.groups is not None:
+        return dataset.groups
+    run_length = dataset.order.run_length if dataset.order else 1
+    return first_copies(dataset) // (1 if run_length == 1 else round(_RUNS_A_UNIT * run_length))
 
 
 def _decide(
@@ -145,7 +154,7 @@ def _missed_more(classes: Sequence[ClassComparison], level: float) -> list[str]:
 
 
 def _promised(guarantee: Guarantee) -> Promised:
-    return Promised(guarantee.kind, guarantee.class_name, guarantee.bound, guarantee.confidence)
+    return Promised(guarantee.kind, **vars(guarantee.promise))
 
 
 def _cautions(
@@ -155,7 +164,7 @@ def _cautions(
         yield from (f"{side} model: {caution}" for caution in measured.cautions)
         for check in measured.guarantees:
             if check.status == "broken":
-                yield f"{side} model: {promise(check)} {check.finding}"
+                yield f"{side} model: {check.promise} {check.finding}"
     if missed := _missed_more(by_class, SIGNIFICANCE):
         yield f"The new model misses clearly more rows of {listed(missed)}."
     if abs((new.share_answered or 0) - (old.share_answered or 0)) > NOTABLE_SHIFT_IN_ANSWERS:
@@ -163,8 +172,5 @@ def _cautions(
             f"The new model answers {percent(new.share_answered)} of the rows, and the old one "
             f"{percent(old.share_answered)}. The verdict doesn't judge which share suits you."
         )
-    if dataset.groups is None and comes_in_runs(dataset):
-        yield (
-            "The labels come in runs, as readings of one patient or machine do. The test needs "
-            "independent rows: if these aren't, name the column that ties them with --group."
-        )
+    if dataset.order and dataset.order.run_length > 1:
+        yield runs(dataset.order.run_length)

@@ -6,8 +6,9 @@ from typing import Any, Literal
 
 from demur_model.quoting import legible
 from demur_training.display import Block, Grid, Result
+from demur_training.evaluate.guarantee_checks import Promised
 from demur_training.evaluate.measurement import Measurement
-from demur_training.wording import counted, decimal, percent, promise
+from demur_training.wording import counted, decimal, percent
 
 Ranking = Literal["better", "worse", "no_difference"]
 
@@ -31,14 +32,6 @@ class ClassComparison:
     new_declined: int
     p_value: float
     """Of the paired test on the misses."""
-
-
-@dataclass(frozen=True)
-class Promised:
-    kind: str
-    class_name: str | None
-    bound: float
-    confidence: float | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -71,8 +64,8 @@ class Comparison(Result):
     def _blocks(self) -> list[Block]:
         old, new = (f"{legible(side.model)} ({side.version})" for side in (self.old, self.new))
         groups = "" if self.groups is None else f" in {counted(self.groups, 'group')}"
-        guarantees = [f"Lost: {promise(lost)}" for lost in self.guarantees_lost]
-        guarantees += [f"Gained: {promise(gained)}" for gained in self.guarantees_gained]
+        guarantees = [f"Lost: {lost.promise}" for lost in self.guarantees_lost]
+        guarantees += [f"Gained: {gained.promise}" for gained in self.guarantees_gained]
         return [
             f"Old: {old}\nNew: {new}\nOn {counted(self.rows, 'row')}{groups}",
             self._figures(),

@@ -9,7 +9,7 @@ from demur_training.evaluate.figures import ClassFigures
 from demur_training.evaluate.guarantee_checks import SIGNIFICANCE
 from demur_training.evaluate.measurement import Measurement
 from demur_training.evaluate.view_study import Trial, ViewFaults
-from demur_training.wording import counted, decimal, percent, promise, stated
+from demur_training.wording import counted, decimal, families, part, percent, stated
 
 POOR_CALIBRATION = 0.05
 # Under this many rows, sampling alone gives a calibration error near the limit above.
@@ -43,25 +43,24 @@ def concerns(measured: Measurement, faults: Sequence[ViewFaults]) -> Iterator[st
 
 
 def _guarantees(measured: Measurement) -> Iterator[str]:
-    kinds = {check.kind for check in measured.guarantees}
-    if not kinds & {"max_error", "max_miss"}:
+    bounds = [check.promise for check in measured.guarantees if check.promise.is_bound]
+    if not bounds:
         yield "Its error rate is not certified, so the figures here are measurements and not promises."
-    sets = [check for check in measured.guarantees if check.kind == "class_coverage"]
-    if thin := [str(check.class_name) for check in sets if check.lacks_rows]:
-        needed = counted(sets[0].rows_needed, "row")
-        yield f"The coverage of a class takes {needed} to test, and these have fewer: {listed(thin)}."
-    for check in measured.guarantees:
-        if not check.is_borne_out and (check.rows or check.kind != "class_coverage"):
-            yield f"{promise(check)} {check.finding}"
-        if (
-            check.kind == "max_error"
-            and "max_miss" not in kinds
-            and 0 < measured.baseline.error <= check.bound
-        ):
-            yield (
-                f"Always naming {quoted(measured.baseline.label)} would also meet the bound of "
-                f"{stated(check.bound)}, which therefore doesn't protect a rarer class. --max-miss does."
-            )
+    for family in families(measured.guarantees):
+        if len(family) > 1 and (thin := [part(check.promise) for check in family if check.lacks_rows]):
+            needed = counted(family[0].rows_needed, family[0].promise.unit)
+            yield f"{family[0].promise.option} takes {needed} to test, and these have fewer: {listed(thin)}."
+        for check in family:
+            if not check.is_borne_out and (check.rows or len(family) == 1):
+                yield f"{check.promise} {check.finding}"
+    if measured.worst_group:
+        yield measured.worst_group.finding
+    is_overall = bounds and all(promise.class_name is None for promise in bounds)
+    if is_overall and 0 < measured.baseline.error <= (tightest := min(promise.bound for promise in bounds)):
+        yield (
+            f"Always naming {quoted(measured.baseline.label)} would also meet the bound of "
+            f"{stated(tightest)}, which therefore doesn't protect a rarer class. --max-miss does."
+        )
 
 
 def _baseline(measured: Measurement) -> Iterator[str]:

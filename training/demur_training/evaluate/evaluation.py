@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from demur_model.quoting import legible
@@ -12,7 +12,7 @@ from demur_training.certify.outcomes import Outcomes
 from demur_training.data.dataset import Dataset
 from demur_training.display import Block, Result
 from demur_training.evaluate import figures, verdict
-from demur_training.evaluate.guarantee_checks import class_coverage_grid
+from demur_training.evaluate.guarantee_checks import checks_grid
 from demur_training.evaluate.measurement import Measurement, measure
 from demur_training.evaluate.verdict import Verdict
 from demur_training.evaluate.view_study import ViewFaults, ViewStudy
@@ -43,12 +43,11 @@ class Evaluation(Result, Verdict, Measurement):
         ]
 
     def _promises(self) -> Iterator[Block]:
-        for checked in self.guarantees:
-            if checked.kind != "class_coverage":
-                yield f"Guarantee: {wording.promise(checked)}\n{checked.finding}"
-        if sets := [checked for checked in self.guarantees if checked.kind == "class_coverage"]:
-            yield f"Guarantee: {wording.promise(replace(sets[0], class_name=None))}"
-            yield class_coverage_grid(sets)
+        for family in wording.families(self.guarantees):
+            promise = f"Guarantee: {wording.joint_promise(family)}"
+            yield from (
+                [f"{promise}\n{family[0].finding}"] if len(family) == 1 else [promise, checks_grid(family)]
+            )
         if self.policy:
             yield f"Policy: {self.policy.rule}\n{self.policy.finding}"
 

@@ -1,43 +1,61 @@
-"""Whether new rows bear a model's guarantees out."""
+"""Whether new rows bear a model's guarantees out, on the whole and for each value of a category column."""
 
-import math
-from dataclasses import dataclass
-from typing import Literal
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.special import bdtrc, betaln
+from numpy.typing import NDArray
+from scipy.special import betaln
 
-from demur_model.manifest import Guarantee, Manifest
-from demur_model.quoting import quoted
+from demur_model.guarantees import KINDS, Guarantee, MaxError, Promise, Within
+from demur_model.manifest import Manifest
+from demur_model.views import tables_of
 from demur_training import wording
-from demur_training.certify import conformal
-from demur_training.certify.outcomes import Outcomes
+from demur_training.certify import binomial, conformal
+from demur_training.certify.sample import Sample
 from demur_training.display import Grid
 
 # A miss this unlikely under the guarantee is taken to contradict it.
 SIGNIFICANCE = 0.05
 
-Status = Literal["met", "within_chance", "broken", "untested"]
+Status = Literal["met", "within_chance", "undecided", "broken", "untested"]
+Codes = Mapping[str, NDArray[np.intp]]
+"""For each category column, the index of each row's value."""
 
 
 @dataclass(frozen=True)
-class GuaranteeCheck:
+class Promised:
+    """A promise as plain fields, for JSON."""
+
     kind: str
     bound: float
     confidence: float | None
+    class_name: str | None
+    within: Within | None
+
+    @property
+    def promise(self) -> Promise:
+        return KINDS[self.kind](self.bound, self.confidence, self.class_name, self.within)
+
+
+@dataclass(frozen=True)
+class GuaranteeCheck(Promised):
     rows: int
-    """The rows that test it: one a group, of its class if it has one, and for `max_error` only answered."""
+    """The rows that it counts, one a group. Copies count once here if that decides the matter."""
     observed: float | None
-    """The error among the answered, the share of the class that was missed, or the sets' coverage."""
+    """The share that `bound` speaks of, on those rows."""
     status: Status
     rows_needed: int
     """With fewer, even a flawless run would not support the bound."""
-    class_name: str | None
+    doubt: str | None = None
+    """Why it is `undecided`."""
 
     @property
     def is_borne_out(self) -> bool:
         """Sets aim at their bound and not above it, so half of all fair tests fall a little short."""
-        return self.status == "met" or (self.kind.endswith("coverage") and self.status == "within_chance")
+        return self.status == "met" or (not self.promise.is_bound and self.status == "within_chance")
 
     @property
     def lacks_rows(self) -> bool:
@@ -45,76 +63,182 @@ class GuaranteeCheck:
 
     @property
     def shortage(self) -> str:
-        needed = self._counted(self.rows_needed)
+        needed = self.promise.counted(self.rows_needed)
         return f"a bound of {wording.stated(self.bound)} takes {needed} to test, and has {self.rows:,} here"
 
     @property
     def finding(self) -> str:
+        promise = self.promise
         if self.observed is None:
-            return f"Not tested here: no row {'is of that class' if self.class_name else 'was answered'}."
-        fate = {"max_error": "were wrong", "max_miss": "were missed"}.get(self.kind, "held the true class")
-        seen = f"{wording.percent(self.observed)} of {self._counted(self.rows)} {fate}"
+            return f"Not tested here: there were {promise.counted(0)}."
+        seen = f"{wording.percent(self.observed)} of {promise.counted(self.rows)} {promise.fate}"
         return {
             "met": f"Met here: {seen}.",
             "within_chance": f"Within chance of the bound here: {seen}.",
+            "undecided": f"Undecided here: {seen}, but {self.doubt}.",
             "broken": f"Broken here: {seen}, which chance doesn't explain.",
         }[self.status]
 
-    def _counted(self, rows: int) -> str:
-        counted = wording.counted(rows, {"max_error": "answer", "max_miss": "row"}.get(self.kind, "set"))
-        return counted if self.class_name is None else f"{counted} of {quoted(self.class_name)}"
+
+@dataclass(frozen=True)
+class WorstGroup:
+    """The value of a category column whose rows are served worst, by more than the search explains."""
+
+    column: str
+    value: str
+    kind: str
+    class_name: str | None
+    bound: float
+    """The guarantee's or, if the model has no bound, the error on all rows."""
+    rows: int
+    observed: float
+    p_value: float
+    """Multiplied by the number of values that were searched."""
+
+    @property
+    def finding(self) -> str:
+        promise = KINDS[self.kind](self.bound, None, self.class_name)
+        return (
+            f"It does worst where {wording.quoted(self.column)} is {wording.quoted(self.value)}: "
+            f"{wording.percent(self.observed)} of {promise.counted(self.rows)} {promise.fate}, against "
+            f"{wording.percent(self.bound)} for the whole. "
+            f"--within {self.column} gives each value its own bound."
+        )
 
 
-def check_all(manifest: Manifest, outcomes: Outcomes) -> tuple[GuaranteeCheck, ...]:
-    """`outcomes` are of independent rows."""
-    checks, kinds = [], [guarantee.kind for guarantee in manifest.guarantees]
+class _Count(NamedTuple):
+    """One promise, in one way of counting the rows."""
+
+    rows: int
+    failed: int
+    may_be_over: bool
+    """If the rows without a label went against it."""
+    chance: float
+    """Of so many failures under the promise, if they went for it."""
+    rows_a_trial: float
+
+    @property
+    def rate(self) -> float:
+        return self.failed / max(self.rows, 1)
+
+
+def check_all(manifest: Manifest, samples: Sequence[Sample], codes: Codes) -> tuple[GuaranteeCheck, ...]:
+    checks, kinds = [], Counter(guarantee.kind for guarantee in manifest.guarantees)
     for guarantee in manifest.guarantees:
-        name = guarantee.class_name
-        own = outcomes if name is None else outcomes.of_class(manifest.classes.index(name))
-        # Of many classes, one would otherwise look broken by luck.
-        checks.append(_check(guarantee, own, SIGNIFICANCE / kinds.count(guarantee.kind)))
+        own = samples
+        if within := guarantee.within:
+            has_value = codes[within.column] == _categories(manifest)[within.column].index(within.value)
+            own = [sample.where(has_value[sample.rows]) for sample in samples]
+        # Of many classes or values, one would otherwise look broken by luck.
+        checks.append(_check(guarantee, own, SIGNIFICANCE / kinds[guarantee.kind]))
     return tuple(checks)
 
 
-def class_coverage_grid(checks: list[GuaranteeCheck]) -> Grid:
+def worst_group(manifest: Manifest, sample: Sample, codes: Codes) -> WorstGroup | None:
+    sample = sample.where(~sample.unlabelled)
+    # A bound within a column's values also holds on the whole, and can hide a value of another column.
+    promises = {
+        replace(each.promise, within=None): each.within
+        for each in manifest.guarantees
+        if each.promise.is_bound
+    }
+    if not promises and (answered := sample.outcomes.answered).any():
+        promises = {MaxError(float((~sample.outcomes.correct[answered]).mean())): None}
+    searched = list(_groups(promises, sample, codes, _categories(manifest)))
+    worst = min(searched, key=lambda group: group.p_value, default=None)
+    if worst is None or worst.p_value * len(searched) >= SIGNIFICANCE:
+        return None
+    return replace(worst, p_value=worst.p_value * len(searched))
+
+
+def checks_grid(family: Sequence[GuaranteeCheck]) -> Grid:
+    promise = family[0].promise
     rows = [
-        [str(c.class_name), f"{c.rows:,}", wording.percent(c.observed), c.status.replace("_", " ")]
-        for c in checks
+        [
+            wording.part(each.promise),
+            f"{each.rows:,}",
+            wording.percent(each.observed),
+            each.status.replace("_", " "),
+        ]
+        for each in family
     ]
-    return Grid(["True class", "Rows", "In the set", "Here"], rows)
+    return Grid(
+        [wording.part_title(promise), f"{promise.unit.capitalize()}s", promise.fate.capitalize(), "Here"],
+        rows,
+    )
 
 
 def rows_to_support(failure_rate: float) -> int:
     """How many flawless rows make a rate this high unlikely."""
-    return math.ceil(math.log(SIGNIFICANCE) / math.log1p(-failure_rate))
+    return binomial.fewest_rows(failure_rate, SIGNIFICANCE)
 
 
-def _check(guarantee: Guarantee, outcomes: Outcomes, level: float) -> GuaranteeCheck:
-    bound, is_coverage = guarantee.bound, guarantee.kind.endswith("coverage")
-    rows = int(outcomes.answered.sum()) if guarantee.kind == "max_error" else len(outcomes)
-    count = int((outcomes.covered if is_coverage else outcomes.answered & ~outcomes.correct).sum())
-    status: Status
-    if not rows:
+def _categories(manifest: Manifest) -> dict[str, tuple[str, ...]]:
+    return {column.name: column.categories for view in tables_of(manifest.views) for column in view.columns}
+
+
+def _groups(
+    promises: Mapping[Promise, Within | None],
+    sample: Sample,
+    codes: Codes,
+    categories: Mapping[str, Sequence[str]],
+) -> Iterator[WorstGroup]:
+    """Each value that has rows enough to stand out at all."""
+    for promise, within in promises.items():
+        trials, rows_a_trial = sample.trials(promise), sample.rows_a_trial(promise)
+        # Where the whole is over its bound, a value must be worse than the whole.
+        rate = max(promise.failure_rate, trials.failed.sum() / max(1, np.sum(trials)))
+        for column in sorted(codes.keys() - {within and within.column}):
+            passed, failed = (np.bincount(codes[column][sample.rows] + 1, flags)[1:] for flags in trials)
+            for code in np.flatnonzero(rate ** (passed + failed) < SIGNIFICANCE):
+                rows = int(passed[code] + failed[code])
+                chance = binomial.p_value_of_excess(
+                    passed[code] / rows_a_trial, failed[code] / rows_a_trial, rate
+                )
+                names = column, categories[column][code], promise.kind, promise.class_name
+                yield WorstGroup(
+                    *names, promise.bound, rows, promise.as_promised(float(failed[code]) / rows), chance
+                )
+
+
+def _check(guarantee: Guarantee, samples: Sequence[Sample], level: float) -> GuaranteeCheck:
+    promise, counts = guarantee.promise, [_count(guarantee, sample) for sample in samples]
+    once, every, doubt = counts[0], counts[-1], None
+    is_over = [count.rate > promise.failure_rate for count in counts]
+    status: Status = "within_chance" if any(is_over) else "met"
+    if not once.rows:
         status = "untested"
-    elif count / rows >= bound if is_coverage else count / rows <= bound:
-        status = "met"
-    else:
-        chance = (
-            _chance_of_covering_at_most(count, rows, guarantee)
-            if is_coverage
-            else bdtrc(count - 1, rows, bound)
-        )
-        status = "broken" if chance < level else "within_chance"
+    elif is_over[0] and once.chance < level:
+        status = "broken"
+    elif is_over[-1] and every.chance < level:
+        distinct = wording.percent(promise.as_promised(once.rate))
+        status, doubt = "undecided", f"a few rows recur, and counting each once makes it {distinct}"
+    elif status == "met" and any(count.may_be_over for count in counts):
+        status, doubt = "undecided", "the random sample's rows with no label could take it past the bound"
+    needed = round(rows_to_support(promise.failure_rate) * once.rows_a_trial)
+    shown = once if once.rows < needed or (is_over[0] and once.rate > every.rate) else every
     return GuaranteeCheck(
-        kind=guarantee.kind,
-        bound=bound,
-        confidence=guarantee.confidence,
-        rows=rows,
-        observed=count / rows if rows else None,
+        kind=promise.kind,
+        **vars(promise),
+        rows=shown.rows,
+        observed=promise.as_promised(shown.rate) if shown.rows else None,
         status=status,
-        rows_needed=rows_to_support(1 - bound if is_coverage else bound),
-        class_name=guarantee.class_name,
+        rows_needed=needed,
+        doubt=doubt,
     )
+
+
+def _count(guarantee: Guarantee, sample: Sample) -> _Count:
+    promise, rows_a_trial = guarantee.promise, sample.rows_a_trial(guarantee.promise)
+    worst, best = (np.array(sample.trials(promise, hopeful=hopeful)) for hopeful in (False, True))
+    # Failures that come together may be a breakdown, so only runs in the rows themselves excuse them.
+    passed, failed = best.sum(1) / (sample.order.run_length if sample.order else 1)
+    chance = binomial.p_value_of_excess(passed, failed, promise.failure_rate)
+    if not promise.is_bound:
+        chance = _chance_of_covering_at_most(round(passed), round(passed + failed), guarantee)
+    labelled = worst[:, ~sample.unlabelled]
+    may_be_over = worst[1].sum() > promise.failure_rate * worst.sum()
+    return _Count(int(labelled.sum()), int(labelled[1].sum()), may_be_over, chance, rows_a_trial)
 
 
 def _chance_of_covering_at_most(count: int, rows: int, guarantee: Guarantee) -> float:

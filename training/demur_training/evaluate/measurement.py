@@ -2,18 +2,21 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from demur_model.errors import DataError
 from demur_model.manifest import Manifest
 from demur_model.runtime import Model
 from demur_training import wording
 from demur_training.certify.outcomes import Outcomes
-from demur_training.data.copies import independent_rows
+from demur_training.certify.sample import category_codes, samples_of, ways_to_count
 from demur_training.data.dataset import Dataset
+from demur_training.data.dependence import with_dependence
 from demur_training.data.digest import Fingerprint
+from demur_training.data.loading import unlabelled_sample
 from demur_training.evaluate import figures, metrics
 from demur_training.evaluate.figures import Baseline, ClassFigures, Figures
-from demur_training.evaluate.freshness import SeenRows, calibration_overlap
-from demur_training.evaluate.guarantee_checks import GuaranteeCheck, check_all
+from demur_training.evaluate.guarantee_checks import GuaranteeCheck, WorstGroup, check_all, worst_group
 from demur_training.evaluate.policy_check import PolicyCheck
 
 
@@ -25,6 +28,7 @@ class Measurement(Figures):
     """Rows by reason. A row can have several."""
     mean_set_size: float | None
     guarantees: tuple[GuaranteeCheck, ...]
+    worst_group: WorstGroup | None
     is_training_data: bool
     """Whether any training rows were recognised."""
     training_share: float
@@ -37,7 +41,7 @@ class Measurement(Figures):
     """Left out, and not among `rows`."""
     groups: int | None
     independent_rows: int
-    """One of each group, and no copies."""
+    """One of each group or run, and no copies."""
     data_digest: str
     """Equal for the same labelled rows, in any order and file format."""
     baseline: Baseline
@@ -50,7 +54,7 @@ class Measurement(Figures):
         if self.is_training_data:
             found.append(f"{wording.training_overlap(self.training_share)} The figures flatter the model.")
         if self.is_calibration_data:
-            found.append(calibration_overlap(self.calibration_share))
+            found.append(wording.calibration_overlap(self.calibration_share))
         if self.unknown_labels:
             found.append(wording.unknown_labels(self.unknown_labels))
         return found
@@ -65,8 +69,13 @@ def measure(model: Model, dataset: Dataset) -> tuple[Measurement, Outcomes]:
         model, dataset, watch=lambda said, truth: calibration.add(said["probability"], truth)
     )
     fingerprint = Fingerprint.of(dataset)
-    seen = SeenRows.of(manifest, fingerprint)
-    independent = outcomes.take(independent_rows(dataset))
+    trained_on, calibrated_on = _seen_shares(manifest, fingerprint)
+    dataset = with_dependence(dataset)
+    unlabelled = [*filter(None, [unlabelled_sample(dataset, manifest)])]
+    with_unlabelled = Outcomes.joined([outcomes, *(Outcomes.of(model, part) for part in unlabelled)])
+    samples = samples_of(dataset, with_unlabelled, counts := ways_to_count(dataset))
+    each_part = [category_codes(part) for part in (dataset, *unlabelled)]
+    codes = {column: np.concatenate([part[column] for part in each_part]) for column in each_part[0]}
     by_class = figures.by_class(outcomes, dataset.classes, calibration.errors())
     measurement = Measurement(
         **figures.figures_of(outcomes),
@@ -76,16 +85,17 @@ def measure(model: Model, dataset: Dataset) -> tuple[Measurement, Outcomes]:
             reason: int(getattr(outcomes, f"abstain_{reason}").sum()) for reason in _reasons(manifest)
         },
         mean_set_size=float(outcomes.set_size.mean()) if manifest.has_sets else None,
-        guarantees=check_all(manifest, independent),
-        is_training_data=seen.training > 0,
-        training_share=seen.training,
-        is_calibration_data=seen.calibration > 0,
-        calibration_share=seen.calibration,
+        guarantees=check_all(manifest, samples, codes),
+        worst_group=worst_group(manifest, samples[0], codes),
+        is_training_data=trained_on > 0,
+        training_share=trained_on,
+        is_calibration_data=calibrated_on > 0,
+        calibration_share=calibrated_on,
         unknown_labels=tuple(row.name for row in by_class[len(manifest.classes) :] if row.rows),
         by_class=by_class,
         unlabelled_rows=dataset.unlabelled,
         groups=None if dataset.groups is None else len(set(dataset.groups.tolist())),
-        independent_rows=len(independent),
+        independent_rows=round(len(counts[0]) / (dataset.order.run_length if dataset.order else 1)),
         data_digest=fingerprint.digest,
         baseline=Baseline.of(by_class),
         policy=PolicyCheck.of(manifest.policy, by_class) if manifest.policy else None,
@@ -93,9 +103,17 @@ def measure(model: Model, dataset: Dataset) -> tuple[Measurement, Outcomes]:
     return measurement, outcomes
 
 
+def _seen_shares(manifest: Manifest, fingerprint: Fingerprint) -> tuple[float, float]:
+    """About what share of the rows the model was trained on, and calibrated on. 0 if none is recognised."""
+    trained_on, sketch = fingerprint.training_share(manifest.training_data), manifest.calibration_data
+    if any(given.data_digest == fingerprint.digest for given in manifest.guarantees):
+        return trained_on, 1.0
+    return trained_on, fingerprint.training_share(sketch) if sketch else 0.0
+
+
 def _reasons(manifest: Manifest) -> list[str]:
     possible = {
-        "miss": manifest.guarantee("max_miss"),
+        "miss": any(each.promise.lever == "miss" for each in manifest.guarantees),
         "cost": manifest.policy and manifest.policy.review_cost,
     }
     return ["vacuity", "risk", *(reason for reason, cause in possible.items() if cause)]

@@ -13,7 +13,7 @@ from demur_training.evaluate.figures import ClassFigures
 from demur_training.evaluate.guarantee_checks import SIGNIFICANCE, rows_to_support
 from demur_training.evaluate.measurement import Measurement
 from demur_training.evaluate.view_study import ViewFaults
-from demur_training.wording import counted, percent
+from demur_training.wording import counted, families, percent
 
 # Whatever a model promises, fewer rows can't even show that under one answer in ten is wrong.
 FEWEST_ROWS = rows_to_support(0.1)
@@ -82,10 +82,13 @@ def _mostly_missed(measured: Measurement) -> list[ClassFigures]:
 
 
 def _shortages(measured: Measurement) -> Iterator[str]:
+    for family in families(measured.guarantees):
+        # A few thin classes or values among many are a point to weigh.
+        if all(check.lacks_rows for check in family) and family[0].promise.classes != "each":
+            yield family[0].shortage
     for check in measured.guarantees:
-        # A few thin classes among many are a point to weigh.
-        if check.lacks_rows and check.kind != "class_coverage":
-            yield check.shortage
+        if check.doubt:
+            yield f"{check.promise.option} is undecided, since {check.doubt}"
     if (count := measured.independent_rows) < FEWEST_ROWS:
         unit = "distinct row" if measured.groups is None else "group"
         yield f"a verdict takes at least {counted(FEWEST_ROWS, unit)}, and has {count:,} here"
@@ -110,8 +113,8 @@ def _summary(measured: Measurement) -> Iterator[str]:
         f"Always naming the commonest class, {quoted(measured.baseline.label)}, "
         f"would get {percent(measured.baseline.error)} wrong."
     )
-    if measured.groups is None and (copies := rows - measured.independent_rows):
-        yield f"No test of a guarantee counts the {counted(copies, 'copied row')}."
+    if measured.groups is None and measured.independent_rows < rows:
+        yield f"Copies and runs leave {measured.independent_rows:,} independent rows."
     if measured.unlabelled_rows:
         yield f"The figures leave out {counted(measured.unlabelled_rows, 'row')} with no label."
     if (classes := sum(row.rows > 0 for row in measured.by_class)) > MOST_CLASSES_SHOWN:

@@ -1,6 +1,6 @@
 """From a data set to the content of a model file."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
@@ -55,8 +55,8 @@ class Trained(NamedTuple):
     fitted: Fitted
 
     @full_precision()
-    def held_out_outcomes(self, rule: StoredRule) -> Outcomes:
-        return held_out_outcomes(self.encoders, self.job, self.fitted, rule)[0]
+    def held_out_outcomes(self, rule: StoredRule, classes: Sequence[int]) -> Outcomes:
+        return held_out_outcomes(self.encoders, self.job, self.fitted, rule, classes)[0]
 
 
 def fit(

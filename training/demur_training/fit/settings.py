@@ -32,7 +32,7 @@ class RecipeSettings(EncoderSettings):
     weight_decay: Weight
     hidden: Width
     dropout: Chance
-    calibration_share: Share = 0.25
+    calibration_share: Share | None = None
 
     @field_validator("fusion")
     @classmethod

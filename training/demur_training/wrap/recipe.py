@@ -17,7 +17,7 @@ from demur_model.nn.encoders import Encoders, TableEncoder
 from demur_model.nn.features import Features
 from demur_model.nn.wrapped import GapCorrection, Recalibration, Wrapped, faded
 from demur_model.views import Column, TableView, View
-from demur_training.data.copies import independent_rows
+from demur_training.certify.sample import ways_to_count
 from demur_training.data.dataset import Dataset
 from demur_training.data.splits import folds
 from demur_training.fit.devices import CPU, seeded
@@ -43,7 +43,7 @@ _BLANKED_ROWS, _BLANKED_CELLS = 1000, 20_000_000
 
 def share_to_certify(dataset: Dataset) -> float:
     """So little is fitted that nearly all labels can certify."""
-    return 1 - min(0.5, max(_FITTED_SHARE, _WANTED_ROWS / len(independent_rows(dataset))))
+    return 1 - min(0.5, max(_FITTED_SHARE, _WANTED_ROWS / len(ways_to_count(dataset)[0])))
 
 
 def fit(dataset: Dataset, prepared: Prepared, seed: int, reporter: Reporter) -> Trained:
@@ -94,8 +94,8 @@ def _cross_fit(job: Job, prepared: Prepared, sentinels: list[float | None], seed
     final = untrained()
     answer = final.ask(job.features)
     usable = (answer.is_given[:, 0] > 0) & (job.labels < model.classes) & job.features.trust.any(1)
-    if job.dataset.picked is not None:
-        usable &= ~torch.from_numpy(job.dataset.picked)
+    if job.dataset.outside_sample is not None:
+        usable &= ~torch.from_numpy(job.dataset.outside_sample)
     if usable.sum() < _FEWEST_ROWS:
         raise DataError(
             f"Only {int(usable.sum())} rows are left to learn what usual input is like, and it takes "

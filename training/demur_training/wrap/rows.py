@@ -19,7 +19,7 @@ from demur_training.data.columns.learning import learn_columns, with_typical
 from demur_training.data.columns.spellings import distinct
 from demur_training.data.columns.times import read_times
 from demur_training.data.dataset import Dataset, Indices
-from demur_training.data.exports import RANDOM_SAMPLE, own_columns, read_picked
+from demur_training.data.exports import RANDOM_SAMPLE, outside_sample, own_columns
 from demur_training.data.formats import Data
 from demur_training.data.labels import Labelled, read_groups, read_labels
 from demur_training.data.overview import show_overview
@@ -87,7 +87,7 @@ def read_rows(
         labels=labels.indices,
         groups=None if roles.group is None else read_groups(keys, roles.group),
         times=times,
-        picked=read_picked(keys),
+        outside_sample=outside_sample(keys),
         origin=(table, labels.labelled),
         label_column=tidy(selection.label),
         group_column=selection.group and tidy(selection.group),

@@ -13,8 +13,8 @@ from demur_training.certify.held_out_rows import set_aside
 from demur_training.certify.memorised import WRAPPED, refuse_memorised
 from demur_training.certify.targets import Targets
 from demur_training.data.columns.limits import with_limits
-from demur_training.data.copies import originals
 from demur_training.data.dataset import Dataset
+from demur_training.data.dependence import with_dependence
 from demur_training.data.digest import describe
 from demur_training.data.loading import Data
 from demur_training.data.selection import Selection
@@ -48,13 +48,11 @@ def wrap(
         prepared = model.prepare(data, selection, encoding, reporter)
     count = prepared.model.classes
     dataset = in_models_order(prepared, model, classes, reporter)
-    dataset = replace(dataset, originals=originals(dataset))
-    targets = targets.for_model(dataset.classes[:count], has_caution=True)
+    targets = targets.for_model(dataset.classes[:count], dataset.views, has_caution=True)
+    dataset = with_dependence(dataset)
 
-    share = recipe.share_to_certify(dataset)
-    fitting, held = set_aside(dataset, targets, share, seed)
-    if len(held):
-        reporter.note(f"Holding out {len(held):,} rows for the guarantee.")
+    aside = set_aside(dataset, targets, seed, reporter, recipe.share_to_certify(dataset))
+    fitting = aside.fitting
     dataset = _with_limits(learn_numbers(dataset, fitting), selection, prepared.unwatched)
 
     trained = recipe.fit(dataset.take(fitting), prepared, seed, reporter)
@@ -64,7 +62,7 @@ def wrap(
         refuse_memorised(Model(content, model.name), dataset)
     unjudged = np.empty((0, count), np.float32)  # the user's model has seen none of the rows
     check_labels(dataset, fitting[:0], unjudged, content, suspects, reporter)
-    return certify_and_write(content, trained, dataset.take(held), targets, output, reporter)
+    return certify_and_write(content, trained, dataset, aside, targets, output, reporter)
 
 
 def _with_limits(dataset: Dataset, selection: Selection, unwatched: Sequence[str]) -> Dataset:

@@ -8,7 +8,7 @@ import io
 from typing import Any
 
 import numpy as np
-from matplotlib import rc_context
+from matplotlib import colormaps, rc_context
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
@@ -16,10 +16,12 @@ from matplotlib.ticker import PercentFormatter
 
 from demur_training import wording
 from demur_training.certify.outcomes import Outcomes
+from demur_training.certify.plan import Plan
 from demur_training.evaluate import metrics
 
 RIGHT, WRONG, INK, FAINT = "#1f6fb2", "#c8501e", "#1c2430", "#8a93a0"
 MOST_POINTS = 500
+PLANNED_ROWS = (100, 200, 500, 1000, 2000, 5000, 10_000)
 # A fixed salt and no date make the same figures give the same page.
 SVG_SETTINGS: dict[Any, Any] = {"svg.hashsalt": "demur", "svg.fonttype": "path"}
 
@@ -74,6 +76,23 @@ def vacuity(outcomes: Outcomes) -> str:
     return _as_address(figure)
 
 
+def plan(planned: Plan) -> str:
+    figure, axes = _canvas("Labelled rows to certify on", "Share of rows answered")
+    bounds = sorted({line.max_error for line in planned.plans}, reverse=True)
+    for bound, shade in zip(bounds, np.linspace(0.1, 0.85, len(bounds)), strict=True):
+        rows, shares = zip(
+            *((line.rows, line.answered) for line in planned.plans if line.max_error == bound), strict=True
+        )
+        label = f"At most {wording.stated(bound)} wrong"
+        axes.plot(
+            rows, shares, "o-", color=colormaps["viridis"](shade), markersize=4, label=label, clip_on=False
+        )
+    axes.set(xscale="log", ylim=(0, 1))
+    axes.set_xticks(PLANNED_ROWS, [f"{rows:,}" for rows in PLANNED_ROWS])
+    axes.minorticks_off()
+    return _as_address(figure, columns=2)
+
+
 def _canvas(across: str, up: str) -> tuple[Figure, Axes]:
     """Not through pyplot, which would pick a display and keep the figure."""
     figure = Figure(figsize=(5.6, 3.9), layout="constrained")
@@ -85,8 +104,8 @@ def _canvas(across: str, up: str) -> tuple[Figure, Axes]:
     return figure, axes
 
 
-def _as_address(figure: Figure) -> str:
-    figure.legend(loc="outside upper left", frameon=False, labelcolor=INK, fontsize=9.5)
+def _as_address(figure: Figure, columns: int = 1) -> str:
+    figure.legend(loc="outside upper left", ncols=columns, frameon=False, labelcolor=INK, fontsize=9.5)
     svg = io.BytesIO()
     with rc_context(SVG_SETTINGS):
         figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})

@@ -7,15 +7,17 @@ import jinja2
 
 from demur_model.errors import SettingsError
 from demur_model.files import replacing
+from demur_model.guarantees import MaxError
 from demur_model.quoting import legible
 from demur_model.runtime import Model
 from demur_training import wording
-from demur_training.certify.calibration import class_grid
 from demur_training.certify.outcomes import Outcomes
+from demur_training.certify.plan import plan_of
+from demur_training.certify.result import calibration_grid
 from demur_training.data.dataset import Dataset
 from demur_training.evaluate import figures, metrics, verdict
 from demur_training.evaluate.evaluation import Evaluation
-from demur_training.evaluate.guarantee_checks import class_coverage_grid
+from demur_training.evaluate.guarantee_checks import checks_grid
 from demur_training.evaluate.report import charts
 from demur_training.evaluate.report.confusion import Confusion
 from demur_training.evaluate.view_study import ViewStudy
@@ -31,7 +33,8 @@ def render(
     reporter: Reporter,
 ) -> str:
     manifest = model.manifest
-    risk = manifest.guarantee("max_error")
+    errors = [each.bound for each in manifest.guarantees if isinstance(each.promise, MaxError)]
+    curve = manifest.held_out and manifest.held_out.error_curve
     right, wrong = outcomes.vacuity[outcomes.correct], outcomes.vacuity[~outcomes.correct]
     return _template().render(
         manifest=manifest,
@@ -39,9 +42,12 @@ def render(
         data_name=data_name,
         made=datetime.now(UTC),
         fates=figures.fate_grid(verdict.classes_to_show(evaluation.by_class)),
-        guarantees=list(zip(manifest.guarantees, evaluation.guarantees, strict=True)),
+        guarantees=list(
+            zip(*map(wording.families, (manifest.guarantees, evaluation.guarantees)), strict=True)
+        ),
         required_views={name for given in manifest.guarantees for name in given.required_views},
-        risk_chart=charts.risk_coverage(outcomes, risk.bound if risk else None),
+        risk_chart=charts.risk_coverage(outcomes, min(errors, default=None)),
+        plan_chart=curve and charts.plan(plan_of(manifest, charts.PLANNED_ROWS)),
         reliability_chart=charts.reliability(outcomes),
         vacuity_chart=charts.vacuity(outcomes),
         vacuity_auroc=metrics.auroc(wrong, right) if len(right) and len(wrong) else None,
@@ -74,8 +80,8 @@ def _template() -> jinja2.Template:
     }
     environment.globals |= {
         "wording": wording,
-        "class_grid": class_grid,
-        "class_coverage_grid": class_coverage_grid,
+        "calibration_grid": calibration_grid,
+        "checks_grid": checks_grid,
         "figures": figures,
     }
     return environment.get_template("page.html")
