@@ -2,13 +2,13 @@
 
 import os
 import threading
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import lru_cache
 from itertools import chain
 from typing import Any, Self, TypeVar
 
-from sqlalchemy import Connection, Engine, Table, column, inspect, select, table, update
+from sqlalchemy import Connection, Table, column, inspect, select, table, update
 from sqlalchemy.exc import SQLAlchemyError
 
 from demur_model.errors import StoreError
@@ -37,6 +37,7 @@ class Database:
         self.name = self.backend.name
         self._create = create
         self._is_current = False
+        self._kept: list[Connection] = []
         self._upgrading = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -46,19 +47,21 @@ class Database:
         self.close()
 
     def close(self) -> None:
+        with suppress(IndexError):  # none, or the recorder is using it
+            self._kept.pop().close()
         self.backend.close()
 
     def reading(self) -> AbstractContextManager[Connection]:
-        return self._connected(self.backend.engine, writes=False)
+        return self._connected(self.backend.engine.connect, writes=False)
 
     def recording(self) -> AbstractContextManager[Connection]:
         """For new predictions. It waits for no turn, and on SQLite not for the disk. The caller commits."""
-        return self._connected(self.backend.recording_engine, writes=True)
+        return self._connected(self._kept_connection, writes=True)
 
     @contextmanager
     def changing(self, *, in_turn: bool = True) -> Iterator[Connection]:
         """A transaction. One in turn runs beside no other such, in any process."""
-        with self._connected(self.backend.engine, writes=True) as connection, connection.begin():
+        with self._connected(self.backend.engine.connect, writes=True) as connection, connection.begin():
             if in_turn:
                 connection.execute(update(turns).values(turn=turns.c.turn + 1))
             yield connection
@@ -68,12 +71,14 @@ class Database:
             self.backend.tidy()
 
     @contextmanager
-    def _connected(self, engine: Engine, *, writes: bool) -> Iterator[Connection]:
+    def _connected(
+        self, connect: Callable[[], AbstractContextManager[Connection]], *, writes: bool
+    ) -> Iterator[Connection]:
         try:
             self.backend.check(has_written=False)
             if not self._is_current:
                 self._bring_up_to_date()
-            with engine.connect() as connection:
+            with connect() as connection:
                 yield connection
             if writes:
                 self.backend.check(has_written=True)
@@ -85,6 +90,17 @@ class Database:
                 raise StoreError(f"{self.name} is damaged or isn't a Demur store: {cause}.") from None
             was_disconnected = getattr(error, "connection_invalidated", False)
             raise StoreUnavailable(self.name, cause, was_disconnected=was_disconnected) from None
+
+    @contextmanager
+    def _kept_connection(self) -> Iterator[Connection]:
+        """Taking one from the pool and giving it back would cost a third of a commit's time here."""
+        connection = self._kept.pop() if self._kept else self.backend.recording_engine.connect()
+        try:
+            yield connection
+        except BaseException:
+            connection.close()
+            raise
+        self._kept.append(connection)
 
     def _bring_up_to_date(self) -> None:
         with self.backend.engine.connect() as connection:

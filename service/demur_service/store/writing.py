@@ -144,8 +144,11 @@ class Group:
         this process.
         """
         given, abstains, answers, instances, places, drawn = zip(*self.entries, strict=True)
-        sampled = [(number, *each) for number, each in enumerate(drawn, 1) if each]
-        numbers, decisions, fingerprints, categories = zip(*sampled, strict=True) if sampled else [()] * 4
+        sampled = [
+            (_bigint(number), each.decision, _bigint(each.fingerprint), each.categories)
+            for number, each in enumerate(drawn, 1)
+            if each
+        ]
         values = [
             *(text.encode() for text in (*self.key, self.tag, f"{max(1, round(1000 * patience))}ms")),
             _bigint(self.moment),
@@ -154,10 +157,7 @@ class Group:
             _array(_BYTEA, answers),
             _array(_BYTEA, instances),
             _array(_BIGINT, [None if each is None else _bigint(each) for each in places]),
-            _array(_BIGINT, [*map(_bigint, numbers)]),
-            _array(_BYTEA, decisions),
-            _array(_BIGINT, [*map(_bigint, fingerprints)]),
-            _array(_BYTEA, categories),
+            *(map(_array, _OF_THE_SAMPLE, zip(*sampled, strict=True)) if sampled else _NO_SAMPLE),
         ]
         libpq: Any = connection.connection.driver_connection.pgconn  # type: ignore[union-attr]
         result = libpq.exec_params(_RECORD, values, None, [1] * len(values))
@@ -215,3 +215,7 @@ def _array(kind: int, items: Sequence[bytes | None]) -> bytes:
     """PostgreSQL's binary form: one dimension, nulls allowed, the type, the count, the first index."""
     cells = [_NULL if item is None else _length(len(item)) + item for item in items]
     return b"".join([_array_header(1, 1, kind, len(items), 1), *cells])
+
+
+_OF_THE_SAMPLE = (_BIGINT, _BYTEA, _BIGINT, _BYTEA)
+_NO_SAMPLE = [_array(kind, ()) for kind in _OF_THE_SAMPLE]

@@ -17,8 +17,17 @@ async def audit(store: CurrentStore, model: str | None = None, history: bool = F
     def report(connection: Connection) -> Response:
         findings, serving = store.upkeep.live_check.of(connection, model), store.upkeep.serving()
         guarantees: list[dict[str, Any]] = []
-        for check in (check for each in findings for check in each.checks):
-            guarantees.append(to_builtins(check) | {"serving": (check.model, check.version) in serving})
+        declines = store.settings.when_broken == "decline"
+        for found, check in ((found, check) for found in findings for check in found.checks):
+            is_serving = (check.model, check.version) in serving
+            its_own = (check.kind, check.of_class, check.within)
+            is_broken = any(
+                (each.kind, each.class_name, each.within) == its_own for each in found.broken_bounds
+            )
+            guarantees.append(
+                to_builtins(check)
+                | {"serving": is_serving, "declining": declines and is_serving and is_broken}
+            )
             if not history:
                 del guarantees[-1]["history"]
         return reply(

@@ -61,6 +61,8 @@ def _encode(answered: Answered) -> Reply:
         answer["parameters"] = {
             "prediction_ids": ",".join(each["prediction_id"] for each in answered.predictions)
         }
+    if broken := [str(row) for row, each in enumerate(answered.predictions) if "broken" in each["reasons"]]:
+        answer.setdefault("parameters", {})["broken"] = ",".join(broken)
     if "fallback" in answered.predictions[0]:
         given = [each["fallback"] for each in answered.predictions]
         answer.setdefault("parameters", {})["fallback"] = encode(given).decode()
