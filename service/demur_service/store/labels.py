@@ -10,8 +10,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row, exists, select, true, update
+from sqlalchemy import Connection, Row, exists, func, select, true, update
 
+from demur_model.guarantees import MODEL_LABELLED
 from demur_model.labels import Accepted, Conflict
 from demur_service.store import queue
 from demur_service.store.database import Database, in_chunks, insert_rows
@@ -20,13 +21,17 @@ from demur_service.store.matching import Case, Feedback, match
 from demur_service.store.schema import labels, predictions, sample, shadows
 from demur_service.store.versions import CountChanges, VersionKey, manifest_of
 
-FALLBACK = "fallback"
+FALLBACK = MODEL_LABELLED
 """The `by` of labels that a person's word outranks."""
 PAUSE_SECONDS = 0.12
 """Between steps. A writer that waits for SQLite's lock looks again every tenth of a second."""
 _PREDICTIONS_AT_ONCE = 10_000
 _PREDICTIONS_A_STEP = 2000
 _IS_TOLD = ~labels.c.is_quiet
+_LATER = labels.alias().c
+_STANDS = _IS_TOLD & ~exists().where(
+    _LATER.prediction_id == labels.c.prediction_id, _LATER.number > labels.c.number, ~_LATER.is_quiet
+)
 
 
 class Entry(NamedTuple):
@@ -132,13 +137,20 @@ def given_since(connection: Connection, after: int, model: str | None, limit: in
 
 def other_classes(connection: Connection, key: VersionKey) -> list[str]:
     """The labels that stand on rows of this model, and that this version has no class for."""
-    later = labels.alias().c
-    is_replaced = exists().where(
-        later.prediction_id == labels.c.prediction_id, later.number > labels.c.number, ~later.is_quiet
-    )
     query = select(labels.c.label).where(labels.c.is_new_class == true(), labels.c.model == key.model)
-    given = connection.scalars(query.where(_IS_TOLD, ~is_replaced).distinct().limit(1000))
+    given = connection.scalars(query.where(_STANDS).distinct().limit(1000))
     return sorted(set(given).difference(manifest_of(connection, key).classes))
+
+
+def model_labelled(connection: Connection, key: VersionKey) -> int:
+    """How many audit rows that this version answered, if only as a candidate, have the fallback's label."""
+    drawn = sample.c.prediction_id
+    is_shadowed = exists().where(shadows.c.prediction_id == drawn, shadows.c.version == key.version)
+    has_it = exists().where(
+        labels.c.prediction_id == drawn, labels.c.reviewer == FALLBACK, labels.c.kind == "label", _STANDS
+    )
+    is_its = (sample.c.model == key.model) & ((sample.c.version == key.version) | is_shadowed)
+    return connection.execute(select(func.count(drawn)).where(is_its, has_it)).scalar_one()
 
 
 def _entries(connection: Connection, ids: Sequence[str]) -> defaultdict[str, list[Entry]]:

@@ -15,6 +15,7 @@ from demur_model.guarantees import MaxError, Promise, Within
 from demur_model.manifest import Manifest
 from demur_service.store.evidence import Alarm, Trials, first_alarm, intervals, reach
 from demur_service.store.identifiers import to_datetime
+from demur_service.store.labels import model_labelled
 from demur_service.store.sample import Rows, Sample, read_sample
 from demur_service.store.schema import sample
 from demur_service.store.versions import VersionKey, manifest_of, revisions
@@ -71,6 +72,8 @@ class Check(msgspec.Struct, rename={"of_class": "class"}):
     recurring: bool
     """Whether the bound is broken only as long as repeated inputs count each time."""
     history: list[Point]
+    model_labelled: int = 0
+    """Of `labelled`, those by the fallback. On them the check is of agreement with that model."""
 
 
 class Pairing(msgspec.Struct):
@@ -115,6 +118,9 @@ class LiveCheck:
                 started = time.thread_time()
                 drawn, tested = read_sample(connection, key), _promises(manifest_of(connection, key))
                 checks = {promise: _check(key, promise, alpha, drawn) for promise, alpha in tested.items()}
+                by_fallback = model_labelled(connection, key)
+                for each in checks.values():
+                    each.model_labelled = by_fallback
                 broken = [each for each, check in checks.items() if each.is_bound and check.alarm]
                 spent = time.thread_time() - started
                 rest_until = time.monotonic() + min(20 * spent, 2 + 4 * spent)

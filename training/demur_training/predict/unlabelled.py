@@ -10,6 +10,7 @@ import polars as pl
 
 from demur_model.errors import DataError, SettingsError
 from demur_model.files import replacing
+from demur_model.guarantees import MODEL_LABELLED
 from demur_model.manifest import Manifest
 from demur_model.views import ImageView, tables_of
 from demur_training.data.columns.known import KnownColumns
@@ -94,7 +95,7 @@ class Unlabelled:
                 frame = frame.with_columns(pl.Series(name, paths, pl.String))
         frame = frame.with_columns(
             pl.Series(LABEL, labels, pl.String),
-            pl.Series(LABELLED_BY, [label and "fallback" for label in labels], pl.String),
+            pl.Series(LABELLED_BY, [label and MODEL_LABELLED for label in labels], pl.String),
         )
         try:
             with replacing(output) as draft:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from msgspec.json import encode
 from sqlalchemy import Row
 
+from demur_model.guarantees import MODEL_LABELLED
 from demur_model.manifest import Manifest
 from demur_model.quoting import quoted
 from demur_model.views import Column, ImageView, SignalView, TableView, View
@@ -20,7 +21,7 @@ _TYPE_OF_KIND: dict[str, CellType] = {"number": "number", "boolean": "boolean", 
 _OWN_TYPES: dict[str, CellType] = {
     **dict.fromkeys(("_prediction_id", "_id", "_time", "_model", "_version", "_answer"), "text"),
     **dict.fromkeys(("_abstain", "_audit", "_random_sample"), "boolean"),
-    "_labelled_by": "text",
+    **dict.fromkeys(("_labelled_by", "_fallback"), "text"),
 }
 
 
@@ -75,6 +76,7 @@ class Columns:
                 if row[name] is stand_in:
                     self.notes[f"Some rows were sent without {quoted(name)}, so {meaning}."] = None
         truth = history[-1] if history and history[-1].kind == "label" else None
+        later = next((entry.label for entry in history or () if entry.reviewer == MODEL_LABELLED), None)
         return row | {
             self.label: truth and truth.label,
             "_prediction_id": stored.prediction_id,
@@ -87,6 +89,7 @@ class Columns:
             "_audit": stored.audit,
             "_random_sample": in_sample,
             "_labelled_by": truth and truth.reviewer,
+            "_fallback": (answer.get("fallback") or {}).get("label") or later,
         }
 
 
