@@ -1,10 +1,9 @@
-"""python -m benchmarks.serving --data DIR [--models DIR] [--plot docs/images/serving.png]
+"""python -m benchmarks.serving --data DIR [--models DIR] [--earlier CHECKOUT] [--cores 2] [--plot docs/images/serving.png]
 
 It needs Linux, two cores and `wrk`. The peers are installed on first use, in environments under --peers.
 """
 
 import argparse
-import json
 import math
 import os
 import random
@@ -15,7 +14,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.serving import contenders, report
-from benchmarks.serving.workloads import DATA, workload
+from benchmarks.serving.workloads import DATA, earlier_model, workload
 from demur_model.row_runner import RowRunner
 from demur_model.runtime import Model
 
@@ -24,14 +23,13 @@ def main():
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder of the data sets")
     parser.add_argument("--models", type=Path, help="a folder that keeps the trained models between runs")
-    parser.add_argument("--earlier", type=Path, help="a folder of other models of the data, to serve beside")
+    parser.add_argument("--earlier", type=Path, help="a checkout of an earlier Demur, to serve beside")
+    parser.add_argument("--cores", type=int, default=1, help="for each server; wrk takes the machine's last")
     parser.add_argument("--requests", nargs="+", choices=DATA, default=list(DATA))
     parser.add_argument("--peers", type=Path, default=Path.home() / ".cache" / "demur-peers")
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--seconds", type=int, default=2)
-    parser.add_argument(
-        "--only", default="", help="beside Demur and the tutorial app, only names that hold this"
-    )
+    parser.add_argument("--only", default="", help="of the peers, only names that hold this")
     parser.add_argument("--plot", type=Path)
     options = parser.parse_args()
 
@@ -49,24 +47,28 @@ def main():
 
 
 def start_all(stack, model, instance, options, folder):
-    ours = stack.enter_context(contenders.demur(model).running(model, instance, folder))
-    expected, environments = ours.answer(instance), options.peers.resolve()
-    others = [
-        *(contenders.mosec(environments, batch) for batch in (1, 16, 32)),
-        contenders.on_uvicorn(contenders.TUTORIAL, "tutorial"),
-        contenders.on_uvicorn(contenders.BARE_UVICORN, "constant", {"ANSWER": json.dumps(expected)}),
+    def start(server):
+        return stack.enter_context(server.running(model, instance, folder, options.cores))
+
+    ours, environments, cores = [start(contenders.demur(model))], options.peers.resolve(), options.cores
+    expected = ours[0].answer(instance)
+    settings = [(1, 1), (16, 1), (32, 1)] + [(1, cores), (32 // cores, cores)] * (cores > 1)
+    peers = [
+        *(contenders.mosec(environments, batch, workers) for batch, workers in settings),
+        contenders.tutorial(),
     ]
     if options.only in "MLServer" and all(isinstance(cells, list) for cells in instance.values()):
-        others += [contenders.mlserver(environments, batch, folder) for batch in (1, 32)]  # only tensors
-    others = [other for other in others if options.only in other.name or other.name == contenders.TUTORIAL]
-    for other in others:
-        stack.enter_context(other.running(model, instance, folder))
-        if not alike(other.answer(instance), expected):
-            raise SystemExit(f"{other.name} doesn't give Demur's answer.")
-    if options.earlier and (earlier := options.earlier.resolve() / model.name).exists():
-        beside = contenders.demur(earlier, report.EARLIER)
-        others.append(stack.enter_context(beside.running(earlier, instance, folder)))
-    return [ours, *others]
+        peers += [contenders.mlserver(environments, batch, folder) for batch in (1, 32)]  # only tensors
+    peers = [start(peer) for peer in peers if options.only in peer.name]
+    for peer in peers:
+        if not alike(peer.answer(instance), expected):
+            raise SystemExit(f"{peer.name} doesn't give Demur's answer.")
+    if cores > 1:
+        ours.append(start(contenders.demur(model, report.ONE_WORKER, workers=1)))
+    if checkout := options.earlier:
+        earlier = earlier_model(model.stem, options.data, model.parent, checkout)
+        ours.append(start(contenders.demur(earlier, report.EARLIER, cores, checkout)))
+    return [*ours, *peers]
 
 
 def alike(found, expected):

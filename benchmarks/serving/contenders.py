@@ -1,4 +1,4 @@
-"""Starting each server on loopback, on one core, and loading it with wrk from the other."""
+"""Starting each server on loopback, on its cores, and loading it with wrk from the last core."""
 
 import json
 import os
@@ -16,9 +16,10 @@ import psutil
 
 HERE = Path(__file__).parent
 PEERS = "benchmarks.serving.peers"
-SERVER_CORE, LOAD_CORE = sorted(os.sched_getaffinity(0))[:2]
+CORES = sorted(os.sched_getaffinity(0))
+SERVER_CORE, LOAD_CORE = CORES[0], CORES[-1]
 
-DEMUR, TUTORIAL, BARE_UVICORN = "Demur", "Tutorial FastAPI app", "Bare uvicorn (no model)"
+DEMUR, TUTORIAL = "Demur", "Tutorial FastAPI app"
 
 
 def free_port():
@@ -56,14 +57,14 @@ class Contender:
         return json.loads(body["outputs"][0]["data"][0]) if self.takes_tensors else body
 
     @contextmanager
-    def running(self, model, instance, folder):
+    def running(self, model, instance, folder, cores=1):
         """Sets `ready_seconds`: from the start of the process to its first answer."""
         path = os.pathsep.join([str(HERE.parents[1]), os.environ.get("PYTHONPATH", "")])
         env = {"MODEL": str(model), "PYTHONPATH": path, "ORT_DISABLE_TELEMETRY": "1"}
         log, started = folder / f"{self.port}.log", time.perf_counter()
         with log.open("w") as output:
             self.process = psutil.Popen(
-                ["taskset", "-c", str(SERVER_CORE), *map(str, self.command)],
+                ["taskset", "-c", ",".join(map(str, CORES[:cores])), *map(str, self.command)],
                 env=os.environ | env | self.env,
                 cwd=folder,
                 stdout=output,
@@ -84,43 +85,54 @@ class Contender:
 
     def megabytes(self):
         """The peak resident memory of its processes, added up."""
-        processes = [self.process, *self.process.children(recursive=True)]
-        statuses = (Path(f"/proc/{process.pid}/status").read_text() for process in processes)
+        statuses = (Path(f"/proc/{process.pid}/status").read_text() for process in self._processes())
         return sum(int(status.partition("VmHWM:")[2].split()[0]) for status in statuses) * 1024 / 1e6
 
     def load(self, bodies, connections, seconds, may_refuse=False):
         options = ["-t1", f"-c{connections}", f"-d{seconds}s", "-s", HERE / "requests.lua"]
         command = ["taskset", "-c", LOAD_CORE, "wrk", *options, self.url, "--", bodies]
+        before = self._cpu_seconds()
         result = json.loads(subprocess.check_output(list(map(str, command))).splitlines()[-1])
+        result["cpu_us"] = (self._cpu_seconds() - before) * 1e6 / max(1, result["requests"])
         if result["failures"] and not may_refuse:
             raise SystemExit(f"{self.name} failed some requests.")
         return result
+
+    def _processes(self):
+        return [self.process, *self.process.children(recursive=True)]
+
+    def _cpu_seconds(self):
+        return sum(sum(process.cpu_times()[:2]) for process in self._processes())
 
     def _answers(self, instance):
         with suppress(httpx.HTTPError):
             return self.answer(instance)
 
 
-def demur(model, name=DEMUR):
+def demur(model, name=DEMUR, workers=None, checkout=None):
     port = free_port()
-    return Contender(name, [sys.executable, "-m", "demur", "serve", model, "--port", port], port)
+    command = [sys.executable, "-m", "demur", "serve", model, "--port", port]
+    command += ["--workers", workers] if workers else []
+    return Contender(name, command, port, imports_from(checkout) if checkout else {})
 
 
-def on_uvicorn(name, module, env=None):
+def imports_from(checkout):
+    roots = (str(checkout.resolve() / root) for root in ("", "model", "service", "training"))
+    return {"PYTHONPATH": os.pathsep.join(roots)}
+
+
+def tutorial():
     port = free_port()
     options = ["--port", port, "--no-access-log"]
-    if name == BARE_UVICORN:
-        options += ["--lifespan", "off", "--no-proxy-headers", "--no-server-header"]
-    return Contender(
-        name, [sys.executable, "-m", "uvicorn", f"{PEERS}.{module}:app", *options], port, env or {}
-    )
+    return Contender(TUTORIAL, [sys.executable, "-m", "uvicorn", f"{PEERS}.tutorial:app", *options], port)
 
 
-def mosec(environments, batch):
+def mosec(environments, batch, workers=1):
     port = free_port()
     options = ["--address", "127.0.0.1", "--port", port, "--log-level", "error"]
     command = [_environment(environments, "mosec") / "python", "-m", f"{PEERS}.with_mosec", *options]
-    return Contender(_batched("mosec", batch), command, port, {"BATCH": str(batch)})
+    name = _batched("mosec", batch) + f", {workers} workers" * (workers > 1)
+    return Contender(name, command, port, {"BATCH": str(batch), "WORKERS": str(workers)})
 
 
 def mlserver(environments, batch, folder):

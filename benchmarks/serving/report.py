@@ -3,12 +3,12 @@
 from statistics import median
 
 from benchmarks.markdown import print_table
-from benchmarks.serving.contenders import BARE_UVICORN, DEMUR, TUTORIAL
+from benchmarks.serving.contenders import DEMUR, TUTORIAL
 
 CONNECTIONS = (1, 32)
 BARE_RUNTIME = "Bare ONNX Runtime (no HTTP)"
-EARLIER = "Demur, the earlier model"
-NO_PEERS = (BARE_RUNTIME, BARE_UVICORN, EARLIER)
+EARLIER, ONE_WORKER = "Demur, the earlier checkout", "Demur, 1 worker"
+NO_PEERS = (BARE_RUNTIME, EARLIER, ONE_WORKER)
 
 
 def rates(results, name, connections):
@@ -16,7 +16,9 @@ def rates(results, name, connections):
 
 
 def print_tables(results):
-    header = [name for count in CONNECTIONS for name in (f"Requests/s at {count}", "p50 ms", "p99 ms")]
+    header = [
+        name for count in CONNECTIONS for name in (f"Requests/s at {count}", "p50 ms", "p99 ms", "CPU µs")
+    ]
     print_table(
         ["Server", *header, "Peak MB", "Ready, s"], [[name, *_cells(results[name])] for name in results]
     )
@@ -24,8 +26,8 @@ def print_tables(results):
     peers = [name for name in results if name not in (DEMUR, *NO_PEERS)]
     best = {count: max(peers, key=lambda name: median(rates(results, name, count))) for count in CONNECTIONS}
     rows = []
-    earlier = [(count, EARLIER) for count in CONNECTIONS if EARLIER in results]
-    for count, name in (*best.items(), (32, TUTORIAL), *earlier):
+    others = [(count, name) for name in (EARLIER, ONE_WORKER, TUTORIAL) for count in CONNECTIONS]
+    for count, name in (*best.items(), *(each for each in others if each[1] in results)):
         pairs = zip(rates(results, DEMUR, count), rates(results, name, count), strict=True)
         ratios = [ours / theirs for ours, theirs in pairs]
         rows.append([name, count, f"{median(ratios):.2f} ×", f"{min(ratios):.2f} to {max(ratios):.2f}"])
@@ -34,7 +36,7 @@ def print_tables(results):
 
 def _cells(result):
     for rounds in result["rounds"].values():
-        for figure, style in (("rate", ",.0f"), ("p50_ms", ".2f"), ("p99_ms", ".2f")):
+        for figure, style in (("rate", ",.0f"), ("p50_ms", ".2f"), ("p99_ms", ".2f"), ("cpu_us", ".0f")):
             yield format(median(each[figure] for each in rounds), style) if figure in rounds[0] else ""
     for figure, style in (("mb", ".0f"), ("ready", ".1f")):
         yield format(result[figure], style) if figure in result else ""

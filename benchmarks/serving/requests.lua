@@ -15,7 +15,7 @@ end
 function done(summary, latency)
   local errors = summary.errors
   io.write(string.format(
-    '{"n": %d, "rate": %f, "refused_rate": %f, "p50_ms": %f, "p99_ms": %f, "failures": %d}\n',
+    '{"requests": %d, "rate": %f, "refused_rate": %f, "p50_ms": %f, "p99_ms": %f, "failures": %d}\n',
     summary.requests,
     summary.requests / summary.duration * 1e6,
     errors.status / summary.duration * 1e6,

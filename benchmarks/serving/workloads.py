@@ -1,11 +1,15 @@
 """The two requests that the benchmarks send: whole arrays of numbers, and cells by name."""
 
+import os
+import subprocess
+import sys
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 import demur
+from benchmarks.serving.contenders import imports_from
 
 COUNT = 64
 DATA = {"handwritten": "handwritten.npz", "churn": "tables/churn.parquet"}
@@ -15,6 +19,16 @@ class Workload(NamedTuple):
     name: str
     model: object
     instances: list
+
+
+def earlier_model(name, data, models, checkout):
+    """An earlier Demur can't open today's files, so it trains its own, into `models/earlier`."""
+    if not (model := (models / "earlier" / f"{name}.onnx").resolve()).exists():
+        model.parent.mkdir(exist_ok=True)
+        arguments = ["train", (data / DATA[name]).resolve(), "--label", "label", "-o", model]
+        env = os.environ | imports_from(checkout)
+        subprocess.run([sys.executable, "-m", "demur", *arguments], env=env, cwd=checkout, check=True)
+    return model
 
 
 def workload(name, data, models):

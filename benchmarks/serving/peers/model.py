@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
+UNUSED = ("prediction_set", "belief_factors")
+
 
 def _codes(column):
     if column["kind"] == "category":
@@ -30,7 +32,7 @@ class PeerModel:
             for view in manifest["views"]
         }
         self.sources = [source["name"] for source in manifest["sources"]]
-        self.outputs = [output.name for output in self.session.get_outputs()]
+        self.outputs = [output.name for output in self.session.get_outputs() if output.name not in UNUSED]
 
     def tensors(self, instances):
         tensors = {}
@@ -51,7 +53,6 @@ class PeerModel:
     def predictions(self, tensors):
         outputs = dict(zip(self.outputs, self.run(tensors), strict=True))
         outputs["source_label"] = outputs.pop("source_belief").argmax(2)
-        del outputs["prediction_set"]
         columns = {name: output.tolist() for name, output in outputs.items()}
         return [self._prediction(columns, row) for row in range(len(columns["vacuity"]))]
 

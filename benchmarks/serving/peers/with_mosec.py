@@ -8,7 +8,7 @@ import orjson
 
 from benchmarks.serving.peers.model import PeerModel
 
-BATCH = int(os.environ["BATCH"])
+BATCH, WORKERS = int(os.environ["BATCH"]), int(os.environ["WORKERS"])
 
 
 class Worker(mosec.Worker):
@@ -33,5 +33,5 @@ class Worker(mosec.Worker):
 if __name__ == "__main__":
     server = mosec.Server()
     # One millisecond is the shortest wait that it takes.
-    server.append_worker(Worker, max_batch_size=BATCH, max_wait_time=1, route="/predict")
+    server.append_worker(Worker, num=WORKERS, max_batch_size=BATCH, max_wait_time=1, route="/predict")
     server.run()
