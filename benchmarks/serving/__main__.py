@@ -1,4 +1,4 @@
-"""python -m benchmarks.serving --data DIR [--models DIR] [--earlier CHECKOUT] [--cores 2] [--plot docs/images/serving.png]
+"""python -m benchmarks.serving --data DIR [--models DIR] [--earlier CHECKOUT] [--cores 2] [--plot FILE]
 
 It needs Linux, two cores and `wrk`. The peers are installed on first use, in environments under --peers.
 """

@@ -18,8 +18,8 @@ def test_no_request_gets_or_spoils_the_answer_of_another(votes_server, pool):
     list(pool.map(ask, range(200)))
 
 
-def test_a_slow_model_blocks_nothing_and_what_waits_becomes_one_batch(faulty_server, faults, pool):
-    server = faulty_server()
+def test_a_slow_model_blocks_nothing_and_what_waits_becomes_one_batch(slow_server, faults, pool):
+    server = slow_server
     first = faults.stall(lambda: pool.submit(server.predict, vote(100)))
     waiting = [pool.submit(server.predict, vote(count)) for count in range(1, 6)]
     tensor = {"name": "left", "datatype": "FP32", "shape": [1, 3], "data": [6, 0, 0]}
@@ -33,8 +33,8 @@ def test_a_slow_model_blocks_nothing_and_what_waits_becomes_one_batch(faulty_ser
     assert sorted(faults.batches()[-1]) == [1, 2, 3, 4, 5, 6]
 
 
-def test_a_short_request_overtakes_a_long_one(faulty_server, faults, pool):
-    server = faulty_server()
+def test_a_short_request_overtakes_a_long_one(slow_server, faults, pool):
+    server = slow_server
     long = faults.stall(lambda: pool.submit(server.predict, *[vote(1)] * 2000))
     short = pool.submit(server.predict, vote(7))
     wait_until_in_progress(server, 2)
@@ -44,8 +44,8 @@ def test_a_short_request_overtakes_a_long_one(faulty_server, faults, pool):
     assert [cell for batch in faults.batches() for cell in batch if cell].index(7) <= 2 * 256
 
 
-def test_a_row_that_fails_the_runtime_fails_only_its_own_request(faulty_server, faults, pool):
-    server = faulty_server()
+def test_a_row_that_fails_the_runtime_fails_only_its_own_request(slow_server, faults, pool):
+    server = slow_server
     faults.stall(lambda: pool.submit(server.predict, vote(1)))
     requests = {count: pool.submit(server.predict, vote(count)) for count in (2, 3, POISON, 4, 5)}
     wait_until_in_progress(server, 6)
@@ -59,8 +59,8 @@ def test_a_row_that_fails_the_runtime_fails_only_its_own_request(faulty_server, 
     assert server.http.get("/healthz").status_code == 200
 
 
-def test_a_fatal_device_error_fails_the_health_checks(faulty_server, faults):
-    server = faulty_server(broken_seconds=1000)
+def test_a_fatal_device_error_fails_the_health_checks(slow_server, faults):
+    server = slow_server
     faults.lose_device()
     assert server.predict(vote(1)).status_code == 500
     checks = {"/healthz": 503, "/readyz": 503, "/v2/health/live": 400, "/v2/models/votes/ready": 400}
@@ -79,8 +79,8 @@ def test_it_exits_once_the_device_has_stayed_lost_even_if_a_model_is_idle(faulty
     assert "Exiting, to be started afresh" in server.log
 
 
-def test_work_for_a_client_that_has_gone_is_dropped(faulty_server, faults):
-    server = faulty_server()
+def test_work_for_a_client_that_has_gone_is_dropped(slow_server, faults):
+    server = slow_server
     staying = faults.stall(lambda: send_instances(server, vote(1)))
     with send_instances(server, vote(2)), send_instances(server, *[vote(2)] * 1000):
         wait_until_in_progress(server, 3)

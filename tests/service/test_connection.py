@@ -194,8 +194,8 @@ def test_headers_are_limited(votes_server, headers, status):
     assert read_status(connection) == status
 
 
-def test_a_client_that_half_closes_gets_its_answers(faulty_server, faults):
-    server = faulty_server()
+def test_a_client_that_half_closes_gets_its_answers(slow_server, faults):
+    server = slow_server
     connection = connect(server)
     faults.stall(lambda: connection.sendall(request(1) + request(3)))
     connection.shutdown(socket.SHUT_WR)

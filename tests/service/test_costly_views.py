@@ -5,15 +5,12 @@ from PIL import ExifTags, Image
 from demur_model.runtime import Model
 from demur_service.client import Client
 from tests.support.media import b64, encoded, part_instances, write_parts
-from tests.support.programs import ROOT
 from tests.support.server import Server
-
-MODEL = ROOT / "tests" / "fixtures" / "format-1" / "media.onnx"
 
 
 @pytest.fixture(scope="module")
-def server():
-    with Server(MODEL) as started:
+def server(media_model):
+    with Server(media_model) as started:
         yield started
 
 
@@ -36,7 +33,7 @@ def test_images_and_texts_are_answered_as_in_process(server, instances):
     ]
     with Client(server.url) as client:
         np.testing.assert_allclose(
-            beliefs(client.predict(instances)), beliefs(Model.load(MODEL).predict(instances)), atol=1e-5
+            beliefs(client.predict(instances)), beliefs(Model.load(server.path).predict(instances)), atol=1e-5
         )
 
 
@@ -48,7 +45,7 @@ def test_a_corrupt_image_is_named(server, instances):
 
 @pytest.mark.parametrize("nested", [False, True])
 def test_v2_takes_pixels_and_tokens(server, instances, nested):
-    model = Model.load(MODEL)
+    model = Model.load(server.path)
     tensors = model.packer.stack(model.packer.pack(instances[:3]))
     inputs = server.http.get("/v2/models/media").json()["inputs"]
     for entry in inputs:
@@ -61,7 +58,7 @@ def test_v2_takes_pixels_and_tokens(server, instances, nested):
 
 @pytest.mark.parametrize(("name", "datatype", "cell"), [("photo", "UINT8", 256), ("note", "INT64", 10**9)])
 def test_v2_refuses_a_pixel_or_token_out_of_range(server, name, datatype, cell):
-    [shape] = [[1, *view.row_shape] for view in Model.load(MODEL).manifest.views if view.name == name]
+    [shape] = [[1, *view.row_shape] for view in Model.load(server.path).manifest.views if view.name == name]
     tensor = {"name": name, "datatype": datatype, "shape": shape, "data": np.full(shape, cell).tolist()}
     response = server.http.post("/v2/models/media/infer", json={"inputs": [tensor]})
     assert response.status_code == 400

@@ -131,7 +131,7 @@ def test_while_draining_it_is_unready_but_answers_and_ctrl_c_ends_the_wait(model
         assert "Traceback" not in server.log
 
 
-def test_workers_share_their_counts_and_outlive_a_death_and_a_damaged_file(model_path):
+def test_workers_share_counts_and_outlive_a_death_and_a_damaged_file_but_not_their_supervisor(model_path):
     def ask_only(worker, count):
         others = [other for other in workers_of(server) if other != worker]
         for other in others:
@@ -143,7 +143,8 @@ def test_workers_share_their_counts_and_outlive_a_death_and_a_damaged_file(model
             for other in others:
                 other.resume()
 
-    with Server(model_path, "--workers", "2", env={"DEMUR_LOG_FORMAT": "json"}) as server:
+    env = {"DEMUR_LOG_FORMAT": "json", "TMPDIR": os.fspath(model_path.parent)}
+    with Server(model_path, "--workers", "2", env=env) as server:
         server.http.headers["Connection"] = "close"
         first, second = workers_of(server)
         ask_only(first, 1)
@@ -160,9 +161,5 @@ def test_workers_share_their_counts_and_outlive_a_death_and_a_damaged_file(model
         assert server.metric("demur_request_duration_seconds_count") == 3
         assert server.metric("demur_model_last_reload_successful") == 0
 
-
-def test_workers_do_not_outlive_their_supervisor(model_path, tmp_path):
-    env = {"DEMUR_LOG_FORMAT": "json", "TMPDIR": os.fspath(tmp_path)}
-    with Server(model_path, "--workers", "2", env=env) as server:
         server.process.kill()
         wait_for(lambda: fresh_status(server, "/healthz") is None)

@@ -16,19 +16,26 @@ from tests.support.server import Server, wait_for
 MB = 2**20
 
 
+@pytest.fixture(scope="module")
+def limited_server(kept_folder):
+    env = {"DEMUR_MAX_BODY_BYTES": str(MB), "DEMUR_MAX_INSTANCES": "5", "DEMUR_MAX_DEPTH": "5"}
+    with Server(kept_folder / "votes.onnx", env=env) as server:
+        yield server
+
+
 def test_a_declared_size_past_the_limit_is_refused_before_the_body(votes_server):
     assert read_status(open_request(votes_server, f"Content-Length: {33 * MB}")) == 413
 
 
-def test_a_chunked_body_past_the_limit_is_refused_and_not_kept(model_path):
-    with Server(model_path, env={"DEMUR_MAX_BODY_BYTES": str(MB)}) as server:
-        before = server.peak_memory
-        unfinished = open_request(server, "Transfer-Encoding: chunked", body=b"fffffff\r\n" + b" " * (MB + 1))
-        assert read_status(unfinished) == 413
-        assert server.http.post("/predict", content=(b" " * MB for _ in range(100))).status_code == 413
-        assert server.peak_memory - before < 20 * MB
-        pieces = [b'{"instances": [{"le', b'ft": [3, 0, 0]}]}']
-        assert_answers(server.http.post("/predict", content=iter(pieces)), 3)
+def test_a_chunked_body_past_the_limit_is_refused_and_not_kept(limited_server):
+    server = limited_server
+    before = server.peak_memory
+    unfinished = open_request(server, "Transfer-Encoding: chunked", body=b"fffffff\r\n" + b" " * (MB + 1))
+    assert read_status(unfinished) == 413
+    assert server.http.post("/predict", content=(b" " * MB for _ in range(100))).status_code == 413
+    assert server.peak_memory - before < 20 * MB
+    pieces = [b'{"instances": [{"le', b'ft": [3, 0, 0]}]}']
+    assert_answers(server.http.post("/predict", content=iter(pieces)), 3)
 
 
 def test_small_values_that_would_swell_in_memory_are_refused_unparsed(model_path):
@@ -51,12 +58,12 @@ def test_small_values_that_would_swell_in_memory_are_refused_unparsed(model_path
         assert server.peak_memory - before < 70 * MB
 
 
-def test_instances_and_nesting_are_limited_exactly(model_path):
-    with Server(model_path, env={"DEMUR_MAX_INSTANCES": "5", "DEMUR_MAX_DEPTH": "5"}) as server:
-        assert [server.predict(*[vote(1)] * count).status_code for count in (5, 6)] == [200, 413]
-        assert [server.predict({"_id": given}).status_code for given in ([[1]], [[[1]]])] == [200, 422]
-        tensor = {"name": "left", "datatype": "FP32", "shape": [6, 3], "data": [0] * 18}
-        assert server.http.post("/v2/models/votes/infer", json={"inputs": [tensor]}).status_code == 413
+def test_instances_and_nesting_are_limited_exactly(limited_server):
+    server = limited_server
+    assert [server.predict(*[vote(1)] * count).status_code for count in (5, 6)] == [200, 413]
+    assert [server.predict({"_id": given}).status_code for given in ([[1]], [[[1]]])] == [200, 422]
+    tensor = {"name": "left", "datatype": "FP32", "shape": [6, 3], "data": [0] * 18}
+    assert server.http.post("/v2/models/votes/infer", json={"inputs": [tensor]}).status_code == 413
 
 
 def depth_of(value):

@@ -1,4 +1,3 @@
-import hashlib
 import re
 import threading
 
@@ -6,21 +5,18 @@ import psutil
 import pytest
 
 from demur_model.manifest import Guarantee
-from tests.service.votes import assert_answers, vote, write_model
+from tests.service.votes import assert_answers, version_of, vote, write_model
 from tests.support.server import Server, wait_for
 
 GUARANTEE = Guarantee(kind="max_error", bound=0.05, confidence=0.95, rows=100)
-
-
-def version_of(path):
-    return hashlib.sha256(path.read_bytes()).hexdigest()[:12]
 
 
 def wait_until_serving(server, path):
     wait_for(lambda: server.http.get("/model").json()["version"] == version_of(path))
 
 
-def test_swaps_under_load_fail_no_request(model_path, pool):
+def test_swaps_under_load_fail_no_request(changing_server, pool):
+    server, model_path = changing_server, changing_server.path
     classes, done = {version_of(model_path): ["a", "b", "c"]}, threading.Event()
 
     def keep_asking(count):
@@ -29,30 +25,27 @@ def test_swaps_under_load_fail_no_request(model_path, pool):
             answers.append(server.predict(*[vote(3)] * count))
         return answers
 
-    with Server(model_path) as server:
-        callers = [pool.submit(keep_asking, count) for count in (1, 1, 300)]
-        try:
-            for names, views in ((["x", "y", "z"], ["left"]), (["p", "q", "r"], ["up", "left", "low"])):
-                classes[version_of(write_model(model_path, names, views))] = names
-                wait_until_serving(server, model_path)
-        finally:
-            done.set()
-        answers = [answer for caller in callers for answer in caller.result()]
-        for answer in answers:
-            assert answer.status_code == 200
-            body = answer.json()
-            assert body["classes"] == classes[body["model"]["version"]]
-            assert {prediction["label"] for prediction in body["predictions"]} == {body["classes"][0]}
+    callers = [pool.submit(keep_asking, count) for count in (1, 1, 300)]
+    try:
+        for names, views in ((["x", "y", "z"], ["left"]), (["p", "q", "r"], ["up", "left", "low"])):
+            classes[version_of(write_model(model_path, names, views))] = names
+            wait_until_serving(server, model_path)
+    finally:
+        done.set()
+    answers = [answer for caller in callers for answer in caller.result()]
+    for answer in answers:
+        assert answer.status_code == 200
+        body = answer.json()
+        assert body["classes"] == classes[body["model"]["version"]]
+        assert {prediction["label"] for prediction in body["predictions"]} == {body["classes"][0]}
 
-        assert server.metric("demur_model_reloads_total", result="success") == 2
-        assert server.metric("demur_predictions_total") == sum(len(a.json()["predictions"]) for a in answers)
-        labels = [sample.labels for sample in server.samples()]
-        assert {each["class"] for each in labels if "class" in each} == {"p", "q", "r", ""}
-        assert {each["view"] for each in labels if "view" in each} == {"up", "left", "low"}
-        assert [each["version"] for each in labels if "version" in each] == [version_of(model_path)]
-        assert (
-            "up" in server.http.get("/openapi.json").json()["components"]["schemas"]["Instance"]["properties"]
-        )
+    assert server.metric("demur_model_reloads_total", result="success") == 2
+    assert server.metric("demur_predictions_total") == sum(len(a.json()["predictions"]) for a in answers)
+    labels = [sample.labels for sample in server.samples()]
+    assert {each["class"] for each in labels if "class" in each} == {"p", "q", "r", ""}
+    assert {each["view"] for each in labels if "view" in each} == {"up", "left", "low"}
+    assert [each["version"] for each in labels if "version" in each] == [version_of(model_path)]
+    assert "up" in server.http.get("/openapi.json").json()["components"]["schemas"]["Instance"]["properties"]
 
 
 def test_a_request_in_progress_keeps_its_version(faulty_server, faults, model_path, pool):
@@ -64,23 +57,23 @@ def test_a_request_in_progress_keeps_its_version(faulty_server, faults, model_pa
     assert request.result().json()["model"]["version"] == earlier
 
 
-def test_a_bad_file_leaves_the_old_model_and_does_not_stop_the_next_reload(model_path, tmp_path):
+def test_a_bad_file_leaves_the_old_model_and_does_not_stop_the_next_reload(changing_server, tmp_path):
+    server, model_path = changing_server, changing_server.path
     whole = write_model(tmp_path / "next.onnx", ["x", "y", "z"]).read_bytes()
     spoilers = {
         "is damaged": lambda: model_path.write_bytes(whole[: len(whole) // 2]),
         "can't be read": model_path.unlink,
     }
-    with Server(model_path) as server:
-        for cause, spoil in spoilers.items():
-            spoil()
-            wait_for(lambda cause=cause: cause in server.log)
-            assert server.metric("demur_model_last_reload_successful") == 0
-            assert server.predict(vote(3)).json()["classes"] == ["a", "b", "c"]
-            assert server.http.get("/readyz").status_code == 200
-        assert server.metric("demur_model_reloads_total", result="failure") >= 2
-        model_path.write_bytes(whole)
-        wait_until_serving(server, model_path)
-        assert server.metric("demur_model_last_reload_successful") == 1
+    for cause, spoil in spoilers.items():
+        spoil()
+        wait_for(lambda cause=cause: cause in server.log)
+        assert server.metric("demur_model_last_reload_successful") == 0
+        assert server.predict(vote(3)).json()["classes"] == ["a", "b", "c"]
+        assert server.http.get("/readyz").status_code == 200
+    assert server.metric("demur_model_reloads_total", result="failure") >= 2
+    model_path.write_bytes(whole)
+    wait_until_serving(server, model_path)
+    assert server.metric("demur_model_last_reload_successful") == 1
 
 
 def test_a_swapped_symlink_is_followed(model_path, tmp_path):
@@ -106,11 +99,12 @@ def test_an_incompatible_file_is_refused_when_asked(model_path, workers):
         wait_until_serving(server, model_path)
 
 
-def test_a_dropped_guarantee_is_a_warning_and_a_metric(model_path):
-    with Server(write_model(model_path, guarantees=[GUARANTEE])) as server:
-        wait_until_serving(server, write_model(model_path))
-        assert re.search(r"WARNING votes \w+ is incompatible .* guarantee .* dropped", server.log)
-        assert server.metric("demur_model_incompatible_reloads_total", result="loaded") == 1
+def test_a_dropped_guarantee_is_a_warning_and_a_metric(changing_server):
+    server, model_path = changing_server, changing_server.path
+    wait_until_serving(server, write_model(model_path, guarantees=[GUARANTEE]))
+    wait_until_serving(server, write_model(model_path))
+    assert re.search(r"WARNING votes \w+ is incompatible .* guarantee .* dropped", server.log)
+    assert server.metric("demur_model_incompatible_reloads_total", result="loaded") == 1
 
 
 def test_a_changed_file_that_could_not_be_read_is_tried_again(model_path, tmp_path):

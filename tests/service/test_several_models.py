@@ -6,8 +6,7 @@ import pytest
 from demur_service.client import Client, errors
 from tests.service.test_client import both_clients
 from tests.service.test_lifecycle import refusal_at_start
-from tests.service.test_reload import version_of
-from tests.service.votes import assert_answers, read_status, send_instances, vote, write_model
+from tests.service.votes import assert_answers, read_status, send_instances, version_of, vote, write_model
 from tests.support.server import Server, wait_for
 
 

@@ -5,9 +5,8 @@ import pytest
 from demur_model import model_file
 from demur_model.runtime import Model
 from tests.service.faults import POISON
-from tests.service.test_reload import version_of
 from tests.service.test_several_models import listed, load_on
-from tests.service.votes import assert_answers, vote, write_model
+from tests.service.votes import assert_answers, version_of, vote, write_model
 from tests.support.server import Server, wait_for
 from tests.support.voting_model import voting_model
 
@@ -68,13 +67,14 @@ def test_a_regrouped_candidate_is_compared_on_every_kind_of_request(model_path, 
         assert server.metric("demur_predictions_total") == server.metric("demur_batch_size_sum") == 304
 
 
-def test_a_candidate_reads_a_new_column_from_rows_and_counts_what_it_cannot_read(model_path, candidate_path):
+def test_a_candidate_reads_a_new_column_from_rows_and_counts_what_it_cannot_read(changing_server):
+    server, candidate_path = changing_server, changing_server.path.with_name("votes.candidate.onnx")
     write_regrouped(candidate_path, ["left_0", "left_1", "new"])
     row = dict.fromkeys(["left_0", "left_1", "left_2", "right_0", "right_1", "right_2"], 0) | {"left_0": 3}
-    with Server(model_path) as server:
-        assert_answers(server.http.post("/predict", json={"rows": [row | {"new": 0}, row]}), 3, 3)
-        assert_answers(server.predict(vote(3)), 3)
-        assert {"rows": 1, "agreement": 1, "unreadable": 2}.items() <= after_rows(server, 3).items()
+    wait_for(lambda: candidate_of(server))
+    assert_answers(server.http.post("/predict", json={"rows": [row | {"new": 0}, row]}), 3, 3)
+    assert_answers(server.predict(vote(3)), 3)
+    assert {"rows": 1, "agreement": 1, "unreadable": 2}.items() <= after_rows(server, 3).items()
 
 
 def test_a_damaged_candidate_changes_nothing(model_path, candidate_path):
@@ -133,11 +133,12 @@ def test_labels_score_both_versions_on_the_same_rows(model_path, candidate_path,
         assert len(server.http.get("/predictions?limit=100").json()["predictions"]) == 30
 
 
-def test_a_trial_is_answered_but_reaches_neither_the_counts_nor_the_candidate(model_path, candidate_path):
+def test_a_trial_is_answered_but_reaches_neither_the_counts_nor_the_candidate(changing_server):
+    server, candidate_path = changing_server, changing_server.path.with_name("votes.candidate.onnx")
     write_model(candidate_path, ["b", "a", "c"])
-    with Server(model_path) as server:
-        trial = {"instances": [{"left": [3, 0, None]}] * 2, "trial": True}
-        assert len(server.http.post("/predict", json=trial).json()["predictions"]) == 2
-        server.predict(vote(3))
-        assert after_rows(server, 1)["rows"] == server.metric("demur_predictions_total") == 1
-        assert server.metric("demur_cell_missing_total") == 0
+    wait_for(lambda: candidate_of(server))
+    trial = {"instances": [{"left": [3, 0, None]}] * 2, "trial": True}
+    assert len(server.http.post("/predict", json=trial).json()["predictions"]) == 2
+    server.predict(vote(3))
+    assert after_rows(server, 1)["rows"] == server.metric("demur_predictions_total") == 1
+    assert server.metric("demur_cell_missing_total") == 0

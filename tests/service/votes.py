@@ -1,5 +1,6 @@
 """A model whose every answer a test can work out, and ways to send it requests by hand."""
 
+import hashlib
 import json
 import socket
 from http.client import HTTPResponse
@@ -20,6 +21,10 @@ def write_model(path, classes=("a", "b", "c"), views=("left", "right"), guarante
         content = model_file.to_bytes(onnx.load_from_string(content), manifest)
     model_file.write(content, path)
     return path
+
+
+def version_of(path):
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:12]
 
 
 def vote(count, **others):

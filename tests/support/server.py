@@ -47,10 +47,11 @@ class Server:
     def __init__(self, model, *options, env=None, port=0, module="demur", launcher=()):
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("DEMUR_")}
         self._log_start, self._earlier_counts = 0, {}
+        self.path = Path(model)
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115
         self.process = subprocess.Popen(
             [*launcher, sys.executable, "-m", module, "serve", str(model), "--port", str(port), *options],
-            env={**inherited, "DEMUR_DRAIN_SECONDS": "0", **(env or {})},
+            env={**inherited, "DEMUR_DRAIN_SECONDS": "0", "DEMUR_WORKERS": "1", **(env or {})},
             stdout=self._log,
             stderr=self._log,
         )
