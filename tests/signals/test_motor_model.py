@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 import demur
 from demur.cli import app
 from demur_model.errors import DataError, InstanceError
+from demur_model.instances import example_instance
 from tests.support.motors import instances
 
 TIME = np.arange(256)
@@ -104,3 +105,9 @@ def test_it_can_be_calibrated_and_reported_on(motor_path, new_motors, tmp_path):
     few = {name: values[:6] for name, values in new_motors.items()}
     demur.evaluate(sure, few, report=tmp_path / "report.html", quiet=True)
     assert "vibration" in (tmp_path / "report.html").read_text()
+
+
+def test_the_made_up_example_is_trusted(motor_model):
+    [prediction] = motor_model.predict([example_instance(motor_model.manifest.views)]).predictions
+    assert not prediction.abstain
+    assert min(prediction.sources[name].trust for name in ("vibration", "current")) > 0.5

@@ -41,13 +41,15 @@ class SignalView(BaseView):
     encoder: str | None = None
     """The class of a user's own network."""
     usual: tuple[UsualChannel, ...] = ()
+    spectra: tuple[tuple[float, ...], ...] = ()
+    """For each channel, the mean of some typical windows: the level, then magnitudes in equal bands."""
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         readings = self.channels * self.length
         if readings > MOST_READINGS or len(self.columns) not in (1, self.channels, readings):
             raise ValueError("a signal's columns don't fit its size")
-        if len(self.usual) not in (0, self.channels):
+        if not {len(self.usual), len(self.spectra)} <= {0, self.channels}:
             raise ValueError("a signal describes each of its channels, or none")
         return self
 
@@ -172,9 +174,15 @@ class SignalView(BaseView):
         return found
 
     def example(self) -> list[Any]:
-        """Noise of a usual level and amplitude, since a model file holds no training row."""
+        """A typical spectrum with random phases, or else noise, since a model file holds no training row."""
         noise = np.random.default_rng(0).standard_normal(self.row_shape)
-        for line, usual in zip(noise, self.usual, strict=False):
+        if self.spectra:
+            phases = np.exp(1j * np.angle(np.fft.rfft(noise)))
+            levels, bands = np.split(np.array(self.spectra), [1], axis=1)
+            phases[:, 0], bins = 0, phases.shape[1]
+            magnitudes = bands[:, np.arange(bins) * bands.shape[1] // bins]
+            noise = levels + np.fft.irfft(magnitudes * phases, self.length)
+        for line, usual in zip(noise, () if self.spectra else self.usual, strict=False):
             line[:] = np.mean(usual.level) + np.mean(usual.amplitude) * line
         return self.from_row(noise.clip(-FLOAT32_MAX, FLOAT32_MAX).astype(np.float32))
 

@@ -16,6 +16,7 @@ _READINGS_AT_ONCE = 500_000
 # What this share of a class looks like is no fault: a stopped machine's flat line, or a square wave's rails.
 _USUAL_SHARE = 0.1
 _RIDGE = 0.01
+_TYPICAL_WINDOWS, _WINDOWS_SEARCHED, _BANDS_OF_A_VIEW = 10, 50, 2048
 
 
 def sample_of(dataset: Dataset, view: SignalView, rows: Indices) -> Indices:
@@ -45,7 +46,29 @@ def learn_usual(dataset: Dataset, view: SignalView, rows: Indices) -> SignalView
         )
         for channel, (centre, size) in enumerate(zip(mean, spread, strict=True))
     )
-    return SignalView.model_validate(view.model_dump() | {"usual": usual})
+    spectra = _typical_spectra(dataset, view, rows)
+    return SignalView.model_validate(view.model_dump() | {"usual": usual, "spectra": spectra})
+
+
+def _typical_spectra(dataset: Dataset, view: SignalView, rows: Indices) -> list[list[float]]:
+    """Of the commonest class, since a mean of several classes would be like none."""
+    rows = rows[dataset.labels[rows] == np.bincount(dataset.labels[rows]).argmax()][:_WINDOWS_SEARCHED]
+    windows = dataset.inputs[view.name][rows].astype(np.float64)
+    if len(windows := windows[~np.isnan(windows).any((1, 2))]) < 2:
+        return []
+    levels = windows.mean(2, keepdims=True)
+    power = np.abs(np.fft.rfft(windows - levels)) ** 2
+    shapes = np.log(power + 0.01 * power.mean() + np.finfo(float).tiny)
+    typical = np.argsort(((shapes - np.median(shapes, 0)) ** 2).sum((1, 2)))[:_TYPICAL_WINDOWS]
+    bins = power.shape[2]
+    band_of = np.arange(bins) * min(bins, _BANDS_OF_A_VIEW // view.channels) // bins
+    return [
+        [
+            float(f"{level:.6g}"),
+            *(float(f"{each:.3g}") for each in np.sqrt(np.bincount(band_of, line) / np.bincount(band_of))),
+        ]
+        for level, line in zip(levels[typical].mean((0, 2)), power[typical].mean(0), strict=True)
+    ]
 
 
 def _centre_and_size(dataset: Dataset, view: SignalView, rows: Indices) -> NDArray[np.float32]:
