@@ -63,6 +63,7 @@ class Promise(ABC):
     counts_answers: ClassVar[bool] = False
     """Whether abstaining takes a row out of the count. If not it can only help, which is easier to test."""
     unit: ClassVar[str] = "row"
+    measure: ClassVar[str]
     fate: ClassVar[str]
     """What befell the share of rows that `bound` speaks of."""
     caveat: ClassVar[str]
@@ -130,6 +131,11 @@ class Promise(ABC):
         of_class = "" if self.class_name is None else f" for {quoted(self.class_name)}"
         return f"{self.kind} {self.bound:g}{of_class}{self._where}"
 
+    @property
+    def brief(self) -> str:
+        """To stand inside a sentence."""
+        return f"at {'least' if self.is_floor else 'most'} {stated(self.bound)} {self.measure}{self._where}"
+
     def __str__(self) -> str:
         confidence = "" if self.confidence is None else f", with {stated(self.confidence)} confidence"
         return f"{self._claim()}{self._where}{confidence}."
@@ -152,7 +158,7 @@ class Promise(ABC):
 
 
 class MaxError(Promise):
-    kind = "max_error"
+    kind, measure = "max_error", "errors"
     help = "Certify that at most this share of the answers is wrong, such as 0.05."
     counts_answers, unit, fate = True, "answer", "were wrong"
     caveat = "It holds over all those answers together, not for each class or each row."
@@ -165,7 +171,7 @@ class MaxError(Promise):
 
 
 class MaxWrong(Promise):
-    kind = "max_wrong"
+    kind, measure = "max_wrong", "wrong answers among all rows"
     help = "Certify that at most this share of all rows gets a wrong answer, such as 0.02."
     fate = "got a wrong answer"
     caveat = "An abstention is not wrong, so the error among the answers is higher."
@@ -178,7 +184,7 @@ class MaxWrong(Promise):
 
 
 class MaxMiss(Promise):
-    kind = "max_miss"
+    kind, measure = "max_miss", "misses"
     help = "Certify that at most this share of a class is answered as another, such as fault=0.1."
     classes, lever, fate = "named", "miss", "were missed"
     caveat = "An abstention is no miss, so someone must look at the declined rows."
@@ -199,7 +205,7 @@ class MaxMiss(Promise):
 
 
 class MinPrecision(Promise):
-    kind = "min_precision"
+    kind, measure = "min_precision", "precision"
     help = "Certify that at least this share of the answers that say a class is right, such as fraud=0.9."
     classes, is_floor, counts_answers, unit, fate = "named", True, True, "answer", "were right"
     caveat = "It doesn't say how many rows of that class are caught."
@@ -218,7 +224,7 @@ class MinPrecision(Promise):
 
 
 class SetCoverage(Promise):
-    kind = "set_coverage"
+    kind, measure = "set_coverage", "coverage"
     help = "Add prediction sets that hold the true class for at least this share of rows, such as 0.9."
     is_floor, lever, unit, fate = True, "set", "set", "held the true class"
     caveat = (

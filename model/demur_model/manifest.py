@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, m
 
 from demur_model.errors import ModelFileError
 from demur_model.guarantees import ClassCount as ClassCount, Guarantee as Guarantee
-from demur_model.views import View
+from demur_model.views import TableView, View, tables_of
 
 FORMAT_VERSION = 3
 
@@ -126,6 +126,11 @@ class Manifest(_Record):
     @property
     def has_sets(self) -> bool:
         return any(not guarantee.promise.is_bound for guarantee in self.guarantees)
+
+    def find_column(self, name: str) -> tuple[TableView, int]:
+        """The first table view that has it, and its place there."""
+        view = next(view for view in tables_of(self.views) if name in view.column_names)
+        return view, view.column_names.index(name)
 
     def guarantee(self, kind: str) -> Guarantee | None:
         return next((guarantee for guarantee in self.guarantees if guarantee.kind == kind), None)

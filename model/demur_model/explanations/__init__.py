@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from demur_model.answers import Record
-from demur_model.explanations.causes import lacks_belief, rank_causes, read_signs, uncovered
+from demur_model.explanations.causes import rank_causes, read_signs, uncovered, wanting_belief
 from demur_model.explanations.clauses import CLAUSES, NAMES_LISTED, answered, unusual
 from demur_model.instances import Row
 from demur_model.manifest import Manifest
@@ -29,15 +29,15 @@ class Explainer:
             causes = ["strange"] * is_strange + ["missing"] * has_gaps
             return _explanation(answered(prediction, signs, ignored, despite), causes, ignored + despite)
         manifest, reasons = self._manifest, prediction["reasons"]
-        causes = []
-        if "vacuity" in reasons or (reasons == ["risk"] and lacks_belief(manifest, prediction)):
+        causes, lacks_belief = [], wanting_belief(prediction, signs) is not None
+        if "vacuity" in reasons or (reasons == ["risk"] and lacks_belief):
             causes = rank_causes(manifest, prediction, signs)
-        elif "risk" in reasons and not lacks_belief(manifest, prediction):
+        elif "risk" in reasons and not lacks_belief:
             causes, signs = uncovered(manifest, signs)
         # Where vacuity forbids an answer anyway, the other rules would only lengthen the sentence.
         told = causes if "vacuity" in reasons else [*reasons, *causes]
         # A row's fault comes before the rule that it falls outside of.
-        in_words = told if lacks_belief(manifest, prediction) else sorted(told, key="risk".__eq__)
+        in_words = told if lacks_belief else sorted(told, key="risk".__eq__)
         clauses = [CLAUSES[cause](manifest, prediction, signs) for cause in in_words]
         named = unusual(signs) * ("strange" in causes) + signs.gaps[:NAMES_LISTED] * ("missing" in causes)
         causes = [cause for cause in dict.fromkeys([*told, *reasons]) if cause != "vacuity"]

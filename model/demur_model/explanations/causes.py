@@ -2,9 +2,12 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from demur_model.answers import Record
+from demur_model.guarantees import Guarantee
 from demur_model.instances import Row
 from demur_model.manifest import Manifest
 from demur_model.names import FACTORS
@@ -29,6 +32,10 @@ class Signs:
     """Those of distrusted views first, then the furthest out."""
     usual_cells: frozenset[str] = frozenset()
     """The table views in which no cell stands out."""
+    bounds: tuple[Guarantee, ...] = ()
+    """Those that speak of this answer."""
+    uncertified: str | None = None
+    """The column of `--within`, if the row's value in it has no guarantee."""
 
     @property
     def distrusted(self) -> list[str]:
@@ -56,7 +63,27 @@ def read_signs(manifest: Manifest, prediction: Record, row: Row | None) -> Signs
                 votes.setdefault(source["label"], []).append(name)
     oddities.sort(key=lambda oddity: (trust[oddity.view] >= DISTRUSTED_BELOW, -oddity.distance))
     tables = frozenset(view.name for view in tables_of(manifest.views) if row is not None)
-    return Signs(trust, missing, votes, oddities, tables - {oddity.view for oddity in oddities})
+    usual_cells = tables - {oddity.view for oddity in oddities}
+    return Signs(trust, missing, votes, oddities, usual_cells, *_bounds(manifest, prediction["label"], row))
+
+
+def _bounds(
+    manifest: Manifest, label: str | None, row: Row | None
+) -> tuple[tuple[Guarantee, ...], str | None]:
+    bounds = [each for each in manifest.guarantees if each.promise.is_bound]
+    if bounds and (within := bounds[0].within):
+        if row is None:
+            return (), None
+        view, place = manifest.find_column(within.column)
+        index = manifest.views.index(view)
+        value = (
+            view.columns[place].from_cell(np.frombuffer(row[index], np.float32)[place])
+            if row[-1][index]
+            else None
+        )
+        if not (bounds := [each for each in bounds if each.within and each.within.value == value]):
+            return (), within.column
+    return tuple(each for each in bounds if each.promise.speaks_of(str(label))), None
 
 
 def rank_causes(manifest: Manifest, prediction: Record, signs: Signs) -> list[str]:
@@ -91,9 +118,11 @@ def _loss(factor: float) -> float:
     return -math.log(min(1.0, max(factor, _SMALLEST_FACTOR)))
 
 
-def lacks_belief(manifest: Manifest, prediction: Record) -> bool:
-    guarantee = manifest.guarantee("max_error")
-    return guarantee is not None and prediction["interval"][0] < (guarantee.threshold or 0)
+def wanting_belief(prediction: Record, signs: Signs) -> Guarantee | None:
+    """The bound that asks for the most belief, if the prediction has less."""
+    bounds = [each for each in signs.bounds if each.promise.lever == "belief"]
+    strictest = max(bounds, key=lambda each: each.threshold or 0, default=None)
+    return strictest if strictest and prediction["interval"][0] < (strictest.threshold or 0) else None
 
 
 def uncovered(manifest: Manifest, signs: Signs) -> tuple[list[str], Signs]:
@@ -110,4 +139,4 @@ def uncovered(manifest: Manifest, signs: Signs) -> tuple[list[str], Signs]:
     unusual = [oddity for oddity in signs.oddities if oddity.view in distrusted and not oddity.is_gap]
     trust = {view: trust if view in distrusted else 1.0 for view, trust in signs.trust.items()}
     causes = ["strange"] * bool(distrusted) + ["missing"] * bool(missing or gaps)
-    return causes, Signs(trust, missing, signs.votes, unusual + gaps, signs.usual_cells)
+    return causes, replace(signs, trust=trust, missing=missing, oddities=unusual + gaps)

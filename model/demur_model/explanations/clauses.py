@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import Any
 
 from demur_model.answers import Record
-from demur_model.explanations.causes import Signs, lacks_belief
+from demur_model.explanations.causes import Signs, wanting_belief
 from demur_model.manifest import Manifest, Policy
 from demur_model.quoting import legible
 from demur_model.views.base import Oddity
@@ -71,20 +71,22 @@ def _ambiguous(manifest: Manifest, prediction: Record, signs: Signs) -> str:
 
 
 def _risk(manifest: Manifest, prediction: Record, signs: Signs) -> str:
-    guarantee = manifest.guarantee("max_error")
-    if guarantee is None or not lacks_belief(manifest, prediction):
+    if signs.uncertified:
+        return f"no guarantee was certified for this value of {legible(signs.uncertified)}"
+    if (guarantee := wanting_belief(prediction, signs)) is None:
         return "the guarantee does not cover such a row"
     belief, needed = _apart(prediction["interval"][0], guarantee.threshold or 0)
     return (
-        f"the guarantee of at most {_percent(guarantee.bound)} errors needs a belief of {needed}, "
+        f"the guarantee of {guarantee.promise.brief} needs a belief of {needed}, "
         f"and {_quoted(prediction['label'])} has {belief}"
     )
 
 
 def _miss(manifest: Manifest, prediction: Record, signs: Signs) -> str:
     chances = dict(zip(manifest.classes, prediction["probability"], strict=True))
-    bounds = [g for g in manifest.guarantees if g.kind == "max_miss" and g.class_name != prediction["label"]]
-    guarantee = max(bounds, key=lambda g: chances[str(g.class_name)] - (g.threshold or 0))
+    if not (bounds := [each for each in signs.bounds if each.promise.lever == "miss"]):
+        return "it might be of a class whose misses are bounded"
+    guarantee = max(bounds, key=lambda each: chances[str(each.class_name)] - (each.threshold or 0))
     name = str(guarantee.class_name)
     chance, allowed = _apart(100 * chances[name], 100 * (guarantee.threshold or 0))
     return (

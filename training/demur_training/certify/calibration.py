@@ -100,7 +100,7 @@ def certify(
     if targets.within is None:
         found = choosing.certify(targets, evidence)
     else:
-        view, place = thresholds.find_column(manifest, targets.within)
+        view, place = manifest.find_column(targets.within)
         values = view.columns[place].categories
         codes = np.concatenate([category_codes(part)[targets.within] for part in parts])
         found = choosing.certify_within(targets, evidence, values, codes, reporter)
@@ -111,7 +111,7 @@ def certify(
         group = None if dataset.groups is None else dataset.group_column or "group"
         shared = {"group": group, "data_digest": rows.digest, "labels_by": rows.labels_by}
         guarded = uncovered.named(rule, dataset)
-        for promise in sorted(found, key=lambda promise: list(KINDS).index(promise.kind)):
+        for promise in sorted(found, key=lambda each: (list(KINDS).index(each.kind), str(each.within))):
             own = samples[0]
             if promise.within:
                 own = own.where(codes[own.rows] == values.index(promise.within.value))

@@ -12,7 +12,7 @@ from demur_model.decision_rule import StoredRule
 from demur_model.errors import ModelFileError
 from demur_model.guarantees import Promise
 from demur_model.manifest import Manifest
-from demur_model.views import TableView, tables_of
+from demur_model.views import tables_of
 from demur_training.certify.conformal import LABEL_ONLY
 from demur_training.certify.outcomes import Outcomes
 from demur_training.certify.targets import Targets
@@ -89,14 +89,6 @@ def with_thresholds(
     )
 
 
-def find_column(manifest: Manifest, name: str) -> tuple[TableView, int]:
-    return next(
-        (view, view.column_names.index(name))
-        for view in tables_of(manifest.views)
-        if name in view.column_names
-    )
-
-
 def rewritten(content: bytes, rule: StoredRule, manifest: Manifest, within: str | None = None) -> bytes:
     """The same file with this rule and this manifest. `within` is the column that picks a table's row."""
     values = rule.initializers()
@@ -143,7 +135,7 @@ def _look_up(graph: onnx.GraphProto, table: str, rows: int, manifest: Manifest, 
 
     own = table
     if within is not None:
-        view, place = find_column(manifest, within)
+        view, place = manifest.find_column(within)
         cell, other = add("Gather", view.name, constant(place), axis=1), constant(rows - 1, np.float32)
         present = add("Gather", names.VIEWS_PRESENT, constant(manifest.views.index(view)), axis=1)
         is_known = add("And", present, add("GreaterOrEqual", cell, constant(0, np.float32)))
