@@ -2,19 +2,23 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import ExitStack
+from datetime import datetime
 from pathlib import Path
-from typing import Unpack
+from tempfile import TemporaryDirectory
+from typing import Any, Unpack
 
 from demur import extras
 from demur.arguments import names_wrong_types
 from demur_model import model_file
 from demur_model.errors import CertificationError, SettingsError
 from demur_model.files import check_writable
+from demur_model.guarantees import KINDS
 from demur_model.runtime import Model, read_model
 from demur_training.certify import calibration
 from demur_training.certify.plan import USUAL_ROWS, Plan, plan_of, pointer_to_plan
 from demur_training.certify.result import Calibration
-from demur_training.certify.targets import CONFIDENCE, Asked, Targets
+from demur_training.certify.targets import CONFIDENCE, Asked, Targets, renewed
 from demur_training.data.loading import Data, load_labelled
 from demur_training.evaluate import evaluation
 from demur_training.evaluate.evaluation import Evaluation
@@ -37,9 +41,11 @@ def plan(
 @names_wrong_types
 def calibrate(
     model: str | os.PathLike[str],
-    data: Data,
+    data: "Data | None" = None,
     *,
     output: str | os.PathLike[str],
+    store: str | os.PathLike[str] | None = None,
+    since: datetime | str | None = None,
     group: str | None = None,
     encoding: str = "utf-8",
     quiet: bool = False,
@@ -47,24 +53,40 @@ def calibrate(
 ) -> Calibration:
     """Certify a model on labelled rows that it has never seen, and write it to `output`.
 
+    In place of `data`, `store` gives its random sample, by default from the version's alarm on. With no
+    guarantee named, the model's own are then renewed.
+
     Raises CertificationError, and leaves `output` as it was, if the rows don't support a guarantee.
     """
     if isinstance(model, Model):
         raise SettingsError(
             "calibrate rewrites a model file, so give it the file's path, not a loaded model."
         )
+    if (data is None) == (store is None):
+        raise SettingsError("calibrate needs labelled rows: give either a file of them, or --store.")
+    if since is not None and store is None:
+        raise SettingsError("--since chooses among a store's rows, so it needs --store.")
+    _check_output(Path(output), data, store)
+    content = read_model(Path(model))
+    loaded = Model(content, os.fspath(model))
+    manifest, reporter = loaded.manifest, Reporter(quiet=quiet)
+    if store is not None and not any(map(asked.get, [*KINDS, "review_cost", "review_share"])):
+        given: Any = {name: value for name, value in asked.items() if value}
+        asked = renewed(manifest) | given
     targets = Targets.of(**asked)
     calibration.require_targets(targets)
-    _check_output(Path(output), data)
-    content = read_model(Path(model))
-    manifest = Model(content, os.fspath(model)).manifest
     targets.for_manifest(manifest)  # before the rows are read
-    reporter = Reporter(quiet=quiet)
-    dataset = load_labelled(data, manifest, group=group, encoding=encoding, reporter=reporter)
-    try:
-        result = calibration.calibrate(content, dataset, targets, reporter=reporter)
-    except CertificationError as refusal:
-        raise CertificationError(f"{refusal}{pointer_to_plan(manifest, Path(model))}") from None
+    with ExitStack() as stack:
+        if store is not None:
+            from demur.storing import export_recent_sample  # it loads SQLAlchemy
+
+            data = Path(stack.enter_context(TemporaryDirectory(prefix="demur-"))) / "random-sample.parquet"
+            export_recent_sample(store, loaded, since, data, reporter)
+        dataset = load_labelled(data, manifest, group=group, encoding=encoding, reporter=reporter)
+        try:
+            result = calibration.calibrate(content, dataset, targets, reporter=reporter)
+        except CertificationError as refusal:
+            raise CertificationError(f"{refusal}{pointer_to_plan(manifest, Path(model))}") from None
     model_file.write(result.content, Path(output))
     reporter.note(f"Wrote {output}.")
     return result

@@ -38,9 +38,9 @@ class Decliner(Observer):
             return
         # A row's cells may have to be decoded.
         if any(promise.within for promise in found.broken_bounds):
-            rows = await asyncio.to_thread(_spoken_of, found.broken_bounds, answered)
+            rows = await asyncio.to_thread(spoken_of, found.broken_bounds, answered)
         else:
-            rows = _spoken_of(found.broken_bounds, answered)
+            rows = spoken_of(found.broken_bounds, answered)
         for row in rows:
             prediction = answered.predictions[row]
             prediction.update(abstain=True, reasons=[BROKEN])
@@ -52,7 +52,7 @@ class Decliner(Observer):
                 piece["abstain"] = np.fromiter(abstains, np.bool_, len(piece["abstain"]))
 
 
-def _spoken_of(bounds: list[Promise], answered: Answered) -> list[int]:
+def spoken_of(bounds: list[Promise], answered: Answered) -> list[int]:
     columns = {promise.within.column for promise in bounds if promise.within}
     answers = {row: each["label"] for row, each in enumerate(answered.predictions) if not each["abstain"]}
     parts = {
