@@ -18,6 +18,7 @@ PLACES = 20
 def server(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("bundles")
     env = {"DEMUR_API_KEYS": "key", "DEMUR_MAX_QUEUE": str(PLACES), "DEMUR_MAX_INSTANCES": "5"}
+    env["DEMUR_MAX_BODY_BYTES"] = "1000"
     env |= (
         {"DEMUR_STORE": str(folder / "store.db"), "DEMUR_REVIEW_KEYS": "key"}
         if request.param != "alone"
@@ -69,6 +70,7 @@ def test_each_gets_what_it_would_get_alone(server):
         {"instances": [vote(5, _id=[1.5])]},
         {"instances": [vote(1e39)]},
         {"instances": [vote(6)]},
+        {"instances": [vote(6, _id="x" * 1000)]},
     ]
     requests = [(body, KEY | {"X-Request-ID": f"id-{number}"}) for number, body in enumerate(bodies)]
     requests += [
@@ -76,7 +78,21 @@ def test_each_gets_what_it_would_get_alone(server):
         (bodies[0], KEY | {"Content-Encoding": "br"}),
     ]
     answers = together(server, requests)
-    assert [status for status, *_ in answers] == [200, 200, 422, 200, 200, 413, 200, 200, 422, 200, 401, 415]
+    assert [status for status, *_ in answers] == [
+        200,
+        200,
+        422,
+        200,
+        200,
+        413,
+        200,
+        200,
+        422,
+        200,
+        413,
+        401,
+        415,
+    ]
     assert server.metric("demur_predictions_total") == 8
     for (body, headers), (_, received, answer) in zip(requests[:-2], answers, strict=False):
         alone = server.http.post("/predict", content=iter([json.dumps(body).encode()]))  # in chunks

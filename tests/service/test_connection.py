@@ -94,6 +94,7 @@ def test_http_1_0_keeps_its_connection_only_if_it_asks_and_is_told_so(votes_serv
         (b"http://test", 405),
         (b"http://user@test/predict", 400),
         (b"predict", 400),
+        (b"?a", 400),
         ("/prédict".encode(), 400),
     ],
 )
@@ -187,6 +188,7 @@ def test_a_body_that_cant_be_unpacked_gets_its_cause(votes_server, path, coding,
         (["Cookie: a"] * 98, 200),
         (["Cookie: a"] * 99, 431),
         (["no colon"], 400),
+        ([f"Content-Length: {len(BODY):05000}"], 400),
     ],
 )
 def test_headers_are_limited(votes_server, headers, status):

@@ -6,6 +6,7 @@ from hypothesis import given, settings, strategies as st
 from demur_model.instances import Packer
 from demur_model.runtime import Model
 from demur_model.views import Column, TableView
+from demur_service.http.predict import PackedQuery
 from demur_service.http.table_bodies import ArrayReader, CellReader, readers_for
 from tests.support.server import Server
 from tests.support.voting_model import voting_model
@@ -81,6 +82,13 @@ def test_any_cells_are_read_as_the_general_reader_does_or_left_to_it(instances):
             counts, *rows = read_in_general(MIXED, each if found[0][0] else [], sound)
             assert found == (counts, *rows)
             assert counts[0] <= 3
+
+
+def test_what_a_short_cut_has_read_can_be_given_to_the_store(pump_model):
+    instances = [{"process": [70, 2e5, "A", False]}, {"audio": {"mic_0": 1, "mic_1": None, "mic_2": 10**30}}]
+    bodies = [json.dumps({"instances": [each | {"_id": 1}]}).encode() for each in instances]
+    query = PackedQuery(Model.load(pump_model), [bodies[0], b"{}", bodies[1]], 1)
+    assert (query.taken, [query.instance(0), query.instance(1)]) == ([0, 2], instances)
 
 
 def test_a_model_whose_names_need_escaping_has_no_short_cut():

@@ -7,7 +7,7 @@ every check and names every fault.
 import asyncio
 import math
 from time import perf_counter
-from typing import Protocol
+from typing import NamedTuple, Protocol
 from urllib.parse import unquote
 
 from demur_service.engine.admission import SMALL_BYTES, Ticket
@@ -38,18 +38,26 @@ class Request(Protocol):
     def hand_on(self) -> None: ...
 
 
+class _Bundle(NamedTuple):
+    served: ServedModel
+    version: ModelVersion
+    query: predict.PackedQuery
+    answered: Answered
+    requests: list[Request]
+
+
 class Bundler:
     def __init__(self, service: Service) -> None:
         self._service, self._waiting = service, list[Request]()
         self._max_instances, self._had_company = service.settings.max_instances, False
+        self._largest_body = min(SMALL_BYTES, service.settings.max_body_bytes)
         self._rows_each = 1
         """In the last bundle, as a guess at the next."""
         self._tasks: set[asyncio.Task[None]] = set()
         self._soon = asyncio.get_running_loop().call_soon
 
-    @staticmethod
-    def may_take(path: bytes, body_bytes: int) -> bool:
-        return 0 < body_bytes <= SMALL_BYTES and path.endswith(b"/predict")
+    def may_take(self, path: bytes, body_bytes: int) -> bool:
+        return 0 < body_bytes <= self._largest_body and path.endswith(b"/predict")
 
     def add(self, request: Request) -> None:
         if not self._waiting:
@@ -108,30 +116,32 @@ class Bundler:
             requests[: len(some)] = []
             for number in query.left:
                 some[number].hand_on()
-            if answered and self._service.engine.hooks:
-                self._tasks.add(
-                    task := asyncio.create_task(self._finish(served, version, answered, query, taken))
-                )
-                task.add_done_callback(self._tasks.discard)
-            elif answered:
-                self._service.engine.tell(served, version, answered, query.body_bytes)
-                self._reply(served, taken, 200, _JSON, predict.encode_each(answered, query.counts))
+            if answered:
+                self._conclude(_Bundle(served, version, query, answered, taken))
 
-    async def _finish(
-        self,
-        served: ServedModel,
-        version: ModelVersion,
-        answered: Answered,
-        query: predict.PackedQuery,
-        requests: list[Request],
-    ) -> None:
-        """While the hooks run, each request has a place and the deadline holds."""
-        engine, ticket = self._service.engine, Ticket(served.name, len(requests))
+    def _conclude(self, bundle: _Bundle) -> None:
+        (served, version, query, answered, requests), engine = bundle, self._service.engine
+        if engine.hooks:
+            self._tasks.add(task := asyncio.create_task(self._conclude_after_hooks(bundle)))
+            task.add_done_callback(self._tasks.discard)
+            return
+        try:
+            engine.tell(served, version, answered, query.body_bytes)
+            bodies = predict.encode_each(answered, query.counts)
+        except Exception as error:
+            self._refuse(served, requests, Ticket().as_refusal(error))
+        else:
+            self._reply(served, requests, 200, _JSON, bodies)
+
+    async def _conclude_after_hooks(self, bundle: _Bundle) -> None:
+        """While they run, each request has a place and the deadline holds."""
+        (served, version, query, answered, requests), engine = bundle, self._service.engine
+        ticket = Ticket(served.name, len(requests))
         ticket.started, ticket.body_bytes = requests[0].started, query.body_bytes
         engine.admission.enter(ticket)
         try:
             engine.admission.take_place(ticket, 0)
-            await engine.finish(served, version, answered, ticket.body_bytes)
+            await engine.finish(served, version, answered, query.body_bytes)
             bodies = predict.encode_each(answered, query.counts)
         except (Exception, asyncio.CancelledError) as error:
             self._refuse(served, requests, ticket.as_refusal(error))

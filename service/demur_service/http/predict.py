@@ -54,6 +54,7 @@ class _Identified(msgspec.Struct, gc=False):
 
 
 _decode_plain_request = Decoder(_Request[_Plain]).decode
+_decode_request = Decoder(_Request[Any]).decode
 _split_request = Decoder(_Request[Raw]).decode
 _decode_plain = Decoder(_Plain).decode
 _decode_any = Decoder(float_hook=float).decode  # a number beyond float64 is infinite, and its view gets named
@@ -174,7 +175,7 @@ class PackedQuery(Query):
 
     @cached_property
     def _origins(self) -> list[tuple[Query, int]]:
-        queries = (_PlainQuery(_decode_plain_request(self._bodies[at]), self._packer) for at in self.taken)
+        queries = (_PlainQuery(_decode_request(self._bodies[at]), self._packer) for at in self.taken)
         return [(query, number) for query in queries for number in range(len(query.ids))]
 
 

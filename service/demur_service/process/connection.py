@@ -102,7 +102,7 @@ class Connection(asyncio.Protocol):
             return
         try:
             self._parse()
-        except zttp.RemoteProtocolError as error:
+        except (zttp.RemoteProtocolError, ValueError) as error:  # int refuses a length of 5,000 digits
             self._refuse(is_long=self.request is None and "size limit" in str(error))
             return
         request = self.request
@@ -203,7 +203,7 @@ class Request:
         self._fields = cast(zttp.HeaderBlock, event.headers).to_list(lowercase_names=True)
         self.headers = headers = dict(self._fields)
         self.path, self.chunks = event.path, list[bytes]()
-        if self.path[0] != 47 or not event.target.isascii():  # 47 is "/"
+        if not (self.path.startswith(b"/") and event.target.isascii()):
             self._read_absolute_target()
         self.remaining = int(headers.get(b"content-length", 0))
         self._is_old = event.http_version == b"1.0"
@@ -211,7 +211,7 @@ class Request:
         # HTTP/1.0 has no chunks, so where such a body ends is in doubt.
         self.is_last = is_last or connection.is_surplus or (self._is_old and b"transfer-encoding" in headers)
         may_wait = event.method == b"POST" and not (self._expects or connection.is_surplus)
-        if may_wait and Bundler.may_take(self.path, self.remaining):
+        if may_wait and connection.shared.bundler.may_take(self.path, self.remaining):
             self.awaits_bundle = True
         else:
             self.is_whole = event.end_stream
