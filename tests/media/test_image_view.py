@@ -82,6 +82,22 @@ def test_exif_turns_a_photo_upright(format, orientation, turns):
     assert np.abs(row(stored).astype(int) - row(encoded(PHOTO))).max() <= (3 if format == "JPEG" else 0)
 
 
+@pytest.mark.parametrize("mode", ["RGB", "RGBA"])
+@pytest.mark.parametrize("options", [{}, {"lossless": True}, {"save_all": True}], ids=str)
+def test_webp_gives_the_pixels_that_pillow_would(mode, options):
+    picture = Image.fromarray(np.dstack([PHOTO, GREY])).convert(mode)
+    content = encoded(picture, "WEBP", append_images=[picture.rotate(180)], **options)
+    for view in COLOUR, DEPTH:
+        np.testing.assert_array_equal(row(content, view), view.to_row(Image.open(io.BytesIO(content))))
+
+
+def test_an_animation_has_a_lower_limit(monkeypatch):
+    monkeypatch.setattr(image_decoding, "MAX_ANIMATED_PIXELS", 100)
+    row(encoded(PHOTO, "WEBP"))
+    with pytest.raises(InstanceError, match="animation has too many pixels"):
+        row(encoded(PHOTO, "WEBP", save_all=True, append_images=[Image.fromarray(255 - PHOTO)]))
+
+
 def test_depth_keeps_all_16_bits():
     pixels = row(encoded(MAP), DEPTH)
     assert pixels.dtype == np.float32

@@ -7,13 +7,15 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 import numpy as np
+import webp
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from demur_model.errors import InstanceError
 
 FORMATS = ("PNG", "JPEG", "WEBP")
 MAX_PIXELS = 64_000_000
+MAX_ANIMATED_PIXELS = 25_000_000
 MAX_SIDE = 65_535
 WHITE_16 = 65_535
 _STEPS_PER_8_BIT_LEVEL = 257
@@ -39,8 +41,8 @@ _FROM_THE_FAR_END = (_Turn.ROTATE_180, _Turn.FLIP_TOP_BOTTOM, _Turn.TRANSVERSE, 
 BUDGET_BYTES = 320 * 2**20
 _UNCOUNTED_BYTES = 8 * 2**20
 _PIXEL_BYTES = 4
-# libwebp keeps canvases of its own, and Pillow copies the frame twice.
-_WEBP_PIXEL_BYTES = 16
+# A lossless WebP file is decoded into a canvas of libwebp's own first, and an animation needs three more.
+_WEBP_PIXEL_BYTES, _ANIMATION_PIXEL_BYTES = 8, 20
 _COEFFICIENT_BYTES = 2
 
 # glibc keeps freed blocks of up to 32 MiB for their thread, so each would hold on to its largest picture.
@@ -75,7 +77,8 @@ BUDGET = Budget(BUDGET_BYTES)
 
 def decoding_bytes(picture: Image.Image, full_pixels: int) -> int:
     """About the most that loading takes. `full_pixels` is from before `draft` made the picture smaller."""
-    size = picture.width * picture.height * (_WEBP_PIXEL_BYTES if picture.format == "WEBP" else _PIXEL_BYTES)
+    webp_bytes = _ANIMATION_PIXEL_BYTES if _is_animated_webp(picture) else _WEBP_PIXEL_BYTES
+    size = picture.width * picture.height * (webp_bytes if picture.format == "WEBP" else _PIXEL_BYTES)
     if picture.info.get("progressive"):  # such a JPEG is held whole until its last scan
         size += full_pixels * len(picture.getbands()) * _COEFFICIENT_BYTES
     return size
@@ -86,6 +89,10 @@ def open_encoded(content: bytes, max_pixels: int = MAX_PIXELS) -> Image.Image:
     with _decoding(max_pixels):
         picture = Image.open(io.BytesIO(content), formats=FORMATS)
     _check_size(picture.size, max_pixels)
+    if _is_animated_webp(picture) and picture.width * picture.height > MAX_ANIMATED_PIXELS:
+        raise InstanceError(
+            f"the animation has too many pixels: the limit is {MAX_ANIMATED_PIXELS:,} a frame"
+        )
     return picture
 
 
@@ -143,8 +150,8 @@ def _resized(
     resampling: Image.Resampling,
 ) -> Image.Image:
     """What `resize` with a reducing gap gives. Each step makes a copy, so they go by strips."""
-    picture.load()
-    turn = _TURNS.get(picture.getexif().get(ExifTags.Base.Orientation, 1))
+    header, picture = picture, _loaded(picture)
+    turn = _TURNS.get(header.getexif().get(ExifTags.Base.Orientation, 1))
     across, down = picture.size[::-1] if turn in _SIDEWAYS else picture.size
     factors = max(1, int(across / width / _REDUCING_GAP)), max(1, int(down / height / _REDUCING_GAP))
     factors = (min(factors), min(factors)) if centre else factors
@@ -157,6 +164,29 @@ def _resized(
     left, upper = ((side - centre * min(across, down)) / 2 if centre else 0 for side in (across, down))
     box = (left / factors[0], upper / factors[1], (across - left) / factors[0], (down - upper) / factors[1])
     return reduced.resize((width, height), resampling, box)
+
+
+def _loaded(picture: Image.Image) -> Image.Image:
+    if picture.format != "WEBP" or _is_animated_webp(picture):
+        picture.load()
+        return picture
+    # Pillow decodes every WebP file as an animation, in over twice the memory.
+    mode = "RGBA" if picture.has_transparency_data else "RGBX"
+    pixels = webp.WebPData.from_buffer(_content(picture)).decode()
+    return Image.frombuffer(mode, picture.size, pixels, "raw", mode, 0, 1)
+
+
+def _is_animated_webp(picture: Image.Image) -> bool:
+    """By the header's flag, since an animation may have one frame."""
+    if picture.format != "WEBP":
+        return False
+    content = _content(picture)
+    return content[12:16] == b"VP8X" and bool(content[20] & 2)
+
+
+def _content(picture: Image.Image) -> bytes:
+    assert isinstance(picture, ImageFile.ImageFile) and isinstance(picture.fp, io.BytesIO)
+    return picture.fp.getvalue()
 
 
 def _upright_rows(picture: Image.Image, turn: Image.Transpose | None, top: int, bottom: int) -> Image.Image:
