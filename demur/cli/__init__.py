@@ -1,6 +1,7 @@
 """The command line. Each command has a module, which imports its heavy parts only when it runs."""
 
 import errno
+import os
 import sys
 from importlib import metadata
 from typing import Annotated
@@ -27,6 +28,8 @@ from demur_model.errors import CertificationError, DemurError
 
 BAD_INPUT = 2
 NOT_CERTIFIED = 3
+# Transformers and torch report on their own workings, which a command's user can do nothing about.
+_QUIET = {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1", "TORCH_LOGS": "-onnx"}
 
 app = typer.Typer(
     help="A classifier that knows when not to answer.",
@@ -69,6 +72,7 @@ def _options(
 
 
 def main() -> None:
+    os.environ.update(_QUIET | os.environ)
     try:
         try:
             app(prog_name="demur")
