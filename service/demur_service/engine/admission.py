@@ -19,16 +19,16 @@ class Ticket:
 
     body_bytes = held_bytes = 0
     has_place = False
-    verdict: Refusal | None = None
+    refusal: Refusal | None = None
 
     def __init__(self, model: str = "", places: int = 1) -> None:
         self.model, self.places, self.started = model, places, perf_counter()
         self.task = asyncio.current_task()
 
-    def abandon(self, verdict: Refusal) -> None:
-        """Cancel whatever the request is waiting for. Its task is to answer with the verdict."""
-        if self.task and self.verdict is None:
-            self.verdict = verdict
+    def abandon(self, refusal: Refusal) -> None:
+        """Cancel whatever the request is waiting for. Its task is to answer with this refusal."""
+        if self.task and self.refusal is None:
+            self.refusal = refusal
             self.task.cancel()
 
     def as_refusal(self, error: BaseException, request_id: str = "-") -> Refusal:
@@ -38,10 +38,10 @@ class Ticket:
         if isinstance(error, InstanceError):
             return Invalid(str(error))
         if isinstance(error, asyncio.CancelledError):
-            if self.task is None or self.verdict is None:
+            if self.task is None or self.refusal is None:
                 raise error
             self.task.uncancel()
-            return self.verdict
+            return self.refusal
         log_defect(error, request_id)
         return RunFailed("the service failed on this request")
 

@@ -38,10 +38,10 @@ class _QueuedQuery(msgspec.Struct, gc=False):
 class Batcher:
     """A batch is whatever has arrived when the model is free and the event loop has nothing more to add."""
 
-    def __init__(self, model: Model, probe: Block, observers: Sequence[Observer]) -> None:
+    def __init__(self, model: Model, example_row: Block, observers: Sequence[Observer]) -> None:
         self.runner = RowRunner(model)
         self.is_broken = False
-        self._model, self._probe, self._observers = model, probe, observers
+        self._model, self._example_row, self._observers = model, example_row, observers
         self._batch_rows = model.batch_rows
         self._thread = ThreadPoolExecutor(1, "demur-model")
         self._jobs: deque[_QueuedQuery] = deque()
@@ -156,7 +156,7 @@ class Batcher:
         self, blocks: Sequence[Block], outputs: Tensors, queued: list[float], started: float, seconds: float
     ) -> tuple[list[Record], list[bytes]]:
         """A run's predictions, and which views each row has. It also learns the model's pace."""
-        flags, views = b"".join([block[-1] for block in blocks]), len(self._probe[-1])
+        flags, views = b"".join([block[-1] for block in blocks]), len(self._example_row[-1])
         present = [flags[first : first + views] for first in range(0, len(flags), views)]
         predictions, rows = self._model.writer.write(outputs, present), len(present)
         waits = [started - each for each in queued]
@@ -172,7 +172,7 @@ class Batcher:
 
     def _runs_example(self) -> bool:
         try:
-            RowRunner(self._model).run([self._probe], 1)  # the event loop may be using the other's buffers
+            RowRunner(self._model).run([self._example_row], 1)  # the other's buffers may be in use
         except Exception as error:
             if not self.is_broken:
                 cause = devices.first_line(error)

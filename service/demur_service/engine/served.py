@@ -34,7 +34,7 @@ class ServedModel:
         self, name: str, path: Path, settings: Settings, observers: Sequence[Observer], shared: Path | None
     ) -> None:
         self.name, self._settings, self._observers = name, settings, observers
-        self._spare = shared and shared / f"{hashlib.sha256(name.encode()).hexdigest()[:16]}.onnx"
+        self._last_good_copy = shared and shared / f"{hashlib.sha256(name.encode()).hexdigest()[:16]}.onnx"
         self.file, self._candidate_file = (
             WatchedFile(path),
             WatchedFile(path.with_name(path.stem + CANDIDATE)),
@@ -47,9 +47,9 @@ class ServedModel:
         self.reloads: Counter[str] = Counter()
 
     def start(self) -> None:
-        if self._spare and self._spare.exists():  # a worker must serve what the others do
+        if self._last_good_copy and self._last_good_copy.exists():  # a worker must serve what the others do
             with suppress(DemurError):
-                self._serve(self._open(read_model(self._spare)), None)
+                self._serve(self._open(read_model(self._last_good_copy)), None)
         self._reload(is_first=True)
 
     def refresh(self, *, may_go: bool) -> None:
@@ -63,8 +63,8 @@ class ServedModel:
             logger.error("%s isn't served: %s", self.name, self.failure)
 
     def retire(self) -> None:
-        if self._spare:
-            self._spare.unlink(missing_ok=True)
+        if self._last_good_copy:
+            self._last_good_copy.unlink(missing_ok=True)
         logger.info("%s is gone, so %s is no longer served.", self.file.path, self.name)
 
     def _reload(self, *, is_first: bool = False) -> None:
@@ -107,8 +107,8 @@ class ServedModel:
         return not is_refused
 
     def _serve(self, version: ModelVersion, content: bytes | None) -> None:
-        if self._spare and content:
-            with suppress(OSError, DemurError), replacing(self._spare) as draft:
+        if self._last_good_copy and content:
+            with suppress(OSError, DemurError), replacing(self._last_good_copy) as draft:
                 draft.write_bytes(content)
         for observer in self._observers:
             observer.loaded(version.model)

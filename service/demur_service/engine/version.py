@@ -33,8 +33,8 @@ class ModelVersion:
         self.piece_rows = min(_COSTLY_PIECE_ROWS, model.batch_rows) if self._is_costly else model.batch_rows
         self._threads = ThreadPoolExecutor(usable_cores(), "demur-decode")
         self._decoded_pieces = asyncio.Semaphore(_COSTLY_PIECES)
-        self._probe = model.packer.pack([self.example])[0]
-        self.batcher = Batcher(model, self._probe, observers)
+        self._example_row = model.packer.pack([self.example])[0]
+        self.batcher = Batcher(model, self._example_row, observers)
         self._observers = observers
         self._warm_up(origin)
 
@@ -79,8 +79,8 @@ class ModelVersion:
         model = self.model
         for rows in [1, 2] if model.provider == devices.CPU else [1, 2, 4, 8, 16, 32, model.batch_rows]:
             try:
-                outputs = self.batcher.runner.run([self._probe] * rows, rows)
-                model.writer.write(outputs, [self._probe[-1]] * rows)
+                outputs = self.batcher.runner.run([self._example_row] * rows, rows)
+                model.writer.write(outputs, [self._example_row[-1]] * rows)
             except Exception as error:  # the runtime's errors share no base class
                 raise ModelFileError(f"{origin} fails to run: {devices.first_line(error)}.") from error
             if not all(np.isfinite(output).all() for output in outputs.values()):

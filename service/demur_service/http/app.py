@@ -20,16 +20,16 @@ from demur_service.refusals import Overloaded, Refusal, describe
 from demur_service.settings import Settings
 
 
-def own_app(service: Service) -> ASGIApp:
+def standalone_app(service: Service) -> ASGIApp:
     """For `demur serve`. FastAPI's own middleware would take longer than a small model."""
-    return _Front(_api(service), service)
+    return _PredictingRoutes(_api(service), service)
 
 
 def embeddable_app(settings: Settings) -> FastAPI:
     """For a team's own server. Middleware that it adds goes outside Demur's, and so covers predictions."""
     service = Service(settings, None)
     api = _api(service)
-    api.add_middleware(_Front, service=service)
+    api.add_middleware(_PredictingRoutes, service=service)
     # A mounted application is told of neither the server's start nor its end.
     service.start()
     weakref.finalize(api, service.stop)
@@ -50,7 +50,7 @@ def only_health_checks(app: ASGIApp, service: Service) -> ASGIApp:
     return answer
 
 
-class _Front:
+class _PredictingRoutes:
     """Answers the predicting routes, and passes the others on to `app`."""
 
     def __init__(self, app: ASGIApp, service: Service) -> None:

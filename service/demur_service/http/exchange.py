@@ -103,8 +103,8 @@ class Exchange(Ticket):
                 raise Malformed("the body is compressed, so it needs the header 'Content-Encoding: gzip'")
             status, (body, headers) = 200, route.encode(await service.engine.predict(served, self, decode))
         except (Exception, asyncio.CancelledError) as error:
-            if isinstance(self.verdict, PastDeadline) and not self.has_place:
-                self.verdict = late_body(self.settings)
+            if isinstance(self.refusal, PastDeadline) and not self.has_place:
+                self.refusal = late_body(self.settings)
             status, (body, headers) = route.refuse(self.as_refusal(error, identifier.decode()))
         finally:
             self.admission.leave(self)

@@ -149,12 +149,12 @@ class PackedQuery(Query):
         """Of those that are left, take what the general reader finds plain and valid."""
         counts = []
         for number in self.left:
-            query, rows = _plain_query(self._bodies[number], self._packer, most), []
+            query, before = _plain_query(self._bodies[number], self._packer, most), len(self.ids)
             if query and not (query.explain or query.is_trial):
                 with suppress(InstanceError):
-                    self._blocks += (rows := query.pack(range(len(query.ids))))
+                    self._blocks += query.pack(range(len(query.ids)))
                     self.ids += query.ids
-            counts.append(len(rows))
+            counts.append(len(self.ids) - before)
         self._note(counts)
 
     def pack(self, piece: range) -> list[Block]:

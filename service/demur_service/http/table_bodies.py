@@ -120,7 +120,8 @@ class _Codes(dict[object, float | None]):
     """The usual spellings of a column's cells need no call of `to_cell`."""
 
     def __init__(self, column: Column) -> None:
-        super().__init__({True: 1.0, False: 0.0} if column.kind == "boolean" else column.category_index)
+        usual: Any = {True: 1, False: 0} if column.kind == "boolean" else column.category_index
+        super().__init__(usual)
         self[None], self._column = None, column
 
     def __missing__(self, value: object) -> float | None:

@@ -32,9 +32,12 @@ _ABSTAIN = ("false", "true")
 class VersionCounts:
     """Rows wait until `count`, which takes little longer for hundreds than for one."""
 
+    _predictions: "PredictionCounts"
+    _gaps: "GapCounts"
+
     def __init__(self, model: Model, slot: WorkerSlot | None, earlier: "VersionCounts | None") -> None:
-        self._predictions = PredictionCounts(model, slot, earlier and earlier._predictions)
-        self._gaps = GapCounts(model, slot, earlier and earlier._gaps)
+        self._predictions = PredictionCounts(model, slot, earlier._predictions if earlier else None)
+        self._gaps = GapCounts(model, slot, earlier._gaps if earlier else None)
         self._answers, self._blocks = deque[tuple[list[Outcome], list[bytes]]](), deque[Block]()
         self._rows, self._counting = 0, threading.Lock()
         self._is_costly, self._is_shared = any(view.costly for view in model.manifest.views), slot is not None

@@ -151,6 +151,7 @@ class Connection(asyncio.Protocol):
     def _parse(self) -> None:
         """The parser gets nothing past a request's end, since it refuses an empty line before the next."""
         data, start, parser = self._unparsed, 0, self._parser
+        event: zttp.Event
         while start < len(data):
             if (request := self.request) is None:
                 if not self.writable.is_set():

@@ -14,7 +14,7 @@ from functools import partial
 from starlette.types import ASGIApp
 
 from demur_model.errors import SettingsError
-from demur_service.http.app import only_health_checks, own_app
+from demur_service.http.app import only_health_checks, standalone_app
 from demur_service.http.bundles import Bundler
 from demur_service.http.service import Service
 from demur_service.logs import logger
@@ -53,7 +53,7 @@ def run_worker(
 
 class _Worker:
     def __init__(self, service: Service) -> None:
-        self._service, self._settings, self._app = service, service.settings, own_app(service)
+        self._service, self._settings, self._app = service, service.settings, standalone_app(service)
         self._most = _within_descriptors(service.settings.max_connections)
         self._interrupts, self.has_lost_device = 0, False
 
