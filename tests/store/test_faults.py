@@ -136,13 +136,38 @@ def copy_over(path, backup):
     shutil.copyfile(backup, path)
 
 
-@pytest.mark.parametrize("mishap", [delete, rename_over, copy_over])
+def restore_through_sqlite(path, backup):
+    with closing(sqlite3.connect(backup)) as source, closing(sqlite3.connect(path)) as target:
+        source.backup(target)
+
+
+@pytest.mark.parametrize("is_idle", [False, True])
+@pytest.mark.parametrize("mishap", [rename_over, copy_over, restore_through_sqlite])
+def test_a_backup_that_takes_the_files_place_is_noticed_and_stays_whole(tmp_path, mishap, is_idle):
+    path, backup = tmp_path / "demur.db", tmp_path / "backup.db"
+    with Filled(str(path)) as store:
+        kept = store.add([answer()])
+        store.tidy()
+        restore_through_sqlite(backup, path)
+        store.add([answer()] * 1000)
+        store.tidy()
+        if not is_idle:
+            store.add([answer()] * 100)
+        mishap(path, backup)
+        for use in (store.tidy, store.ids, lambda: store.add([answer()])):
+            with pytest.raises(demur.StoreError, match="deleted or replaced"):
+                use()
+    with Filled(str(path)) as restored, restored.reading() as connection:
+        assert connection.exec_driver_sql("PRAGMA integrity_check").scalar() == "ok"
+        assert restored.ids() == kept
+
+
+@pytest.mark.parametrize("mishap", [delete, copy_over])
 def test_a_file_that_is_taken_away_fails_as_a_store_that_is_down(model, tmp_path, mishap):
     path, backup = tmp_path / "demur.db", tmp_path / "backup.db"
-    with Server(model, "--store", path, env={"DEMUR_STORE_REQUIRED": "true"}) as server:
+    with Server(model, "--store", path, "--workers=2", env={"DEMUR_STORE_REQUIRED": "true"}) as server:
         kept = [server.predict({}).json()["predictions"][0]["prediction_id"]]
-        with closing(sqlite3.connect(path)) as source, closing(sqlite3.connect(backup)) as target:
-            source.backup(target)
+        restore_through_sqlite(backup, path)
         server.predict(*[{}] * 1000)
         wait_for(lambda: path.stat().st_size > 2 * backup.stat().st_size)
         server.predict(*[{}] * 100)
@@ -152,9 +177,8 @@ def test_a_file_that_is_taken_away_fails_as_a_store_that_is_down(model, tmp_path
         assert server.http.post("/feedback", json={"labels": labels}).status_code == 503
         assert server.metric("demur_store_up") == 0
         assert "its file was deleted or replaced while in use" in server.log
-    if mishap is not delete:
-        with Filled(str(path)) as restored, restored.reading() as connection:
-            assert connection.exec_driver_sql("PRAGMA integrity_check").scalar() == "ok"
+    if mishap is copy_over:
+        with Filled(str(path)) as restored:
             assert restored.ids() == kept
 
 

@@ -118,4 +118,4 @@ def _set_timeouts(connection: Connection) -> None:
 def _leave_a_standby(context: ExceptionContext) -> None:
     """After a failover, the open connections may lead to a server that now only reads."""
     if getattr(context.original_exception, "sqlstate", None) == READ_ONLY:
-        context.is_disconnect = True  # type: ignore[misc]
+        context.is_disconnect = True

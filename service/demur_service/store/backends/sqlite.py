@@ -25,7 +25,7 @@ _header_lock = threading.Lock()
 class Sqlite(Backend):
     """SQLite would go on writing to a file that has lost its name, and lose all of that at the end.
 
-    A copy over the file keeps its inode. So a server stamps the header with the time before each checkpoint,
+    A copy over the file keeps its inode. So a server stamps the header with the time at each checkpoint,
     and a file whose stamp is older than one that it had, or newer than any that was given, is another file.
     """
 
@@ -67,7 +67,7 @@ class Sqlite(Backend):
         connection.exec_driver_sql("BEGIN IMMEDIATE")
 
     def rewrite(self, connection: Connection) -> None:
-        _stamp(connection)
+        self._stamp(connection)
         connection.exec_driver_sql("VACUUM")
         connection.commit()
         # A server's own checkpoint makes this one give up at once.
@@ -78,25 +78,25 @@ class Sqlite(Backend):
         with self._tidying_lock:
             connection = self._tidying = self._tidying or self._tidying_engine.connect()
             if self._opened_log and not _is_same(self._log, self._opened_log):
-                self._give_up(is_overwritten=False)
-            if self._read_stamp() > connection.exec_driver_sql("PRAGMA application_id").scalar_one():
-                self._give_up(is_overwritten=True)
+                self._give_up(is_rewritten=False)
+            if self._read_stamp() > _stamp_seen_by(connection):
+                self._give_up(is_rewritten=True)
             if self._has_written:
-                _stamp(connection)
-                self._has_written = False
-            self._opened_log = self._opened_log or self._log.stat()
-            self.check(has_written=False)
-            connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all()
-            self.check(has_written=False)
+                self._stamp(connection)
+                self._has_written, self._opened_log = False, self._opened_log or self._log.stat()
+                self.check(has_written=False)
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all()
+                self.check(has_written=False)
+                self._stamp(connection)  # this one stays in the log, where no copy reaches it
 
     def check(self, *, has_written: bool) -> None:
         self._has_written |= has_written
         if self._is_gone or not (found := _is_same(self._path, self._opened)):
-            self._give_up(is_overwritten=False)
+            self._give_up(is_rewritten=False)
         if self._opened_log and found.st_ctime_ns != self._changed_at:
             earlier, stamp = self._stamp_on_disk, self._read_stamp()
             if stamp < earlier:
-                self._give_up(is_overwritten=True)
+                self._give_up(is_rewritten=True)
             self._stamp_on_disk, self._changed_at = stamp, found.st_ctime_ns
 
     def is_not_a_database(self, error: Exception) -> bool:
@@ -119,23 +119,28 @@ class Sqlite(Backend):
             os.lseek(header, _STAMP_AT, os.SEEK_SET)
             return int.from_bytes(os.read(header, 4), signed=True)
 
-    def _give_up(self, *, is_overwritten: bool) -> NoReturn:
+    def _stamp(self, connection: Connection) -> None:
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+        if (last := _stamp_seen_by(connection)) < self._stamp_on_disk:
+            connection.rollback()
+            self._give_up(is_rewritten=True)
+        connection.exec_driver_sql(f"PRAGMA application_id={max(last + 1, int(time.time()) - _STAMP_EPOCH)}")
+        connection.commit()
+
+    def _give_up(self, *, is_rewritten: bool) -> NoReturn:
         """Leave the log empty, or SQLite would play it onto whatever file has the name."""
         was_gone, self._is_gone = self._is_gone, True
         if self._tidying and not was_gone:
             with suppress(OSError, SQLAlchemyError), self._tidying_lock:
-                if is_overwritten:
+                if is_rewritten and _stamp_seen_by(self._tidying) >= self._stamp_on_disk:
                     os.truncate(self._log, 0)
-                else:  # a file that was only moved gets its last rows
+                else:  # the log belongs to a file that was only moved, or that SQLite itself restored
                     self._tidying.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
         raise Unusable(_GONE)
 
 
-def _stamp(connection: Connection) -> None:
-    connection.exec_driver_sql("BEGIN IMMEDIATE")
-    last = connection.exec_driver_sql("PRAGMA application_id").scalar_one()
-    connection.exec_driver_sql(f"PRAGMA application_id={max(last + 1, int(time.time()) - _STAMP_EPOCH)}")
-    connection.commit()
+def _stamp_seen_by(connection: Connection) -> int:
+    return int(connection.exec_driver_sql("PRAGMA application_id").scalar_one())
 
 
 def _is_same(path: Path, opened: os.stat_result) -> os.stat_result | None:
