@@ -160,6 +160,21 @@ def test_the_cap_counts_every_call_and_opens_again_a_window_later(chat, monkeypa
     assert chat.calls[-1].time - started >= 0.3
 
 
+def test_no_call_is_paid_for_that_would_come_too_late(chat):
+    own = limits.Limits(1, 100)
+    caller = Caller(Config(kind="openai", url=chat.url, model="teacher"), own, lambda *_: None)
+    chat.reply, question = lambda call: chat.hang(seconds=0.2), Question({"text": "Hello"}, CLASSES)
+
+    async def wait_behind_another():
+        await caller.ask(question)
+        _, free_at = await own.take(0.5, float("inf"))
+        answer = await caller.ask(question, free_at + 0.1)
+        await caller.close()
+        return answer
+
+    assert (asyncio.run(wait_behind_another()).error, len(chat.calls)) == ("timeout", 1)
+
+
 def test_a_busy_worker_lets_another_have_its_turn(tmp_path):
     busy, other = (limits.Limits(1, 10_000, tmp_path / "shared") for _ in range(2))
     turns = []

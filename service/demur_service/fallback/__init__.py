@@ -82,7 +82,8 @@ class Fallbacks(Observer):
 
     def answered(self, answered: Answered) -> None:
         if (cascade := self.of.get(answered.model.name)) and answered.query.wants_fallback:
-            cascade.learn(answered, self._engine.admission.current_ticket().body_bytes)
+            size = self._engine.admission.current_ticket().body_bytes if answered.audited else 0
+            cascade.learn(answered, size)
 
     def readings(self) -> Iterator[Reading]:
         for name, cascade in self.of.items():

@@ -39,12 +39,13 @@ class Caller:
         self._headers, self._certificates = config.headers, httpx.create_ssl_context()
         self._lacked: set[str] | None = None
         """The optional fields that this server refuses, known once it has answered."""
+        self._usual_seconds = 0.0
         self._loop: asyncio.AbstractEventLoop | None = None
 
     async def ask(self, question: Question, until: float = math.inf) -> Answer:
         """Without `until`, a monotonic time, it waits for the cap too, and only the calls are timed."""
         try:
-            async with asyncio.timeout(None if until == math.inf else until - monotonic()):
+            async with _limited_to(until):
                 return await self._attempts(question, until)
         except TimeoutError:
             return TIMED_OUT
@@ -62,10 +63,13 @@ class Caller:
         """Only a call that was turned away is sent again, since any other may have been paid for."""
         whole, left_out = self._kind.body(question), set(self._lacked or ())
         for _ in range(_ATTEMPTS):
-            lease = await self._limits.take(self.config.timeout_seconds, until)
+            # Under overload, each row would otherwise start its call at the last moment, and pay for nothing.
+            spare = min(2 * self._usual_seconds, 0.9 * self.config.timeout_seconds)
+            async with _limited_to(until - spare):
+                lease = await self._limits.take(self.config.timeout_seconds, until - spare)
             started, answer = monotonic(), TIMED_OUT
             try:
-                async with asyncio.timeout(lease[1] - started):
+                async with _limited_to(lease[1]):
                     body = {name: part for name, part in whole.items() if name not in left_out}
                     response, reply = await self._post(encode(body))
                 answer = self._read(response.status_code, reply, question)
@@ -77,6 +81,8 @@ class Caller:
                 self._on_call(answer, monotonic() - started)
 
             if response.status_code == 200:
+                seconds = monotonic() - started
+                self._usual_seconds = 0.9 * (self._usual_seconds or seconds) + 0.1 * seconds
                 self._lacked = left_out | (self._lacked or set())
                 break
             pause = retry_after(response)
@@ -117,3 +123,7 @@ class Caller:
         optional = self._kind.optional_fields
         named = {name for name, words in optional.items() if any(word in reply for word in words)}
         return named or set(optional if self._lacked is None and status in _BAD_REQUEST else ())
+
+
+def _limited_to(until: float) -> asyncio.Timeout:
+    return asyncio.timeout(None if until == math.inf else until - monotonic())

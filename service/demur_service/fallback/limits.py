@@ -47,7 +47,7 @@ class Limits:
         while True:
             if self._counted_until[self._next] > monotonic() and until < math.inf:
                 raise OverLimit("max_calls_per_minute is used up")
-            if self._state[_PAUSED_UNTIL] > until:
+            if self._state[_PAUSED_UNTIL] > max(until, monotonic()):
                 raise OverLimit("it has asked for a pause")
             if (wait := self._closed_for()) > 0:
                 await asyncio.sleep(wait)

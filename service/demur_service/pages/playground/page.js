@@ -1,6 +1,7 @@
 import { Problem } from "../shared/api.js";
 import { byId } from "../shared/dom.js";
 import { sentence } from "../shared/words.js";
+import { askFallback } from "./fallback.js";
 import { ModelService } from "./model-service.js";
 import { showOpinion } from "./opinion.js";
 import { Pasting } from "./pasting.js";
@@ -24,6 +25,7 @@ let wanted = new URLSearchParams(location.search).get("model") ?? "";
 let model;
 let outdated = false;
 let listed = "";
+let sent = "";
 let isDown = false;
 let isPasteRefused = false;
 
@@ -65,6 +67,7 @@ async function ask() {
   if (isPasteRefused) return showRefusedPaste();
   const [prediction] = answer.predictions;
   showVerdict(prediction);
+  if (prediction.abstain && "fallback" in prediction) askFallback(service, sent);
   showOpinion(model, prediction);
   byId("opinion").hidden = false;
   byId("old").hidden = true;
@@ -73,9 +76,9 @@ async function ask() {
 }
 
 async function predict() {
-  const json = JSON.stringify(await row.instance());
-  pasting.show(json);
-  return service.predict(`{"instances": [${json}], "explain": true, "trial": true}`);
+  sent = JSON.stringify(await row.instance());
+  pasting.show(sent);
+  return service.predict(`{"instances": [${sent}], "explain": true, "trial": true, "fallback": false}`);
 }
 
 async function describe() {

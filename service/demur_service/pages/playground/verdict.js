@@ -1,5 +1,6 @@
 import { byId } from "../shared/dom.js";
 import { isolated } from "../shared/words.js";
+import { forgetFallback } from "./fallback.js";
 
 /** `tone` is "answer", "abstain", "waiting" or "problem". */
 export function announce(tone, decision, explanation = "", { canRetry = false } = {}) {
@@ -8,6 +9,7 @@ export function announce(tone, decision, explanation = "", { canRetry = false } 
   byId("explanation").replaceChildren(...isolated(explanation));
   byId("retry").hidden = !canRetry;
   byId("broken").hidden = true;
+  forgetFallback();
 }
 
 /** The service's own explanation, with its first word, "Answered" or "Declined:", set large. */

@@ -50,7 +50,10 @@ function card(check) {
     notes.push(element("p", {}, `${repeats}. A few recur and are wrong, which past answers will show.`));
   }
   if (check.unlabelled) notes.push(muted(`The band allows for ${counted(check.unlabelled, "drawn row")} with no label.`));
-  if (check.model_labelled) notes.push(muted(`Model-labelled, by the fallback: ${counted(check.model_labelled, "row")}.`));
+  if (check.model_labelled) {
+    const share = `${whole(check.model_labelled)} of the sample's ${counted(check.labelled, "labelled row")}`;
+    notes.push(element("p", {}, `Model-labelled: ${share}. On those, this checks agreement with the fallback model, not the truth.`));
+  }
   return element(
     "section",
     { className: `panel check ${check.wording ? check.status : ""}` },
