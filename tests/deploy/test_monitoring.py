@@ -86,7 +86,7 @@ def test_every_dashboard_query_returns_what_its_legend_shows(stack, title):
         series = wait_for(lambda query=query: stack.query(query), seconds=30)
         legend = set(re.findall(r"{{(\w+)}}", target.get("legendFormat", "")))
         if "demur_audit" in query:
-            legend -= {"class"}  # only some kinds of guarantee have one
+            legend -= {"class", "within"}  # only some guarantees have them
         assert all(legend <= labels.keys() for labels, _ in series)
 
 
