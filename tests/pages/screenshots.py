@@ -36,7 +36,8 @@ def review(page, model, folder):
             if rows > 100:
                 client.feedback([{"_id": row, "label": state} for row, state in table["_id", "state"].rows()])
         opened = Review(page, server.url)
-        opened.press("1")
+        opened.sign("day shift").press("1")
+        opened.settle()
         opened.look()
         page.screenshot(path=IMAGES / "review.png")
         opened.open_tab("Guarantees")

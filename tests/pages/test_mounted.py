@@ -88,6 +88,23 @@ def test_docs_fill_in_an_example_that_was_opened_before_the_key_was_given(visit,
     assert [model["waiting"] for model in docs.execute(queue, "reviews")["models"]] == [0, 0]
 
 
+def test_the_examples_of_the_api_reach_no_reviewer(server):
+    key = {"authorization": "Bearer k"}
+    paths = server.http.get(f"{server.url}/openapi.json", headers=key).json()["paths"]
+    for path in ("/predict", "/v2/models/{name}/infer"):
+        example = paths[path]["post"]["requestBody"]["content"]["application/json"]["example"]
+        server.http.post(server.url + path.format(name="votes"), json=example, headers=key).raise_for_status()
+    review_key = {"authorization": "Bearer r"}
+    [last] = server.http.get(f"{server.url}/predictions?order=newest&limit=1", headers=review_key).json()[
+        "predictions"
+    ]
+    assert last["prediction"]["abstain"]
+    assert not any(
+        model["waiting"]
+        for model in server.http.get(f"{server.url}/reviews", headers=review_key).json()["models"]
+    )
+
+
 def test_a_link_with_the_key_opens_the_review_page_and_leaves_no_trace_of_it(visit, server):
     review = visit(server, Review, "/#key=r")
     assert review.text("#no-row").startswith("Nothing is waiting.")

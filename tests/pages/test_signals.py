@@ -3,7 +3,9 @@
 import numpy as np
 from playwright.sync_api import expect
 
+import demur
 from tests.pages.review import Review
+from tests.service.test_create_app import stock_uvicorn
 
 TONE = np.sin(0.5 * np.arange(32)).round(2).tolist()
 
@@ -29,3 +31,11 @@ def test_a_reviewer_sees_the_waveform(visit, server):
     assert review.row == "run-1"
     assert "32 readings, 1 of them lost" in review.text("main")
     assert review.page.locator("main svg path").last.bounding_box()["height"] > 20
+
+
+def test_the_protocols_example_holds_the_signal(server):
+    with stock_uvicorn(demur.create_app(server.folder / "signal.onnx")) as http:
+        operation = http.get("/openapi.json").json()["paths"]["/v2/models/{name}/infer"]["post"]
+        example = operation["requestBody"]["content"]["application/json"]["example"]
+        assert [each["shape"] for each in example["inputs"]] == [[1, 1, 32]]
+        assert http.post("/v2/models/signal/infer", json=example).status_code == 200

@@ -149,6 +149,7 @@ def _read_row(
             view.to_row(instance[view.name])
     is_named = header or len(earlier_header) == len(table.columns)
     notes.insert(0, "The pasted cells were matched by name." if is_named else _BY_ORDER)
+    notes += [note.replace(str(path), "The paste") for note in table.notes]
     notes += ["This is the first of the rows."] * (len(chunk) > 1)
     return Pasted(instance=instance, header=header, notes=notes)
 

@@ -10,6 +10,7 @@ from fastapi import APIRouter, Request, Response
 from demur_model.errors import InstanceError
 from demur_model.views import SignalView
 from demur_service.http.dependencies import NEEDS_KEY, CurrentService
+from demur_service.http.json_limits import check_surrogates
 from demur_service.pages.readings import readings_of
 from demur_service.refusals import Invalid, TooLarge
 
@@ -68,5 +69,6 @@ async def _answer(request: Request, shape: type[_Body], work: Callable[[_Body], 
     try:
         found = await asyncio.to_thread(lambda: work(msgspec.json.decode(body, type=shape)))
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, InstanceError) as error:
+        check_surrogates(body)
         raise Invalid(str(error)) from None
     return Response(msgspec.json.encode(found), media_type="application/json")

@@ -5,9 +5,7 @@ import { Pixels } from "../shared/pixels.js";
 import { listed } from "../shared/words.js";
 import { ViewCard } from "./view-card.js";
 
-const MADE_UP =
-  "This row is made up, and so its answer means little: a number starts at its training mean. " +
-  "Type over it, or paste a row from your spreadsheet.";
+const MADE_UP = "This row is made up of usual values, so its answer means little. Type over it, or paste a real one.";
 
 /** The row that the person edits: a card for each view, and the examples to start from. */
 export class Row {

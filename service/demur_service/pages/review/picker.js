@@ -90,7 +90,8 @@ export class Picker {
     const byEnter = typed && (this.#isMany || !isNew) ? found[0] : undefined;
     const buttons = found.slice(0, MOST_SHOWN).map((name) => this.#button(name, name === byEnter ? "Enter" : !typed && keys.get(name)));
     if (byEnter !== undefined) buttons[0].classList.add("first");
-    if (isNew) buttons.push(this.#adder(typed, byEnter === undefined ? "Enter twice" : "Shift+Enter"));
+    // Second, where it is seen however many names match.
+    if (isNew) buttons.splice(1, 0, this.#adder(typed, byEnter === undefined ? "Enter twice" : "Shift+Enter"));
     this.#choices.replaceChildren(...buttons);
     this.#choices.classList.toggle("many", this.#isMany);
     this.#choices.classList.toggle("long", own.some((name) => name.length > LONG_NAME));
