@@ -8,6 +8,7 @@ from contextlib import closing
 import psycopg
 import pytest
 
+from demur_service.store.schema import SCHEMA_VERSION
 from tests.fixtures.make_store import FIXTURES, MODEL, answers
 from tests.model.test_released_files import assert_holds
 from tests.support.server import Server
@@ -29,10 +30,10 @@ def restore(schema, location):
     return json.loads(then)
 
 
-@pytest.mark.parametrize("schema", sorted(path.name[6:] for path in FIXTURES.glob("store-*")))
+@pytest.mark.parametrize("schema", range(1, SCHEMA_VERSION + 1))
 def test_an_old_store_carries_on(schema, new_location, tmp_path):
     then = restore(schema, location := new_location())
-    if int(schema) == 1:  # its exports left the unlabelled rows out of the sample
+    if schema == 1:  # its exports left the unlabelled rows out of the sample
         for row in then["export"]:
             del row["_random_sample"]
     with Server(MODEL, "--name=pump", "--store", location, env={"DEMUR_RETAIN_DAYS": "100000"}) as server:
