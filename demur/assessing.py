@@ -105,6 +105,10 @@ def evaluate(
     if report is not None:
         extras.require("train", "A report", "jinja2", "matplotlib")
         _check_output(Path(report), data, model)
+        if Path(report).suffix.lower() not in (".html", ".htm", ""):
+            raise SettingsError(
+                f"A report is a web page, so {report} must end in .html. For a PDF, print it from a browser."
+            )
     loaded = model if isinstance(model, Model) else Model.load(model)
     reporter = Reporter(quiet=quiet)
     dataset = load_labelled(data, loaded.manifest, encoding=encoding, reporter=reporter)

@@ -41,6 +41,8 @@ class HeldOut(_Record):
     accuracy: float
     abstention_rate: float
     error_among_answered: float | None
+    auc: float | None = None
+    """The area under the ROC curve, for two classes."""
     view_trust: dict[str, float] = {}
     """Each view's mean trust on the rows that have it."""
     view_missing: dict[str, float] = {}
@@ -94,6 +96,10 @@ class Manifest(_Record):
     group: str | None = None
     time: str | None = None
     settings: dict[str, JsonValue]
+    options: dict[str, JsonValue] = {}
+    """The device, and the targets that training was given. They decide its split, and outlast `calibrate`."""
+    libraries: dict[str, str] = {}
+    """The versions that wrote it."""
     training_data: TrainingData
     calibration_data: TrainingData | None = None
     """Recognises the rows of the last calibration, or most of them."""

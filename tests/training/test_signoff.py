@@ -5,10 +5,12 @@ import onnxruntime
 import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier
+from sklearn.metrics import roc_auc_score
 
 import demur
 from demur.cli.data_options import ranges
 from demur_training.data.columns.limits import with_limits
+from demur_training.summary import Inspection
 from tests.support.tables import read
 
 QUICK = {"boosting_rounds": 0, "binned_hidden": 0, "held_out_rows": 100}
@@ -39,7 +41,7 @@ CLEAR = pd.DataFrame([{"income": 62, "debt": -8, "age": 40, "amount": 1000, "chi
 def made(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("signoff")
     options = {"label": "y", "output": folder / "m.onnx", "suspects": folder / "suspects.csv", "quiet": True}
-    options |= {"valid": {"debt": (None, 45.1)}, "max_error": 0.3}
+    options |= {"valid": {"debt": (None, 45.1)}, "max_error": 0.3, "labels_by": "the credit desk"}
     if request.param == "wrap":
         others = applicants(1500, seed=2)
         own = LGBMClassifier(n_estimators=30, n_jobs=1, verbose=-1).fit(others.drop(columns="y"), others["y"])
@@ -80,6 +82,19 @@ def test_the_columns_that_decide_are_the_drivers(made):
         ("income", True),
         ("debt", True),
     }
+
+
+def test_the_file_says_what_it_was_made_from_and_holds_no_path(made):
+    shown, manifest = str(Inspection(made.model)), made.manifest
+    expected = ["by 'the credit desk'", manifest.training_data.digest, "seed=0", "max_error=0.3", "AUC 0."]
+    expected += [f"numpy {np.__version__}", "debt=[None, 45.1]", "differs from these labels"]
+    expected += ["n_estimators=30"] * ("model" in manifest.settings)
+    assert [text for text in expected if text not in shown] == []
+    assert str(made.path.parent).encode() not in made.path.read_bytes()
+    scores = made.model.predict(ROWS[:200]).to_pandas()["probability_good"]
+    labels = NOISY["y"][:200].fillna("bad")
+    auc = demur.evaluate(made.model, ROWS[:200].assign(y=labels), quiet=True).auc
+    assert auc == pytest.approx(roc_auc_score(labels, scores), abs=1e-3)
 
 
 def test_suspects_are_the_flipped_rows_as_the_file_has_them(made):

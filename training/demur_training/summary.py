@@ -6,7 +6,7 @@ from typing import Any
 
 from demur_model.manifest import Manifest
 from demur_model.runtime import Model
-from demur_training import wording
+from demur_training import provenance, wording
 from demur_training.certify.plan import outlook
 from demur_training.certify.result import Calibration
 from demur_training.display import Block, Grid, Result
@@ -68,7 +68,8 @@ class Inspection(Result):
             "\n".join(identity),
             Grid(["View", "Kind", "Input", "Held-out trust"], views),
             "\n".join([*_held_out(manifest), *(guarantees or ["No guarantees."]), *policy]),
-            Grid(["Setting", "Value"], [[name, str(value)] for name, value in manifest.settings.items()]),
+            "\n".join(f"{title}: {text}" for title, text in provenance.facts(manifest).items()),
+            provenance.WRONG_MEANS,
         ]
 
     def _records(self) -> list[dict[str, Any]]:
@@ -100,6 +101,7 @@ def _held_out(manifest: Manifest) -> list[str]:
     return [
         f"On {wording.counted(figures.rows, 'held-out row')} ({figures.method}){before}: "
         f"accuracy {wording.percent(figures.accuracy)}, "
-        f"answered {wording.percent(1 - figures.abstention_rate)}"
+        + ("" if figures.auc is None else f"AUC {figures.auc:.3f}, ")
+        + f"answered {wording.percent(1 - figures.abstention_rate)}"
         + ("." if error is None else f", error among the answered {wording.percent(error)}.")
     ]

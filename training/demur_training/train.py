@@ -78,8 +78,9 @@ def certify_and_write(
 ) -> Training:
     """`wrap` ends here too."""
     manifest, calibration = Model(content, output.stem).manifest, None
-    if labels_by := targets.labels_by or labeller(dataset):
-        manifest = manifest.model_copy(update={"labels_by": labels_by})
+    if (labels_by := targets.labels_by or labeller(dataset)) or targets:
+        options = manifest.options | targets.keywords
+        manifest = manifest.model_copy(update={"labels_by": labels_by, "options": options})
         content = model_file.to_bytes(onnx.load_model_from_string(content), manifest)
     try:
         if targets.promises:

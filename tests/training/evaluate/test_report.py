@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
+import demur
 from demur_model.runtime import Model
 from demur_training.certify.outcomes import Outcomes
 from demur_training.evaluate import evaluation
@@ -15,7 +16,7 @@ from demur_training.evaluate.report.confusion import Confusion
 from demur_training.reporter import Reporter
 from tests.support.programs import require_program
 from tests.support.voting_model import dataset_of, honest_votes, joined, sure_votes, voting_model
-from tests.training.evaluate.rows import detections, evaluated, overwhelming
+from tests.training.evaluate.rows import DETECTOR, detections, evaluated, overwhelming
 
 HOSTILE_CLASSES = ("<script>document.title='run'</script>", '"><img src=x>', "{{7*7}} $x^2$", "long-" * 60)
 HOSTILE_VIEWS = ("<i>view</i>", "</style>&amp;")
@@ -73,7 +74,13 @@ def test_the_page_has_every_part(show, certify):
     assert tab.locator("#guarantees .card", has_text="like the calibration data").count() == 2
     for chart in ("#risk-coverage", "#reliability", "#vacuity"):
         assert tab.locator(f"{chart} img").evaluate("image => image.naturalWidth") > 0
-    assert tab.locator("#faults [colspan]").all_inner_texts() == ["Missing", "Noisy", "Broken", "Frozen"]
+    assert tab.locator("#faults thead th").all_inner_texts() == [
+        "Intact",
+        "Missing",
+        "Noisy",
+        "Broken",
+        "Frozen",
+    ]
 
 
 def test_the_page_checks_every_kind_of_guarantee_and_policy(show, certify):
@@ -102,6 +109,40 @@ def test_the_page_gives_the_same_verdict_with_a_date_and_a_fingerprint(show):
     )
 
 
+def test_no_card_is_green_on_rows_that_the_model_has_seen_or_beside_a_class_that_it_has_not(show, certify):
+    seen, fresh = overwhelming(600), overwhelming(300, least=3e4)
+    content = certify(seen, max_error=0.1, class_coverage=0.9).content
+    assert show(content, fresh).locator("#guarantees .sign_off").count() == 2
+    tab = show(content, seen)
+    assert tab.locator("#guarantees .sign_off").count() == 0
+    assert "Met here" not in tab.inner_text("main")
+    unknown = joined(fresh, dataset_of({"left": [[1e5, 0, 0]]}, [3]))
+    tab = show(content, replace(unknown, classes=("a", "b", "c", "new")))
+    assert tab.locator("#guarantees .weigh", has_text="doesn't cover 'new'").count() == 2
+
+
+def test_the_views_are_judged_for_a_rare_class_and_every_column_shows_on_a_phone(show):
+    labels = (np.arange(1000) % 40 == 0).astype(int)
+    strength = np.linspace(1e4, 2e4, 1000)[:, None]
+    rows = dataset_of(
+        {"drive": 9 * strength * np.eye(2)[labels], "heat": strength * [1, 0]}, labels, DETECTOR
+    )
+    tab = show(voting_model(DETECTOR, ("drive", "heat")), rows)
+    tab.set_viewport_size({"width": 360, "height": 700})
+
+    drive, heat = (row.locator("td").all_inner_texts() for row in tab.locator(".watched tbody tr").all())
+    assert (drive[0], drive[2:], heat[1:]) == ("1.00", ["0.0%", "100.0%"], ["1.00", "100.0%", "0.0%"])
+    edges = "cells => cells.map(cell => cell.getBoundingClientRect().right)"
+    assert max(tab.locator("#views td, #faults td").evaluate_all(edges)) <= 360
+    assert "AUC\n1.000" in tab.inner_text(".figures")
+    assert "source not recorded" in tab.inner_text("#provenance")
+
+
+def test_a_report_is_not_written_under_the_name_of_another_format(pump_model, tmp_path):
+    with pytest.raises(demur.SettingsError, match=r"must end in \.html"):
+        demur.evaluate(pump_model, tmp_path / "rows.csv", report=tmp_path / "report.pdf")
+
+
 def test_long_names_stay_whole_and_in_sight_on_a_phone(show):
     classes = tuple(f"Fuite\xa0: {'très ' * 15}légère, étage {index}" for index in range(9))
     tab = show(voting_model(classes), honest_votes(300, 0, classes))
@@ -110,7 +151,7 @@ def test_long_names_stay_whole_and_in_sight_on_a_phone(show):
     assert "\\xa0" not in tab.inner_text("main")
     cut = "cells => cells.filter(cell => cell.scrollWidth > cell.clientWidth + 1).length"
     assert tab.locator("th").evaluate_all(cut) == 0
-    for section in ("#confusion", "#classes", "#faults"):
+    for section in ("#confusion", "#classes"):
         table = tab.locator(f"{section} .scroll").first
         assert table.evaluate("table => (table.scrollLeft = 1000, table.scrollLeft)") > 0
         name = table.locator("tbody th").first.bounding_box()
@@ -136,7 +177,8 @@ def test_names_stay_text_and_fit_a_narrow_screen(show, certify):
 
     assert tab.locator("script, b, u, img[src=x], th i").count() == 0
     assert tab.locator("#classes tbody th").all_inner_texts() == list(HOSTILE_CLASSES)
-    assert tab.locator("#views tbody th").all_inner_texts() == list(HOSTILE_VIEWS)
+    assert tab.locator("#faults caption").count() == 2
+    assert tab.locator("#views table").first.locator("tbody th").all_inner_texts() == list(HOSTILE_VIEWS)
     assert tab.evaluate("document.documentElement.scrollWidth") == 360
 
 
@@ -148,6 +190,7 @@ def test_a_hundred_classes_fit_a_printed_page(show, certify):
     tab.set_viewport_size({"width": 718, "height": 1000})  # A4, less its margins
 
     assert tab.evaluate("document.documentElement.scrollWidth") == 718
+    assert tab.locator("main").evaluate("main => main.currentCSSZoom") == 1
     assert tab.locator("#guarantees table").evaluate("table => table.checkVisibility()")
     assert tab.locator("#confusion .narrow tbody tr:visible").count() == 30
 

@@ -7,12 +7,11 @@ import pytest
 
 import demur
 from demur_model.runtime import Model
-from demur_training.certify.outcomes import Outcomes
 from demur_training.data.digest import describe
 from demur_training.evaluate.view_study import ViewStudy
 from demur_training.reporter import Reporter
 from tests.support.commands import run_demur
-from tests.support.voting_model import dataset_of, joined, sure_votes, voting_model
+from tests.support.voting_model import dataset_of, honest_votes, joined, sure_votes, voting_model
 from tests.training.evaluate.rows import DETECTOR, detections, evaluated, overwhelming, shuffled
 
 CALIBRATION = overwhelming(600, least=1e5)
@@ -39,7 +38,7 @@ def said(result):
         (sure_votes(300, belief=0.9999), "weigh", "don't test the classes 'b', 'c'"),
         (sure_votes(300, 3, belief=0.9999), "weigh", "no right answer on any row of 'b'"),
         (joined(overwhelming(600), sure_votes(0, 30)), "weigh", "far more often on rows of 'b'"),
-        (sure_votes(300), "weigh", "Noise in 'left' turns into wrong answers"),
+        (sure_votes(300), "weigh", "Noise in 'left' takes it past its bound of 10%"),
         (sure_votes(700, belief=0.6), "weigh", "probabilities are off"),
         (replace(overwhelming(300), unlabelled=3), "sign_off", "leave out 3 rows with no label"),
         (replace(overwhelming(300), unlabelled=300), "weigh", "50.0% of the file's rows have no label"),
@@ -102,7 +101,7 @@ LABELS = np.arange(300) % 3
 def test_the_study_tells_a_useful_view_from_an_idle_one():
     rows = dataset_of({"useful": 100 * np.eye(3)[LABELS], "idle": np.tile([2, 0, 0], (300, 1))}, LABELS)
     model = Model(voting_model(view_names=("useful", "idle")), "votes")
-    useful, idle = ViewStudy(model, rows, Outcomes.of(model, rows)).worth(Reporter(quiet=True))
+    useful, idle = ViewStudy(model, rows).worth(Reporter(quiet=True))
     assert (useful.alone.accuracy, useful.adds) == pytest.approx((1, 2 / 3))
     assert (idle.alone.accuracy, idle.adds) == pytest.approx((1 / 3, 0))
     _, idle = evaluated(rows).view_faults
@@ -122,7 +121,51 @@ def test_a_frozen_view_that_hides_a_rare_class_is_a_concern_though_few_answers_g
     strength = np.linspace(1e4, 2e4, 1000)[:, None]
     views = {"drive": 10 * strength * np.eye(2)[labels], "heat": strength * [1, 0]}
     result = evaluated(dataset_of(views, labels, DETECTOR))
-    assert "A frozen reading of 'drive' makes it miss up to 100.0% of one class, from 0.0%" in said(result)
+    assert "A frozen reading of 'drive' makes it miss 100.0% of the rows of 'fault', from 0.0%" in said(
+        result
+    )
+
+
+def test_a_fault_is_judged_by_the_models_own_bound_on_all_rows_of_a_rare_class(certify):
+    def rows(seed):
+        """Of the faults, a fifth show only in `heat`."""
+        random = np.random.default_rng(seed)
+        labels = (random.random(6000) < 0.03).astype(int)
+        in_drive = labels * (random.random(6000) < 0.8)
+        strength = random.uniform(1e4, 2e4, (6000, 1))
+        heat = 3 * np.eye(2)[labels] * (labels - in_drive)[:, None]
+        return dataset_of(
+            {"drive": strength * np.eye(2)[in_drive], "heat": strength * heat}, labels, DETECTOR
+        )
+
+    content = certify(rows(0), max_miss={"fault": 0.1}).content
+    result = evaluated(rows(1), content)
+    [strain] = result.view_faults[1].frozen.guarantees
+    assert (strain.rows, strain.rate) == (rows(1).labels.sum(), pytest.approx(0.2, abs=0.07))
+    assert "A frozen reading of 'drive', 'heat' takes it past its bound of 10%" in said(result)
+    assert "of the rows of 'fault' were missed, from 0.0%" in said(result)
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_the_verdict_does_not_depend_on_the_order_of_the_rows(certify, grouped):
+    content = certify(honest_votes(900, 0, view_names=("l", "r")), max_error=0.3).content
+    rows = replace(
+        honest_votes(2500, 1, view_names=("l", "r")), groups=np.arange(2500) // 5 if grouped else None
+    )
+    first, second = evaluated(rows, content), evaluated(rows.take(shuffled(rows.labels)), content)
+    assert (said(first), first.guarantees, first.view_faults) == (
+        said(second),
+        second.guarantees,
+        second.view_faults,
+    )
+
+
+@pytest.mark.parametrize("rows", [overwhelming(5), overwhelming(4, 1), sure_votes(3, belief=0.2)])
+def test_from_too_few_rows_nothing_is_concluded(certify, rows):
+    result = evaluated(rows, certify(CALIBRATION, max_error=0.1).content)
+    assert result.verdict == "too_few_rows"
+    for claim in ("Met here", "Within chance", "Always naming", "no right answer", "abstains on most"):
+        assert claim not in str(result)
 
 
 def test_copies_of_a_few_rows_are_still_too_few(certify):

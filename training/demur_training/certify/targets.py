@@ -1,7 +1,7 @@
 """The guarantees and the policy that a user asks for."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypedDict, Unpack
 
@@ -85,6 +85,12 @@ class Targets:
         return bool(self.review_cost or self.review_share)
 
     @property
+    def keywords(self) -> dict[str, Any]:
+        """Those that ask for it."""
+        others = {name: getattr(self, name) for name in ("within", "costs", "review_cost", "review_share")}
+        return {name: value for name, value in (_keywords(self.promises) | others).items() if value}
+
+    @property
     def bounds(self) -> list[Promise]:
         """The promises that share the confidence."""
         return [promise for promise in self.promises if promise.is_bound]
@@ -129,8 +135,15 @@ _NOT_IN_FORMAT_1 = ("within", "review_cost", "review_share")
 
 def renewed(manifest: Manifest) -> Asked:
     """The keywords that ask again for what this model has."""
+    asked = _keywords(guarantee.promise for guarantee in manifest.guarantees)
+    if manifest.policy:
+        asked |= manifest.policy.model_dump(include={"costs", "review_cost", "review_share"})
+    return Asked(**asked)
+
+
+def _keywords(promises: Iterable[Promise]) -> Any:
     asked: Any = {}
-    for promise in (guarantee.promise for guarantee in manifest.guarantees):
+    for promise in promises:
         if promise.classes == "named":
             asked.setdefault(promise.kind, {})[promise.class_name] = promise.bound
         else:
@@ -139,9 +152,7 @@ def renewed(manifest: Manifest) -> Asked:
             asked["confidence"] = promise.confidence
         if promise.within:
             asked["within"] = promise.within.column
-    if manifest.policy:
-        asked |= manifest.policy.model_dump(include={"costs", "review_cost", "review_share"})
-    return Asked(**asked)
+    return asked
 
 
 def _read(kind: type[Promise], given: dict[str, Any], confidence: float) -> Iterator[Promise]:

@@ -6,11 +6,13 @@ from scipy.special import bdtr, bdtrc
 
 from demur_model.quoting import listed, quoted
 from demur_training.evaluate.figures import ClassFigures
-from demur_training.evaluate.guarantee_checks import SIGNIFICANCE
+from demur_training.evaluate.guarantee_checks import SIGNIFICANCE, rows_to_support
 from demur_training.evaluate.measurement import Measurement
 from demur_training.evaluate.view_study import Trial, ViewFaults
 from demur_training.wording import counted, decimal, families, part, percent, stated
 
+# Whatever a model promises, fewer rows can't even show that under one answer in ten is wrong.
+FEWEST_ROWS = rows_to_support(0.1)
 POOR_CALIBRATION = 0.05
 # Under this many rows, sampling alone gives a calibration error near the limit above.
 ROWS_TO_JUDGE_CALIBRATION = 500
@@ -25,6 +27,10 @@ MANY_UNLABELLED = 0.1
 def concerns(measured: Measurement, faults: Sequence[ViewFaults]) -> Iterator[str]:
     yield from measured.cautions
     yield from _guarantees(measured)
+    if absent := [row.name for row in measured.by_class if not row.rows]:
+        yield f"These rows don't test the classes {listed(absent)}."
+    if measured.independent_rows < FEWEST_ROWS:  # anything else would be a finding from too few rows
+        return
     if measured.policy:
         yield from measured.policy.concerns(measured.rows)
     yield from _baseline(measured)
@@ -51,12 +57,16 @@ def _guarantees(measured: Measurement) -> Iterator[str]:
             needed = counted(family[0].rows_needed, family[0].promise.unit)
             yield f"{family[0].promise.option} takes {needed} to test, and these have fewer: {listed(thin)}."
         for check in family:
-            if not check.is_borne_out and (check.rows or len(family) == 1):
+            if not (check.is_borne_out or check.is_seen) and (check.rows or len(family) == 1):
                 yield f"{check.promise} {check.finding}"
     if measured.worst_group:
         yield measured.worst_group.finding
     is_overall = bounds and all(promise.class_name is None for promise in bounds)
-    if is_overall and 0 < measured.baseline.error <= (tightest := min(promise.bound for promise in bounds)):
+    if (
+        is_overall
+        and measured.independent_rows >= FEWEST_ROWS
+        and 0 < measured.baseline.error <= (tightest := min(promise.bound for promise in bounds))
+    ):
         yield (
             f"Always naming {quoted(measured.baseline.label)} would also meet the bound of "
             f"{stated(tightest)}, which therefore doesn't protect a rarer class. --max-miss does."
@@ -76,8 +86,6 @@ def _baseline(measured: Measurement) -> Iterator[str]:
 
 def _classes(measured: Measurement) -> Iterator[str]:
     own = [row for row in measured.by_class if row.name not in measured.unknown_labels]
-    if absent := [row.name for row in own if not row.rows]:
-        yield f"These rows don't test the classes {listed(absent)}."
     if not measured.share_answered:
         return
     if never := [row for row in own if row.rows and not row.caught]:
@@ -123,25 +131,51 @@ def _views(faults: Sequence[ViewFaults]) -> Iterator[str]:
 
 
 def _harm(fault: str, trials: dict[str, list[Trial]], intact: Trial) -> Iterator[str]:
-    usual, rows = intact.wrong_answers, intact.rows
-    worst = {name: max(trial.wrong_answers for trial in tried) for name, tried in trials.items()}
-    harmful = [
-        name
-        for name, wrong in worst.items()
-        if wrong > usual + HARM
-        and bdtrc(round(wrong * rows) - 1, rows, max(usual, 1 / rows)) < SIGNIFICANCE / len(worst)
-    ]
-    if harmful:
+    """Each view is named once, for the gravest harm that it does beyond chance."""
+    level, left = SIGNIFICANCE / len(trials), dict(trials)
+
+    def worst_of(rates: dict[str, list[float]]) -> tuple[str, float] | None:
+        names = [name for name in rates if rates[name]]
+        for name in names:
+            del left[name]
+        return (listed(names), max(max(rates[name]) for name in names)) if names else None
+
+    for place, usual in enumerate(intact.guarantees):
+        strains = {name: [trial.guarantees[place] for trial in tried] for name, tried in left.items()}
+        over = {
+            name: [s.rate for s in own if s.is_over and _rose(s.rate, usual.rate, s.rows, level)]
+            for name, own in strains.items()
+        }
+        if found := worst_of(over):
+            promise = usual.promise
+            rows = f"the {promise.unit}s" + (
+                "" if usual.class_name is None else f" of {quoted(usual.class_name)}"
+            )
+            yield (
+                f"{fault} {found[0]} takes it past its bound of {stated(promise.bound)}: at worst "
+                f"{percent(promise.as_promised(found[1]))} of {rows} {promise.fate}, "
+                f"from {percent(promise.as_promised(usual.rate))}."
+            )
+    before = intact.wrong_answers
+    wrong = {name: [trial.wrong_answers for trial in tried] for name, tried in left.items()}
+    if found := worst_of(
+        {
+            name: [rate for rate in rates if rate > before + HARM and _rose(rate, before, intact.rows, level)]
+            for name, rates in wrong.items()
+        }
+    ):
         yield (
-            f"{fault} {listed(harmful)} turns into wrong answers rather than abstentions: "
-            f"up to {percent(max(worst.values()))} of all rows, from {percent(usual)}."
+            f"{fault} {found[0]} turns into wrong answers rather than abstentions: "
+            f"up to {percent(found[1])} of all rows, from {percent(before)}."
         )
-    missed = {name: max(trial.worst_miss for trial in tried) for name, tried in trials.items()}
-    if blinding := [
-        name for name in missed if name not in harmful and missed[name] > intact.worst_miss + HARM_TO_A_CLASS
-    ]:
-        most = max(missed[name] for name in blinding)
-        yield (
-            f"{fault} {listed(blinding)} makes it miss up to {percent(most)} "
-            f"of one class, from {percent(intact.worst_miss)}."
-        )
+    for name, tried in left.items():
+        harmed = max(tried, key=lambda trial: trial.harm).most_harmed
+        if harmed and harmed.missed > harmed.missed_intact + HARM_TO_A_CLASS:
+            yield (
+                f"{fault} {quoted(name)} makes it miss {percent(harmed.missed)} of the rows of "
+                f"{quoted(harmed.name)}, from {percent(harmed.missed_intact)}."
+            )
+
+
+def _rose(rate: float, usual: float, rows: int, level: float) -> bool:
+    return bool(bdtrc(round(rate * rows) - 1, rows, max(usual, 1 / rows)) < level)

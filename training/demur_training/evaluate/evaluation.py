@@ -34,7 +34,7 @@ class Evaluation(Result, Verdict, Measurement):
             mark = f" {'of' if share == 1 else 'that overlap'} its {name} data" if share else mark
         return [
             f"{legible(self.model)} ({self.version}) on {wording.counted(self.rows, 'row')}{mark}",
-            figures.overall_grid(self),
+            figures.overall_grid(self, self.auc),
             figures.class_grid(self.by_class),
             *self._promises(),
             f"Verdict: {self.headline}\n{self.summary}",
@@ -57,6 +57,6 @@ class Evaluation(Result, Verdict, Measurement):
 
 def evaluate(model: Model, dataset: Dataset, reporter: Reporter) -> tuple[Evaluation, Outcomes]:
     measured, outcomes = measure(model, dataset)
-    faults = ViewStudy(model, dataset, outcomes).faults(reporter)
+    faults = ViewStudy(model, dataset).faults(reporter)
     reached = verdict.reach(measured, faults)
     return Evaluation(**vars(measured), **vars(reached), view_faults=faults), outcomes

@@ -66,6 +66,12 @@ def figures_of(outcomes: Outcomes) -> dict[str, Any]:
     }
 
 
+def two_class_auc(outcomes: Outcomes, classes: int) -> float | None:
+    """The chance that a row of one class gets a higher probability of it than a row of the other does."""
+    first, second = (outcomes.true_probability[outcomes.truth == index] for index in range(2))
+    return metrics.auroc(second, 1 - first) if classes == 2 and len(first) and len(second) else None
+
+
 def by_class(
     outcomes: Outcomes, names: Sequence[str], calibration_errors: Sequence[float]
 ) -> tuple[ClassFigures, ...]:
@@ -87,10 +93,11 @@ def by_class(
     return tuple(found)
 
 
-def overall_grid(figures: Figures) -> Grid:
+def overall_grid(figures: Figures, auc: float | None) -> Grid:
     titles = ["Accuracy", "Share answered", "Error among the answered"]
     titles += ["Area under the risk-coverage curve", "Calibration error"]
-    return Grid(["Figure", "All rows"], list(zip(titles, _cells(figures), strict=True)))
+    ranking = [] if auc is None else [("AUC", wording.decimal(auc))]
+    return Grid(["Figure", "All rows"], [*zip(titles, _cells(figures), strict=True), *ranking])
 
 
 def class_grid(classes: Sequence[ClassFigures]) -> Grid:

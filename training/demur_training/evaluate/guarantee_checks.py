@@ -51,6 +51,8 @@ class GuaranteeCheck(Promised):
     """With fewer, even a flawless run would not support the bound."""
     doubt: str | None = None
     """Why it is `undecided`."""
+    is_seen: bool = False
+    """Whether it is `untested` because the model has seen the rows."""
 
     @property
     def is_borne_out(self) -> bool:
@@ -72,6 +74,10 @@ class GuaranteeCheck(Promised):
         if self.observed is None:
             return f"Not tested here: there were {promise.counted(0)}."
         seen = f"{wording.percent(self.observed)} of {promise.counted(self.rows)} {promise.fate}"
+        if self.is_seen:
+            return f"Not tested here: {seen}, but the model has seen these rows."
+        if self.lacks_rows and self.status in ("met", "within_chance"):
+            return f"Too few to tell here: {seen}, and the bound takes {self.rows_needed:,} to test."
         return {
             "met": f"Met here: {seen}.",
             "within_chance": f"Within chance of the bound here: {seen}.",
@@ -122,7 +128,10 @@ class _Count(NamedTuple):
         return self.failed / max(self.rows, 1)
 
 
-def check_all(manifest: Manifest, samples: Sequence[Sample], codes: Codes) -> tuple[GuaranteeCheck, ...]:
+def check_all(
+    manifest: Manifest, samples: Sequence[Sample], codes: Codes, *, is_seen: bool
+) -> tuple[GuaranteeCheck, ...]:
+    """Rows that the model has seen flatter it, so they can break a guarantee and never bear it out."""
     checks, kinds = [], Counter(guarantee.kind for guarantee in manifest.guarantees)
     for guarantee in manifest.guarantees:
         own = samples
@@ -130,7 +139,9 @@ def check_all(manifest: Manifest, samples: Sequence[Sample], codes: Codes) -> tu
             has_value = codes[within.column] == _categories(manifest)[within.column].index(within.value)
             own = [sample.where(has_value[sample.rows]) for sample in samples]
         # Of many classes or values, one would otherwise look broken by luck.
-        checks.append(_check(guarantee, own, SIGNIFICANCE / kinds[guarantee.kind]))
+        check = _check(guarantee, own, SIGNIFICANCE / kinds[guarantee.kind])
+        is_void = is_seen and check.status != "broken"
+        checks.append(replace(check, status="untested", doubt=None, is_seen=True) if is_void else check)
     return tuple(checks)
 
 
@@ -158,7 +169,7 @@ def checks_grid(family: Sequence[GuaranteeCheck]) -> Grid:
             wording.part(each.promise),
             f"{each.rows:,}",
             wording.percent(each.observed),
-            each.status.replace("_", " "),
+            "too few" if each.lacks_rows and each.is_borne_out else each.status.replace("_", " "),
         ]
         for each in family
     ]

@@ -10,7 +10,7 @@ from demur_model.runtime import Model
 from demur_training import wording
 from demur_training.certify.outcomes import Outcomes
 from demur_training.certify.sample import category_codes, samples_of, ways_to_count
-from demur_training.data.dataset import Dataset
+from demur_training.data.dataset import Dataset, Indices
 from demur_training.data.dependence import with_dependence
 from demur_training.data.digest import Fingerprint
 from demur_training.data.loading import unlabelled_sample
@@ -24,6 +24,8 @@ from demur_training.evaluate.policy_check import PolicyCheck
 class Measurement(Figures):
     model: str
     version: str
+    auc: float | None
+    """The area under the ROC curve, for a model of two classes."""
     abstentions: dict[str, int]
     """Rows by reason. A row can have several."""
     mean_set_size: float | None
@@ -46,6 +48,10 @@ class Measurement(Figures):
     """Equal for the same labelled rows, in any order and file format."""
     baseline: Baseline
     policy: PolicyCheck | None
+
+    @property
+    def is_seen(self) -> bool:
+        return self.is_training_data or self.is_calibration_data
 
     @property
     def cautions(self) -> list[str]:
@@ -73,7 +79,7 @@ def measure(model: Model, dataset: Dataset) -> tuple[Measurement, Outcomes]:
     dataset = with_dependence(dataset)
     unlabelled = [*filter(None, [unlabelled_sample(dataset, manifest)])]
     with_unlabelled = Outcomes.joined([outcomes, *(Outcomes.of(model, part) for part in unlabelled)])
-    samples = samples_of(dataset, with_unlabelled, counts := ways_to_count(dataset))
+    samples = samples_of(dataset, with_unlabelled, counts := _ways_to_count(dataset, fingerprint))
     each_part = [category_codes(part) for part in (dataset, *unlabelled)]
     codes = {column: np.concatenate([part[column] for part in each_part]) for column in each_part[0]}
     by_class = figures.by_class(outcomes, dataset.classes, calibration.errors())
@@ -81,11 +87,12 @@ def measure(model: Model, dataset: Dataset) -> tuple[Measurement, Outcomes]:
         **figures.figures_of(outcomes),
         model=model.name,
         version=model.version,
+        auc=figures.two_class_auc(outcomes, len(manifest.classes)),
         abstentions={
             reason: int(getattr(outcomes, f"abstain_{reason}").sum()) for reason in _reasons(manifest)
         },
         mean_set_size=float(outcomes.set_size.mean()) if manifest.has_sets else None,
-        guarantees=check_all(manifest, samples, codes),
+        guarantees=check_all(manifest, samples, codes, is_seen=bool(trained_on or calibrated_on)),
         worst_group=worst_group(manifest, samples[0], codes),
         is_training_data=trained_on > 0,
         training_share=trained_on,
@@ -95,12 +102,20 @@ def measure(model: Model, dataset: Dataset) -> tuple[Measurement, Outcomes]:
         by_class=by_class,
         unlabelled_rows=dataset.unlabelled,
         groups=None if dataset.groups is None else len(set(dataset.groups.tolist())),
-        independent_rows=round(len(counts[0]) / (dataset.order.run_length if dataset.order else 1)),
+        independent_rows=round(len(counts[0]) / (samples[0].order.run_length if samples[0].order else 1)),
         data_digest=fingerprint.digest,
         baseline=Baseline.of(by_class),
         policy=PolicyCheck.of(manifest.policy, by_class) if manifest.policy else None,
     )
     return measurement, outcomes
+
+
+def _ways_to_count(dataset: Dataset, fingerprint: Fingerprint) -> list[Indices]:
+    """Which row stands for a group must not depend on the order of the file."""
+    if dataset.groups is None:
+        return ways_to_count(dataset)
+    order = np.argsort(fingerprint.row_hashes, kind="stable")
+    return [np.sort(order[rows]) for rows in ways_to_count(dataset.take(order))]
 
 
 def _seen_shares(manifest: Manifest, fingerprint: Fingerprint) -> tuple[float, float]:

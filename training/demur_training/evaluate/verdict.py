@@ -8,15 +8,13 @@ from scipy.special import bdtr, bdtrc
 
 from demur_model.quoting import listed, quoted
 from demur_training.evaluate import metrics
-from demur_training.evaluate.concerns import concerns
+from demur_training.evaluate.concerns import FEWEST_ROWS, concerns
 from demur_training.evaluate.figures import ClassFigures
-from demur_training.evaluate.guarantee_checks import SIGNIFICANCE, rows_to_support
+from demur_training.evaluate.guarantee_checks import SIGNIFICANCE
 from demur_training.evaluate.measurement import Measurement
 from demur_training.evaluate.view_study import ViewFaults
 from demur_training.wording import counted, families, percent
 
-# Whatever a model promises, fewer rows can't even show that under one answer in ten is wrong.
-FEWEST_ROWS = rows_to_support(0.1)
 MOST_CLASSES_SHOWN = 12
 NEARLY_ALL = 0.95
 
@@ -52,11 +50,11 @@ def classes_to_show(by_class: Sequence[ClassFigures]) -> list[ClassFigures]:
 
 
 def _objections(measured: Measurement) -> Iterator[str]:
-    if measured.is_training_data or measured.is_calibration_data:
+    if measured.is_seen:
         yield "these rows prove nothing, since the model has seen them"
     if any(check.status == "broken" for check in measured.guarantees):
         yield "a guarantee fails on these rows"
-    if not measured.share_answered:
+    if not measured.share_answered and measured.independent_rows >= FEWEST_ROWS:
         yield "the model answers none of these rows"
     if _loses_to_baseline(measured):
         yield f"the model does worse than always naming {quoted(measured.baseline.label)}"
@@ -104,15 +102,16 @@ def _summary(measured: Measurement) -> Iterator[str]:
             f"and got {wrong:,} of those wrong ({percent(wrong / answered)})."
         )
     # The interval assumes independent rows, which copies and the rows of one group are not.
-    if answered and measured.independent_rows >= NEARLY_ALL * rows:
+    if answered and not measured.is_seen and measured.independent_rows >= NEARLY_ALL * rows:
         low, high = metrics.share_interval(wrong, answered)
         yield f"The true rate is {percent(low)} to {percent(high)}, with 95% confidence."
     if answered < rows:
         yield f"Made to answer every row, it would get {percent(1 - (measured.accuracy or 0))} wrong."
-    yield (
-        f"Always naming the commonest class, {quoted(measured.baseline.label)}, "
-        f"would get {percent(measured.baseline.error)} wrong."
-    )
+    if measured.independent_rows >= FEWEST_ROWS:
+        yield (
+            f"Always naming the commonest class, {quoted(measured.baseline.label)}, "
+            f"would get {percent(measured.baseline.error)} wrong."
+        )
     if measured.groups is None and measured.independent_rows < rows:
         yield f"Copies and runs leave {measured.independent_rows:,} independent rows."
     if measured.unlabelled_rows:

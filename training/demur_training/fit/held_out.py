@@ -15,6 +15,7 @@ from demur_training.certify.outcomes import Outcomes
 from demur_training.data.columns.learning import hide_categories
 from demur_training.data.copies import first_copies
 from demur_training.data.dataset import Indices
+from demur_training.evaluate.figures import two_class_auc
 from demur_training.fit.encoders.features import compute_features
 from demur_training.fit.job import Fitted, Job
 from demur_training.fit.loop import CHUNK
@@ -61,6 +62,7 @@ def held_out_figures(encoders: Encoders, job: Job, fitted: Fitted) -> HeldOut | 
         accuracy=float(1 - wrong.mean()),
         abstention_rate=float(abstain.mean()),
         error_among_answered=None if abstain.all() else float(wrong[~abstain].mean()),
+        auc=two_class_auc(outcomes, job.classes),
         view_trust=view_trust,
         view_missing=dict(zip(job.layout.views, (~job.dataset.present).mean(0).tolist(), strict=True)),
         error_curve=error_curve(

@@ -25,6 +25,7 @@ from demur_training.fit.fine_tuning import fine_tune
 from demur_training.fit.held_out import held_out_figures, held_out_outcomes
 from demur_training.fit.job import Fitted, Job, Recipe
 from demur_training.fit.threads import torch_threads
+from demur_training.provenance import library_versions
 from demur_training.reporter import Reporter
 
 _MOST_YAGER_SOURCES = 3
@@ -105,6 +106,8 @@ def export(
         group=dataset.group_column,
         time=dataset.time_column,
         settings={name: value for name, value in settings.items() if name not in unused} | fitted.chosen,
+        options={"device": job.device.type},
+        libraries=library_versions(dataset.views),
         training_data=training_data,
         caution=fitted.classifier.caution,
         held_out=held_out,
