@@ -37,7 +37,11 @@ def said(result):
         ),
         (sure_votes(300, belief=0.9999), "weigh", "don't test the classes 'b', 'c'"),
         (sure_votes(300, 3, belief=0.9999), "weigh", "no right answer on any row of 'b'"),
-        (joined(overwhelming(600), sure_votes(0, 30)), "weigh", "far more often on rows of 'b'"),
+        (
+            joined(overwhelming(600), sure_votes(0, 30)).take(shuffled(range(630))),
+            "weigh",
+            "far more often on rows of 'b'",
+        ),
         (sure_votes(300), "weigh", "Noise in 'left' takes it past its bound of 10%"),
         (sure_votes(700, belief=0.6), "weigh", "probabilities are off"),
         (replace(overwhelming(300), unlabelled=3), "sign_off", "leave out 3 rows with no label"),

@@ -67,9 +67,9 @@ def figures_of(outcomes: Outcomes) -> dict[str, Any]:
 
 
 def two_class_auc(outcomes: Outcomes, classes: int) -> float | None:
-    """The chance that a row of one class gets a higher probability of it than a row of the other does."""
-    first, second = (outcomes.true_probability[outcomes.truth == index] for index in range(2))
-    return metrics.auroc(second, 1 - first) if classes == 2 and len(first) and len(second) else None
+    """The chance that a row of the second class gets a higher probability of it than one of the first."""
+    first, second = (outcomes.probability_of(1)[outcomes.truth == index] for index in range(2))
+    return metrics.auroc(second, first) if classes == 2 and len(first) and len(second) else None
 
 
 def by_class(

@@ -72,13 +72,15 @@ def measure(model: Model, dataset: Dataset) -> tuple[Measurement, Outcomes]:
     manifest = model.manifest
     calibration = metrics.OneAgainstRest(len(manifest.classes))
     outcomes = Outcomes.of(
-        model, dataset, watch=lambda said, truth: calibration.add(said["probability"], truth)
+        model, dataset, watch=lambda said, truth: calibration.add(said["probability"], truth), classes=[1]
     )
     fingerprint = Fingerprint.of(dataset)
     trained_on, calibrated_on = _seen_shares(manifest, fingerprint)
     dataset = with_dependence(dataset)
     unlabelled = [*filter(None, [unlabelled_sample(dataset, manifest)])]
-    with_unlabelled = Outcomes.joined([outcomes, *(Outcomes.of(model, part) for part in unlabelled)])
+    with_unlabelled = Outcomes.joined(
+        [outcomes, *(Outcomes.of(model, part, classes=[1]) for part in unlabelled)]
+    )
     samples = samples_of(dataset, with_unlabelled, counts := _ways_to_count(dataset, fingerprint))
     each_part = [category_codes(part) for part in (dataset, *unlabelled)]
     codes = {column: np.concatenate([part[column] for part in each_part]) for column in each_part[0]}

@@ -44,7 +44,7 @@ def held_out_outcomes(
 
 
 def held_out_figures(encoders: Encoders, job: Job, fitted: Fitted) -> HeldOut | None:
-    outcomes, rows = held_out_outcomes(encoders, job, fitted)
+    outcomes, rows = held_out_outcomes(encoders, job, fitted, classes=[1])
     if not len(rows):
         return None
     wrong, abstain, trust = ~outcomes.correct, ~outcomes.answered, outcomes.source_trust
