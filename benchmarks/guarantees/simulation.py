@@ -2,7 +2,7 @@
 
 python -m benchmarks.guarantees.simulation [--command calibrate|wrap|train] [--trials 100]
 
-The rows are made up, so each fresh row's chance of being a fault is known, and with it the true rate of failures.
+The rows are made up, so each fresh row's chance of being a fault is known, and with it the true failures.
 """
 
 import argparse
@@ -175,7 +175,7 @@ class Simulation:
         return demur.load(output, threads=1)
 
     def trial(self, world, asked, seed):
-        """None for a refusal. Else whether a bound is false, the share answered, and the sets' excess coverage."""
+        """None for a refusal. Else: whether a bound is false, the share answered, the sets' excess."""
         try:
             model = self.certified(world.table(self.rows, np.random.default_rng(seed)), asked, seed)
         except demur.CertificationError:
@@ -218,9 +218,7 @@ def main():
 
     with tempfile.TemporaryDirectory() as folder:
         simulation = Simulation(folder, options.command, rows=1600 if options.command == "train" else 800)
-        print(
-            f"Certified / falsely, of {options.trials}. For sets: certified / mean coverage over the aim, in points."
-        )
+        print(f"Of {options.trials}: certified / falsely. For sets: certified / points of coverage to spare.")
         print_table(["Rows", *REQUESTS, "False in all"], (row(*each) for each in WORLDS.items()))
 
 

@@ -7,6 +7,9 @@ from PIL import Image
 
 import demur
 from demur_model.errors import CertificationError, DataError
+from demur_training.certify.held_out_rows import set_aside
+from demur_training.certify.targets import Targets
+from demur_training.data.dependence import with_dependence
 from demur_training.data.loading import load_training
 from demur_training.data.selection import Selection
 from demur_training.reporter import Reporter
@@ -101,3 +104,22 @@ def test_picked_rows_alone_train_a_model_with_no_figures_and_no_guarantee(tmp_pa
     with pytest.raises(CertificationError, match="only the random sample counts"):
         demur.train(exported(60, 0, 0), label="y", output=tmp_path / "m.onnx", max_error=0.2, config=QUICK)
     assert demur.load(tmp_path / "m.uncertified.onnx").manifest.held_out is None
+
+
+def test_with_times_no_later_row_of_an_export_is_fitted_while_earlier_ones_certify():
+    earlier = own_rows(300, 0).with_columns(day=pl.int_range(300))
+    later = exported(200, 40, 1).with_columns(day=300 + pl.int_range(200).shuffle(0))
+    dataset = load_training([earlier, later], Selection("y", time="day"), reporter=Reporter(quiet=True))
+    aside = set_aside(with_dependence(dataset), Targets.of(max_error=0.1), 0, Reporter(quiet=True))
+    assert dataset.times[aside.fitting].max() < dataset.times[aside.held].min()
+
+
+def test_train_counts_its_share_of_the_samples_unlabelled_rows_and_names_a_model_that_labelled(tmp_path):
+    rows = exported(600, 600, 0).with_columns(
+        y=pl.when(pl.int_range(600) % 20 > 0).then("y"), _labelled_by=pl.lit("fallback")
+    )
+    result = demur.train(rows, label="y", output=tmp_path / "m.onnx", max_wrong=0.1, config=QUICK, quiet=True)
+    (guarantee,) = result.manifest.guarantees
+    assert guarantee.unlabelled == pytest.approx(guarantee.rows / 19, abs=1)
+    assert (result.manifest.labels_by, guarantee.labels_by) == ("fallback", "fallback")
+    assert "model-labelled" in str(result)

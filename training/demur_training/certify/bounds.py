@@ -15,13 +15,14 @@ from demur_model.guarantees import Promise
 from demur_model.manifest import ErrorCurve
 from demur_training.certify import binomial, forecast
 from demur_training.certify.outcomes import TOLERANCE
-from demur_training.certify.sample import Sample, Trials
+from demur_training.certify.sample import Sample
 
 Scores = NDArray[np.float64]
 
 _MARGIN = 1.1 * TOLERANCE
 _LEAST_PROBABILITY = 1e-30
 _NOTCHES_A_BOUND, _MOST_NOTCHES = 100, 400
+_PRIOR_FAILURES = 20
 
 
 def scores(promise: Promise, sample: Sample) -> Scores:
@@ -143,10 +144,8 @@ def _planned_path(
     It is laid from the loose end, by tightening the cut that buys the most chance for the rows that it costs.
     """
     answered = plan.outcomes.answered.copy()
-    with_answer, without = (
-        np.array([_expected_trials(promise, plan, flags) for promise in bounds]) * trials_a_row[:, None, None]
-        for flags in (answered, np.zeros_like(answered))
-    )
+    expected = np.array([_expected_trials(promise, plan) for promise in bounds]).swapaxes(0, 1)
+    with_answer, without = expected * trials_a_row[:, None, None]
     gain, totals = with_answer - without, with_answer.sum(2)  # [B, 2, N] and [B, 2]
     own = np.array([scores(promise, plan) for promise in bounds])
     rates, most = [promise.failure_rate for promise in bounds], totals.sum(1).max()
@@ -179,12 +178,18 @@ def _planned_path(
         doubts.append(doubt(totals))
 
 
-def _expected_trials(promise: Promise, plan: Sample, answered: NDArray[np.bool_]) -> Trials:
-    """Half by the labels, which are few, and half by the model's own probabilities, which may be off."""
-    outcomes = plan.outcomes
-    of_class = np.zeros(len(plan))
+def _expected_trials(promise: Promise, plan: Sample) -> Scores:
+    """[answered or not, passed or failed, N]. A few labels would make a rough path with false minima, so the
+    model's own probabilities say where the failures are, and the labels only correct how many."""
+    outcomes, of_class = plan.outcomes, np.zeros(len(plan))
     if promise.class_name is not None:
         of_class = outcomes.probability_of(plan.classes.index(promise.class_name)) * ~plan.says_class(promise)
-    chances = np.array([outcomes.top_probability, of_class, 1 - outcomes.top_probability - of_class])
-    possible = np.array(list(plan.possible_trials(promise, answered)))  # [3, 2, N]
-    return Trials(*((possible * chances[:, None].clip(0)).sum(0) + plan.trials(promise, answered)) / 2)
+    chances = np.array([outcomes.top_probability, of_class, 1 - outcomes.top_probability - of_class]).clip(0)
+    flags = outcomes.answered, np.zeros(len(plan), np.bool_)
+    trials = np.array(
+        [(np.array(list(plan.possible_trials(promise, each))) * chances[:, None]).sum(0) for each in flags]
+    )
+    trials[0, 1] *= (plan.trials(promise).failed.sum() + _PRIOR_FAILURES) / (
+        trials[0, 1].sum() + _PRIOR_FAILURES
+    )
+    return trials

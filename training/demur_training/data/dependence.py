@@ -15,10 +15,11 @@ from demur_training.data.runs import row_order
 Points = NDArray[np.float64]
 
 _MOST_COLUMNS = 64
+_MOST_CELLS = 20_000_000
 _NEIGHBOURS = 64
 _BLOCK_ROWS, _BATCH_ROWS = 2048, 64
 # How much nearer a row's copies are than its next neighbour. The loosest that chance doesn't explain is used.
-_GAPS = (0.5, 0.25, 0.1, 0.03, 0.01)
+_GAPS = (0.5, 0.35, 0.2, 0.1, 0.03, 0.01)
 _BY_CHANCE, _BEYOND_CHANCE, _LEAST_SHARE = 0.01, 4, 0.04
 
 
@@ -39,11 +40,12 @@ def with_dependence(dataset: Dataset) -> Dataset:
         rows = rows[~dataset.outside_sample[rows]]
     if dataset.times is not None:
         rows = rows[np.argsort(dataset.times[rows], kind="stable")]
+    rows = rows[: _MOST_CELLS // points.shape[1]]
     return replace(dataset, order=row_order(points[rows], dataset.labels[rows]))
 
 
-def _points(dataset: Dataset) -> Points:
-    """[N, at most 64]: each row as numbers of like spread. Wide rows are projected at random."""
+def _points(dataset: Dataset) -> NDArray[np.float32]:
+    """Each row as numbers of like spread. An image, a text or a signal is projected at random."""
     random, parts, hashing = np.random.default_rng(0), [], {}
     for batch in dataset.batches(_BATCH_ROWS if any(view.costly for view in dataset.views) else _BLOCK_ROWS):
         present, columns = batch.pop(VIEWS_PRESENT), []
@@ -59,21 +61,22 @@ def _points(dataset: Dataset) -> Points:
             columns.append(np.where(present[:, [place]], cells, np.nan).astype(np.float32))
         parts.append(np.hstack(columns))
     cells = np.concatenate(parts)
-    is_known = np.isfinite(cells)
-    known = np.maximum(is_known.sum(0), 1)
-    cells = np.where(is_known, cells - np.where(is_known, cells, 0).sum(0, np.float64) / known, 0)
-    spread = np.sqrt(np.square(cells).sum(0) / known)
-    cells = cells[:, spread > 0] / spread[spread > 0]
-    if cells.shape[1] > _MOST_COLUMNS:
-        return np.asarray(cells @ random.normal(size=(cells.shape[1], _MOST_COLUMNS)))
-    return np.asarray(cells)
+    for column in cells.T:
+        known = column[is_known := np.isfinite(column)].astype(np.float64)
+        column[:] = 0
+        if len(known) and (spread := known.std()):
+            column[is_known] = (known - known.mean()) / spread
+    return cells
 
 
-def _near_copies(points: Points, labels: NDArray[np.int64]) -> Indices:
+def _near_copies(cells: NDArray[np.float32], labels: NDArray[np.int64]) -> Indices:
     """For each row, the first of those that lie far nearer to each other than to the rest."""
-    random, alone = np.random.default_rng(0), np.arange(len(points))
-    if len(points) < 12 or not points.shape[1]:
+    random, alone = np.random.default_rng(0), np.arange(len(cells))
+    if len(cells) < 12 or not cells.any():
         return alone
+    if cells.shape[1] > _MOST_COLUMNS:
+        cells = cells @ random.standard_normal((cells.shape[1], _MOST_COLUMNS), np.float32)
+    points = cells.astype(np.float64)
     blocks = _blocks(points, alone, random)
     distances, _ = _neighbours(points[blocks[0]])
     # In few dimensions a near neighbour is no surprise: the chance of a gap is the gap to that power.

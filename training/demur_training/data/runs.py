@@ -15,7 +15,7 @@ _FEWEST_ROWS, _MOST_ROWS = 20, 200_000
 _FEWEST_RUNS, _MOST_CLASSES = 10, 64
 
 
-def row_order(points: NDArray[np.float64], labels: NDArray[np.int64]) -> RowOrder:
+def row_order(points: NDArray[np.float32], labels: NDArray[np.int64]) -> RowOrder:
     """`points` are the rows' columns. Sorting makes neighbours alike too, and leaves them independent."""
     points, labels = points[:_MOST_ROWS], labels[:_MOST_ROWS]
     if len(labels) < _FEWEST_ROWS:
@@ -32,13 +32,13 @@ def row_order(points: NDArray[np.float64], labels: NDArray[np.int64]) -> RowOrde
     lengths = [
         float(np.median([run_length(each[labels], labels, order, _ALIKE) for each in numbers[:5]] or 1))
     ]
-    own = np.array([run_length(column, labels, order, _ALIKE) for column in points.T[~is_sorted]])
-    if len(own):
+    if len(varying := np.flatnonzero(~is_sorted & (changes > 0))):
+        own = [run_length(points[:, column], labels, order, _ALIKE) for column in varying]
         lengths.append(float(np.quantile(own, 0.5, method="lower")))
         # One column is enough if it stands still, and then takes a value of its own: it tells the runs.
-        values = np.array([len(np.unique(column)) for column in points.T[~is_sorted]])
-        tells = (5 * changes[~is_sorted] < len(labels)) & (2 * values > changes[~is_sorted])
-        lengths.append(float(own[tells].max(initial=1)))
+        for column, length in zip(varying, own, strict=True):
+            if length > 1 and changes[column] < min(len(labels) / 5, 2 * len(np.unique(points[:, column]))):
+                lengths.append(length)
     return replace(order, run_length=max(lengths))
 
 

@@ -35,7 +35,7 @@ def hold_out(dataset: Dataset, share: float, seed: int) -> Split:
 def hold_out_runs(dataset: Dataset, share: float, seed: int) -> Split:
     """For rows in runs: hold out long stretches, less the rows within a run's length of a kept one."""
     assert dataset.order is not None
-    reach, rows = math.ceil(min(dataset.order.run_length, len(dataset) / 50)), len(dataset)
+    reach, rows = math.ceil(min(dataset.order.run_length, len(dataset) / 25)), len(dataset)
     in_order = np.arange(rows) if dataset.times is None else np.argsort(dataset.times, kind="stable")
     stretches = np.arange(rows) // max(1, min(_RUNS_A_STRETCH * reach, rows // _FEWEST_STRETCHES))
     try:
