@@ -33,8 +33,10 @@ class Costs(nn.Module):
 
     def __init__(self, features: int, views: int, width: int) -> None:
         super().__init__()
-        for name, size in zip(Lacks._fields, (features, features, views, views), strict=True):
-            self.register_buffer(name, torch.zeros(size, width))
+        self.gaps: Tensor = nn.Buffer(torch.zeros(features, width))
+        self.unseen: Tensor = nn.Buffer(torch.zeros(features, width))
+        self.missing: Tensor = nn.Buffer(torch.zeros(views, width))
+        self.ignored: Tensor = nn.Buffer(torch.zeros(views, width))
 
     def forward(self, lacks: Lacks, *kinds: str) -> Tensor | None:
         """None if these kinds cost nothing, so that the graph is spared them."""
@@ -44,18 +46,22 @@ class Costs(nn.Module):
 
 
 class Reliance(nn.Module):
-    """`variance` is what each lack leaves unknown of the logits. `needs` is 1 where a class needs it."""
+    """A lack shrinks the logits by `fading` and moves them by `shift`. `needs` is 1 where a class needs it.
+
+    A learner puts a usual value in a gap, and is as sure as with a real one. The first two undo that.
+    """
 
     def __init__(self, features: int, views: int, log_prior: Tensor) -> None:
         super().__init__()
-        self.variance, self.needs = Costs(features, views, 1), Costs(features, views, len(log_prior))
+        self.fading = Costs(features, views, 1)
+        self.shift, self.needs = (Costs(features, views, len(log_prior)) for _ in range(2))
         self.log_prior = nn.Buffer(log_prior)
         self.uneven = views > 1 and float(log_prior.max() - log_prior.min()) > _EVEN_ODDS
 
     def temper(self, support: Tensor, lacks: Lacks) -> Tensor:
-        """Averaging over the unknown values shrinks the logits, as in MacKay's probit approximation."""
-        variance = self.variance(lacks, *Lacks._fields)
-        return support if variance is None else support / (variance + 1).sqrt()
+        fading, shift = self.fading(lacks, *Lacks._fields), self.shift(lacks, *Lacks._fields)
+        support = support if fading is None else support / (fading + 1)
+        return support if shift is None else support + shift
 
     def completeness(self, lacks: Lacks, shares: Tensor) -> Tensor | None:
         return self._kept(lacks, shares, "gaps", "missing")

@@ -11,7 +11,7 @@ from demur_training.fit.job import Fitted, Fold, Job, Recipe
 from demur_training.fit.recipes.robust.held_out import HeldOutReadings
 from demur_training.fit.recipes.robust.learners import fit_blends, promising
 from demur_training.fit.recipes.robust.learners.learner import LabelledCells
-from demur_training.fit.recipes.robust.reliance import fit_needs, fit_variances
+from demur_training.fit.recipes.robust.reliance import fit_needs, fit_tempering
 from demur_training.fit.recipes.robust.settings import RobustSettings
 from demur_training.fit.recipes.robust.smooth import train_smooth
 from demur_training.fit.recipes.robust.text_kernel import fit_text_kernel, is_one_text
@@ -63,7 +63,7 @@ class RobustRecipe(Recipe[RobustSettings]):
                 f"chosen_{name}_weight": round(weight, 3) for name, weight in blends[-1].weights.items()
             }
 
-        fit_variances(final, job, held_out)
+        fit_tempering(final, job, held_out)
         fit_needs(final, job, held_out)
         held = [Fold(classifier, rows) for classifier, (_, rows) in zip(tried, splits, strict=False)]
         return Fitted(final, held, "cross-fit", chosen)

@@ -4,19 +4,21 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot
 
-from demur_model.nn.features import FeatureLayout, Features
+from demur_model.nn.features import Features
 from demur_model.nn.gaussians import class_means
+from demur_model.nn.reliance import Costs
 from demur_model.nn.robust import Robust
 from demur_model.views.column import UNSEEN_CATEGORY
 from demur_training.fit.job import Job
-from demur_training.fit.loop import minimise
+from demur_training.fit.loop import batch_count, minimise
 from demur_training.fit.recipes.robust.held_out import Change, HeldOutReadings, joined
+from demur_training.fit.recipes.robust.learners.learner import NARROW
 
 # From this share of the training rows, a lack is one that the learners know.
 _USUAL_SHARE = 0.01
 _BLANKED_ROWS, _MOST_REPEATS, _MOST_BLANKED = 4000, 8, 0.7
-# A Gaussian prior on the logarithms: with few rows, the columns stay alike.
-_PENALTY = 0.1
+# A Gaussian prior: with few rows, the columns fade alike and hardly shift.
+_PENALTY, _SHIFT_UNIT = 0.1, 0.3
 
 _TRIED_ROWS, _TRIED_COLUMNS = 800, 12
 # An answer needs what keeps this share of another class from getting it. What looks strange may be showing
@@ -26,38 +28,41 @@ _MISSES_IF_STRANGE, _MISSES_IF_ABSENT = 0.08, 0.25
 _DOUBTED_ROWS = 15
 
 
-def fit_variances(classifier: Robust, job: Job, held_out: HeldOutReadings) -> None:
+def fit_tempering(classifier: Robust, job: Job, held_out: HeldOutReadings) -> None:
     """Calibrate `probability` on rows that lack cells or views. A whole row's stays as it is."""
-    layout, costs, labels = job.layout, classifier.reliance.variance, held_out.labels
-    unusual, blanks = _unusual_gaps(job), _blanks(layout).to(job.device)
-    repeats = min(_MOST_REPEATS, -(-_BLANKED_ROWS // len(labels)))
-    change = _losing_at_random(blanks, unusual | (blanks == UNSEEN_CATEGORY))
+    reliance, labels, blanks = classifier.reliance, held_out.labels, _blanks(job)
+    unusual, is_category = _unusual_gaps(job), blanks == UNSEEN_CATEGORY
+    change = _losing_at_random(blanks, unusual | is_category)
+    repeats = min(_MOST_REPEATS, batch_count(_BLANKED_ROWS, len(labels)))
     readings, labels = joined([held_out.read(change) for _ in range(repeats)]), labels.repeat(repeats)
     support = classifier.weights.support(classifier.combine(readings)[1])
-    sizes = [1, len(unusual), 1, len(layout.views)]
+    columns, views = len(job.layout.columns()), len(job.layout.views)
+    # Where columns are many, each counts for little, and their shifts would be noise.
+    sizes = [1, len(blanks), 1, views, len(blanks) * job.classes * (columns <= NARROW), views * job.classes]
 
-    def assign(numbers: Tensor) -> Tensor:
-        """Returns their penalty."""
-        all_columns, columns, all_views, views = numbers[:, None].split(sizes)
-        by_column = (all_columns + columns).exp() / max(1, len(layout.columns()))
-        costs.gaps, costs.unseen = (
-            by_column * unusual[:, None],
-            by_column * (blanks == UNSEEN_CATEGORY)[:, None],
-        )
-        costs.missing = costs.ignored = (all_views + views).exp() * (len(views) > 1) / len(views)
-        return _PENALTY * numbers.square().sum()
+    def spread(costs: Costs, by_column: Tensor, by_view: Tensor) -> None:
+        costs.gaps, costs.unseen = by_column * unusual[:, None], by_column * is_category[:, None]
+        costs.missing = costs.ignored = by_view * (views > 1)
+
+    def assign(numbers: Tensor) -> None:
+        all_columns, by_column, all_views, by_view, *shifts = numbers[:, None].split(sizes)
+        fadings = (all_columns + by_column).exp() / max(1, columns), (all_views + by_view).exp() / views
+        spread(reliance.fading, *fadings)
+        by_column, by_view = (_SHIFT_UNIT * each.view(-1, job.classes) for each in shifts)
+        spread(reliance.shift, by_column if len(by_column) else by_view.new_zeros(job.classes), by_view)
 
     def objective(numbers: Tensor) -> Tensor:
-        penalty = assign(numbers)
-        logits = classifier.reliance.temper(support, readings.lacks) + classifier.weights.log_prior
-        return (penalty + cross_entropy(logits, labels, reduction="sum") / repeats) / len(labels) ** 0.5
+        assign(numbers)
+        logits = reliance.temper(support, readings.lacks) + classifier.weights.log_prior
+        loss = cross_entropy(logits, labels, reduction="sum") / repeats
+        return (loss + _PENALTY * numbers.square().sum()) / len(labels) ** 0.5
 
-    assign(minimise(objective, support.new_zeros(sum(sizes)), [(-8, 8)] * sum(sizes)))
+    assign(minimise(objective, support.new_zeros(sum(sizes)), [(-10, 10)] * sum(sizes)))
 
 
 def fit_needs(classifier: Robust, job: Job, held_out: HeldOutReadings) -> None:
     """A lack may leave a calibrated answer that misses much of a rarer class. That answer isn't given."""
-    needs, variance, classes = classifier.reliance.needs, classifier.reliance.variance, job.classes
+    needs, fading, classes = classifier.reliance.needs, classifier.reliance.fading, job.classes
     sample = held_out.of_each_class(max(10, _TRIED_ROWS // classes))
     labels, counts = sample.labels, sample.labels.bincount(minlength=classes)
 
@@ -72,18 +77,18 @@ def fit_needs(classifier: Robust, job: Job, held_out: HeldOutReadings) -> None:
     usual, views, blanks = (
         misses(lambda rows: rows),
         len(job.layout.views),
-        _blanks(job.layout).to(job.device),
+        _blanks(job),
     )
     seldom_missing = (job.features.trust == 0).float().mean(0) < _USUAL_SHARE
     for view in range(views if views > 1 else 0):
         added = (misses(_without_view(view)) - usual).amax(0)
         needs.ignored[view] = added > _MISSES_IF_STRANGE
         needs.missing[view] = (added > _MISSES_IF_ABSENT) & seldom_missing[view]
-    by_column = torch.maximum(variance.gaps, variance.unseen)[:, 0]
+    by_column = torch.maximum(fading.gaps, fading.unseen)[:, 0]
     for column in by_column.argsort(descending=True)[: min(_TRIED_COLUMNS, int(by_column.count_nonzero()))]:
         added = (misses(_without_column(column, blanks)) - usual).amax(0)
-        needs.unseen[column] = (added > _MISSES_IF_STRANGE) & (variance.unseen[column] > 0)
-        needs.gaps[column] = (added > _MISSES_IF_ABSENT) & (variance.gaps[column] > 0)
+        needs.unseen[column] = (added > _MISSES_IF_STRANGE) & (fading.unseen[column] > 0)
+        needs.gaps[column] = (added > _MISSES_IF_ABSENT) & (fading.gaps[column] > 0)
 
 
 def _unusual_gaps(job: Job) -> Tensor:
@@ -93,9 +98,9 @@ def _unusual_gaps(job: Job) -> Tensor:
     return seldom & ~torch.tensor(job.layout.embeddings)[job.layout.view_of()].to(job.device)
 
 
-def _blanks(layout: FeatureLayout) -> Tensor:
+def _blanks(job: Job) -> Tensor:
     """[D]: what stands for a value that isn't known."""
-    return torch.where(torch.tensor(layout.categories) > 0, UNSEEN_CATEGORY, torch.nan)
+    return torch.where(torch.tensor(job.layout.categories, device=job.device) > 0, UNSEEN_CATEGORY, torch.nan)
 
 
 def _losing_at_random(blanks: Tensor, may_go: Tensor) -> Change:
