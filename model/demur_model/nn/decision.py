@@ -83,7 +83,10 @@ def _probability_and_factors(
         shares, decisiveness = (belief + vacuity * (evenly if shares is None else shares)).clamp(max=1), None
     else:
         decisiveness = shares.amax(1, keepdim=True) ** caution
-    factors, whole = (limits(source_trust, trust), familiarity, completeness, decisiveness), vacuity * 0 + 1
+    factors, whole = (
+        (limits(source_trust, trust), familiarity, completeness, decisiveness),
+        vacuity.clamp(min=1),
+    )
     return shares, torch.cat([whole if factor is None else factor for factor in factors], 1)
 
 

@@ -5,6 +5,7 @@ The limits are fitted on held-out rows: training rows look more familiar than an
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import linear
 
 _NARROWEST, _WIDEST = 0.3, 1.0
 _LEAST_DEVIATION = 0.1
@@ -16,7 +17,16 @@ _HALF_WAY = 0.865  # where `fall` is 1/2
 
 def fall(position: Tensor) -> Tensor:
     """1 up to position 0, about a third at 1 and exactly 0 from 3, with no corner where it starts."""
-    third = position.clamp(0, 3) / 3
+    return _fall((position / 3).clamp(0, 1))
+
+
+def _fall_from(values: Tensor, start: Tensor, width: Tensor) -> Tensor:
+    """`fall((values - start) / width)` for [N, V], as a product that the runtime fuses with its clamp."""
+    gain = 1 / (3 * width.reshape(-1))
+    return _fall(linear(values, gain.diag(), -start * gain).clamp(0, 1))
+
+
+def _fall(third: Tensor) -> Tensor:
     return (1 - third * third) ** 8
 
 
@@ -41,7 +51,7 @@ class Gate(nn.Module):
         self.width = nn.Buffer(torch.ones(views))
 
     def forward(self, strangeness: Tensor) -> Tensor:
-        return fall((strangeness.amin(2) - self.start) / self.width)
+        return _fall_from(strangeness.amin(2), self.start, self.width)
 
     def fit(self, strangeness: Tensor, present: Tensor, quantile: float) -> None:
         for view, nearest in enumerate(strangeness.amin(2).T.clamp(min=self.least)):
@@ -67,7 +77,7 @@ class Familiarity(nn.Module):
 
     def forward(self, strangeness: Tensor, trust: Tensor, shares: Tensor) -> Tensor:
         """[N, 1], for trust [N, V] and the classes' shares [N, K]."""
-        return fall((self.score(strangeness, trust, shares) - self.start) / self.width)
+        return _fall_from(self.score(strangeness, trust, shares), self.start, self.width)
 
     def score(self, strangeness: Tensor, trust: Tensor, shares: Tensor) -> Tensor:
         """About standard normal on usual rows, whichever views they have."""

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import linear
 
 from demur_model.nn.features import FeatureLayout
 
@@ -66,7 +67,7 @@ class Gaussians(nn.Module):
         self.log_spread = nn.Buffer(torch.zeros(views, classes))
         self.requires_grad_(False)
 
-    def forward(self, values: Tensor, observed: Tensor) -> Tensor:
+    def forward(self, values: Tensor, gaps: Tensor) -> Tensor:
         """[N, D] to strangeness [N, V, K]. Each gap shrinks the distance by as much as it may have added."""
         values = values.to(self.square_weight.dtype)
         parts = [
@@ -76,7 +77,7 @@ class Gaussians(nn.Module):
         projected = torch.cat(parts, 1).unflatten(1, (len(parts), -1))  # [N, V, R + K]
         along, to_class = projected.split([self.rank, self.classes], 2)
         to_origin = (values * values) @ self.square_weight - (along * along).sum(2)  # [N, V]
-        allowance = (1 - observed.float()) @ self.gap_weight + 1
+        allowance = linear(gaps, self.gap_weight.T, gaps.new_ones(len(self.widths)))
         distance: Tensor = (to_origin[..., None] + to_class).float() / allowance[..., None]
         return distance.clamp(min=1e-6).log() - self.log_spread
 

@@ -4,6 +4,7 @@ A view may look strange because it shows a fault more plainly than training ever
 only where the other views would have shown that fault too.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -24,8 +25,11 @@ class Lacks(NamedTuple):
 
     gaps: Tensor
     unseen: Tensor
+    unheard: Tensor
+    """For whatever reason."""
     missing: Tensor
     ignored: Tensor
+    """For being strange."""
 
 
 class Costs(nn.Module):
@@ -35,14 +39,16 @@ class Costs(nn.Module):
         super().__init__()
         self.gaps: Tensor = nn.Buffer(torch.zeros(features, width))
         self.unseen: Tensor = nn.Buffer(torch.zeros(features, width))
+        self.unheard: Tensor = nn.Buffer(torch.zeros(views, width))
         self.missing: Tensor = nn.Buffer(torch.zeros(views, width))
         self.ignored: Tensor = nn.Buffer(torch.zeros(views, width))
 
-    def forward(self, lacks: Lacks, *kinds: str) -> Tensor | None:
-        """None if these kinds cost nothing, so that the graph is spared them."""
-        pairs = [(getattr(lacks, kind), self.get_buffer(kind)) for kind in kinds]
-        terms = [lack @ cost for lack, cost in pairs if cost.any()]
-        return sum(terms[1:], terms[0]) if terms else None
+    def forward(self, total: Tensor, lacks: Lacks, kinds: Sequence[str] = Lacks._fields) -> Tensor:
+        """Adds them to `total`. The graph is spared a kind that costs nothing."""
+        for kind in kinds:
+            if (cost := self.get_buffer(kind)).any():
+                total = torch.addmm(total, getattr(lacks, kind), cost)
+        return total
 
 
 class Reliance(nn.Module):
@@ -59,9 +65,8 @@ class Reliance(nn.Module):
         self.uneven = views > 1 and float(log_prior.max() - log_prior.min()) > _EVEN_ODDS
 
     def temper(self, support: Tensor, lacks: Lacks) -> Tensor:
-        fading, shift = self.fading(lacks, *Lacks._fields), self.shift(lacks, *Lacks._fields)
-        support = support if fading is None else support / (fading + 1)
-        return support if shift is None else support + shift
+        tempered: Tensor = self.shift(support / self.fading(support.new_ones(1), lacks), lacks)
+        return tempered
 
     def completeness(self, lacks: Lacks, shares: Tensor) -> Tensor | None:
         return self._kept(lacks, shares, "gaps", "missing")
@@ -79,5 +84,5 @@ class Reliance(nn.Module):
         return trust
 
     def _kept(self, lacks: Lacks, shares: Tensor, *kinds: str) -> Tensor | None:
-        needed = self.needs(lacks, *kinds)
-        return None if needed is None else (fall(needed * _STEEPNESS) * shares).sum(1, keepdim=True)
+        needed = self.needs(nothing := shares.new_zeros(1), lacks, kinds)
+        return None if needed is nothing else (fall(needed * _STEEPNESS) * shares).sum(1, keepdim=True)

@@ -112,7 +112,7 @@ class Robust(Classifier):
         logits = self.logits(readings, fused)
         shares = logits.softmax(1)  # [N, K]
         trust = readings.trust.amax(1, keepdim=True)
-        if len(self.layout.views) > 1:
+        if len(self.layout.views) > 2:
             trust = trust * self.quorum(readings.trust, readings.present)
         discounts = Discounts(
             self.reliance.trust(trust, readings.lacks, logits, shares),
@@ -132,22 +132,22 @@ class Robust(Classifier):
         )
 
     def read(self, scaled: Scaled) -> Readings:
-        values, (cells, given) = soften(scaled.values), scaled.features
-        strangeness = self.gaussians(values, scaled.observed)
-        passed = self.gate(strangeness) * scaled.trust.sign()  # none with a cell too large to compute with
+        values, cells = soften(scaled.values), scaled.features.values
+        strangeness = self.gaussians(values, scaled.gaps)
+        passed = self.gate(strangeness)
         if len(self.scrambling.columns):
             passed = passed * self.scrambling_gate(self.scrambling(cells))
         # Discounted evidence is capped, and a large prior would outweigh it. So the most trusted view is
         # fused at full strength, and its doubt is applied to the result.
-        trusted = given * passed
+        trusted = scaled.usable * passed
         say = trusted / trusted.amax(1, keepdim=True).clamp(min=1e-12)
         say_by_cell = say if say.shape[1] == 1 else say @ self.scaler.one_hot.membership.T
-        missing = (scaled.is_blank | (given == 0)).float()
         lacks = Lacks(
-            cells.isnan() * say_by_cell,
-            self.scaler.one_hot.unseen(cells) * say_by_cell,
-            missing,
-            (given - trusted) * (1 - missing),
+            gaps=cells.isnan() * say_by_cell,
+            unseen=self.scaler.one_hot.unseen(cells) * say_by_cell,
+            unheard=1 - say,
+            missing=(scaled.present == 0).float(),
+            ignored=scaled.present - trusted,
         )
         inputs = list(values.split(self.layout.widths, 1))
         if len(self.heads) > len(inputs):

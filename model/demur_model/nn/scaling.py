@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import linear
 
 from demur_model.nn.features import FeatureLayout, Features
 from demur_model.nn.one_hot import OneHot
@@ -19,10 +20,11 @@ class Scaled(NamedTuple):
     """`values` is always finite, so that later layers can mask by multiplying."""
 
     values: Tensor  # [N, D]: 0, the training mean, for a missing cell
-    observed: Tensor  # [N, D], bool
-    trust: Tensor  # [N, V]: 0 for a view that is missing or can't be carried
+    gaps: Tensor  # [N, D]: 1 for a missing cell or an unseen category
+    present: Tensor  # [N, V]: the encoders' trust, and 0 for a view without a cell
+    usable: Tensor  # [N, V]: the same, and 0 for a view with a cell that is too large to compute with
+    trust: Tensor  # [N, V]: the same, less each unseen category's share
     features: Features  # as they came
-    is_blank: Tensor  # [N, V], bool: the view has no cell at all
 
 
 class Scaler(nn.Module):
@@ -59,15 +61,13 @@ class Scaler(nn.Module):
         self.gain[torch.tensor(self.layout.indicators)] = 1
 
     def forward(self, features: Features) -> Scaled:
-        values, trust = self.one_hot(features)
-        scaled = (values - self.centre) * self.gain  # [N, D]
-        size = scaled.abs()
-        observed = size <= LARGEST  # false for NaN
-        # One cell that is too large outweighs all of its view's good ones.
-        votes = observed.float() - (size > LARGEST).float() * len(self.layout.indicators)
-        votes = votes @ self.membership  # [N, V]
-        values = torch.where(observed, scaled, 0)
-        return Scaled(values, observed, trust * votes.clamp(0, 1), features, votes == 0)
+        values, known = self.one_hot(Features(features.values, self.gain.new_ones(1)))
+        is_gap = values.isnan()
+        scaled = torch.where(is_gap, 0, (values - self.centre) * self.gain).clamp(-LARGEST, LARGEST)  # [N, D]
+        gaps, too_large = is_gap.float(), (scaled.abs() == LARGEST).float()
+        present = features.trust * linear(gaps, -self.membership.T, self.membership.sum(0)).clamp(0, 1)
+        usable = present * linear(too_large, -self.membership.T, self.membership.amax(0)).clamp(0, 1)
+        return Scaled(scaled, gaps, present, usable, usable * known, features)
 
 
 def _without_extremes(values: Tensor) -> Tensor:

@@ -135,7 +135,7 @@ class Wrapped(Classifier):
 
     def strangeness(self, scaled: Scaled) -> Tensor:
         """A class that had too few rows to place it is as near as the nearest."""
-        strangeness: Tensor = self.gaussians(soften(scaled.values), scaled.observed)
+        strangeness: Tensor = self.gaussians(soften(scaled.values), scaled.gaps)
         if self.is_rare.any():
             return torch.where(self.is_rare, strangeness.amin(2, keepdim=True), strangeness)
         return strangeness

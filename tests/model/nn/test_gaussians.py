@@ -27,7 +27,7 @@ def test_distances_are_mahalanobis_distances_plus_a_constant():
     residuals = values - means[labels]
     offsets = values[:, None] - means
     precision = torch.linalg.inv(residuals.T @ residuals / 300 + 0.05 * torch.eye(5))
-    strangeness = gaussians(values, torch.ones_like(values, dtype=torch.bool))
+    strangeness = gaussians(values, torch.zeros_like(values))
     excess = (strangeness + gaussians.log_spread).exp()[:, 0] - ((offsets @ precision) * offsets).sum(2)
     assert excess.min() > 0
     assert excess.max() - excess.min() < 0.01

@@ -64,6 +64,12 @@ CALLS = {
         functional.linear(x, WEIGHTS[0], ROW),
         functional.linear(x[:, None], WEIGHTS[0], ROW),
     ),
+    "fused": lambda x: (
+        functional.linear(x, WEIGHTS[0], ROW).clamp(0, 1),
+        (x * x).sum(1),
+        torch.addmm(x, x, WEIGHTS[0]),
+        torch.addmm(ROW[:1], x, WEIGHTS[0]),
+    ),
     "ensemble": lambda x: torch.baddbmm(ROW, x.expand(4, -1, -1), WEIGHTS),
     "constants": lambda x: (
         torch.ones_like(x),

@@ -55,6 +55,10 @@ class Builder:
             self.graph.node.append(node)
         return list(self._known[key])
 
+    def maker(self, name: str) -> onnx.NodeProto:
+        """The node that computes a value; an empty one for an input or a constant."""
+        return next((node for node in reversed(self.graph.node) if name in node.output), onnx.NodeProto())
+
     def operand(self, given: Operand, dtype: torch.dtype | None = None) -> str:
         """The name of a value or a constant, in this type."""
         if not isinstance(given, Value):

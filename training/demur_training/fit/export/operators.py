@@ -53,6 +53,9 @@ def _where(graph: Builder, result: Value, condition: Operand, chosen: Operand, o
 
 def _clamp(graph: Builder, result: Value, x: Operand, min: Any = None, max: Any = None) -> str:
     name = graph.operand(x, result.dtype)
+    is_share = type(min) is type(max) is int and (min, max) == (0, 1) and result.dtype == torch.float32
+    if is_share and graph.maker(name).op_type == "Gemm":
+        return graph.node("HardSigmoid", name, alpha=1.0, beta=0.0)  # which the runtime fuses with it
     limits = ["" if limit is None else graph.operand(limit, result.dtype) for limit in (min, max)]
     if not any(getattr(limit, "ndim", 0) for limit in (min, max)):
         return graph.node("Clip", name, *limits)
@@ -68,7 +71,10 @@ def _reduce(
     if all(x.shape[axis] == 1 for axis in axes):
         return graph.reshape(Value(graph.operand(x, result.dtype), result.dtype, x.shape), result.shape)
     dtype = torch.float32 if result.dtype == torch.bool else result.dtype
-    name = graph.node(operator, graph.operand(x, dtype), graph.integers(axes), keepdims=keepdim)
+    name = graph.operand(x, dtype)
+    if operator == "ReduceSum" and (maker := graph.maker(name)).op_type == "Mul" and len({*maker.input}) == 1:
+        operator, name = "ReduceSumSquare", maker.input[0]
+    name = graph.node(operator, name, graph.integers(axes), keepdims=keepdim)
     return graph.operand(Value(name, dtype, result.shape), result.dtype)
 
 
@@ -249,6 +255,7 @@ TRANSLATIONS: dict[str, Translation] = {
     "scatter": lambda graph, result, x, dim, index, values: graph.node(
         "ScatterElements", *map(graph.operand, (x, index, values)), axis=dim
     ),
+    "addmm": lambda graph, result, addend, x, y: graph.node("Gemm", *map(graph.operand, (x, y, addend))),
     "addcmul": partial(_multiply_add, by="Mul"),
     "baddbmm": partial(_multiply_add, by="MatMul"),
     "ne": lambda graph, result, x, y: graph.node("Not", _compare("Equal", graph, result, x, y)),

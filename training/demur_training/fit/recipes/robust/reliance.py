@@ -20,7 +20,7 @@ _BLANKED_ROWS, _MOST_REPEATS, _MOST_BLANKED = 4000, 8, 0.7
 # A Gaussian prior: with few rows, the columns fade alike and hardly shift.
 _PENALTY, _SHIFT_UNIT = 0.1, 0.3
 
-_TRIED_ROWS, _TRIED_COLUMNS = 800, 12
+_TRIED_ROWS, _TRIED_COLUMNS, _LEAST_FADING = 800, 12, 0.03
 # An answer needs what keeps this share of another class from getting it. What looks strange may be showing
 # that very class, so it is spared less readily than what is merely absent.
 _MISSES_IF_STRANGE, _MISSES_IF_ABSENT = 0.08, 0.25
@@ -42,7 +42,7 @@ def fit_tempering(classifier: Robust, job: Job, held_out: HeldOutReadings) -> No
 
     def spread(costs: Costs, by_column: Tensor, by_view: Tensor) -> None:
         costs.gaps, costs.unseen = by_column * unusual[:, None], by_column * is_category[:, None]
-        costs.missing = costs.ignored = by_view * (views > 1)
+        costs.unheard = by_view * (views > 1)
 
     def assign(numbers: Tensor) -> None:
         all_columns, by_column, all_views, by_view, *shifts = numbers[:, None].split(sizes)
@@ -57,7 +57,8 @@ def fit_tempering(classifier: Robust, job: Job, held_out: HeldOutReadings) -> No
         loss = cross_entropy(logits, labels, reduction="sum") / repeats
         return (loss + _PENALTY * numbers.square().sum()) / len(labels) ** 0.5
 
-    assign(minimise(objective, support.new_zeros(sum(sizes)), [(-10, 10)] * sum(sizes)))
+    # Costs of exactly 0 are skipped, and would get no gradient.
+    assign(minimise(objective, support.new_full([sum(sizes)], 1e-3), [(-10, 10)] * sum(sizes)))
 
 
 def fit_needs(classifier: Robust, job: Job, held_out: HeldOutReadings) -> None:
@@ -85,7 +86,8 @@ def fit_needs(classifier: Robust, job: Job, held_out: HeldOutReadings) -> None:
         needs.ignored[view] = added > _MISSES_IF_STRANGE
         needs.missing[view] = (added > _MISSES_IF_ABSENT) & seldom_missing[view]
     by_column = torch.maximum(fading.gaps, fading.unseen)[:, 0]
-    for column in by_column.argsort(descending=True)[: min(_TRIED_COLUMNS, int(by_column.count_nonzero()))]:
+    tried = min(_TRIED_COLUMNS, int((by_column > _LEAST_FADING).sum()))
+    for column in by_column.topk(tried).indices:
         added = (misses(_without_column(column, blanks)) - usual).amax(0)
         needs.unseen[column] = (added > _MISSES_IF_STRANGE) & (fading.unseen[column] > 0)
         needs.gaps[column] = (added > _MISSES_IF_ABSENT) & (fading.gaps[column] > 0)

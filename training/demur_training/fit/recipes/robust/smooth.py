@@ -57,7 +57,7 @@ def train_smooth(job: Job, rows: Tensor, settings: RobustSettings) -> Robust:
     classifier.gaussians.fit(*examples, settings.distance_ridge)
     # Held-out rows set the gate again, unless none of them has the view.
     values, present = (each[:: -(-len(rows) // CHUNK)] for each in (examples.values, examples.present))
-    classifier.gate.fit(classifier.gaussians(values, values.isfinite()), present, quantile=1)
+    classifier.gate.fit(classifier.gaussians(values, torch.zeros_like(values)), present, quantile=1)
     _train_networks(classifier.heads, classifier.layout, examples, prior.log(), settings)
     return classifier.eval()
 
@@ -72,7 +72,7 @@ def examples_of(classifier: Classifier, job: Job, rows: Tensor) -> Examples:
         if len(members := torch.nonzero(labels == label)[:, 0]):
             scaled = classifier.scaler(features.take(members))
             softened = soften(scaled.values)
-            usual = torch.where(scaled.observed, softened, torch.nan).nanmedian(0).values.nan_to_num()
+            usual = torch.where(scaled.gaps > 0, torch.nan, softened).nanmedian(0).values.nan_to_num()
             values[members] = softened.clamp(usual - _FURTHEST_FROM_CLASS, usual + _FURTHEST_FROM_CLASS)
             present[members] = scaled.trust > 0
     return Examples(values, present, labels)

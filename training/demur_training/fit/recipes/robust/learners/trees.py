@@ -206,11 +206,12 @@ class _Writer:
 
 
 def _attributes(prefix: str, fields: tuple[str, ...], rows: list[tuple[Any, ...]]) -> list[AttributeProto]:
-    """With each type given, since `make_node` would work it out from every single value."""
-    types = {int: AttributeProto.INTS, float: AttributeProto.FLOATS, bytes: AttributeProto.STRINGS}
+    """Made directly, since `make_attribute` would look at every single value."""
+    kinds = {int: "ints", float: "floats", bytes: "strings"}
     return [
-        helper.make_attribute(f"{prefix}_{field}", values, attr_type=types[type(values[0])])
+        AttributeProto(name=f"{prefix}_{field}", type=kind.upper(), **{kind: values})
         for field, values in zip(fields, zip(*rows, strict=True), strict=True)
+        for kind in [kinds[type(values[0])]]
     ]
 
 
