@@ -177,7 +177,7 @@ class Simulation:
     def trial(self, world, asked, seed):
         """None for a refusal. Else: whether a bound is false, the share answered, the sets' excess."""
         try:
-            model = self.certified(world.table(self.rows, np.random.default_rng(seed)), asked, seed)
+            model = self.certified(world.table(self.rows, np.random.default_rng([1, 1, seed])), asked, seed)
         except demur.CertificationError:
             return None
         self.manifest = model.manifest
