@@ -1,8 +1,10 @@
 """Finding a threshold for every promise, for all rows or for each value of a column, or saying why not."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -160,15 +162,18 @@ def _refusal(promise: Promise, evidence: Evidence, level: float, *, together: bo
             f"{counted(unlabelled, 'row')} of the random sample had no label, or “can't tell”, and may be "
             "wrong: label them, and export again."
         )
-    for rate in (rate for rate in _OFFERS if rate > promise.failure_rate):
-        looser = replace(promise, bound=promise.as_promised(rate))
+
+    @cache
+    def share_under(looser: Promise) -> float | None:
         cut = bounds.certify_alone(looser, evidence.samples, level, evidence.curve)
-        if cut is not None and (share := _answered(looser, evidence, cut)) + (promise.lever == "miss"):
-            answering = f", answering {percent(share)}" * (promise.class_name is None)
-            sentences.append(
-                f"{'Alone, t' if together else 'T'}hey would certify {looser.option}{answering}."
-            )
-            break
+        return None if cut is None else _answered(looser, evidence, cut) or None
+
+    offers = [
+        replace(promise, bound=promise.as_promised(rate)) for rate in _OFFERS if rate > promise.failure_rate
+    ]
+    for offer in offers[bisect_left(offers, True, key=lambda each: share_under(each) is not None) :][:1]:
+        answering = f", answering {percent(share_under(offer))}" * (promise.class_name is None)
+        sentences.append(f"{'Alone, they' if together else 'They'} would certify {offer.option}{answering}.")
     return " ".join(sentences)
 
 
