@@ -24,7 +24,7 @@ def folder(tmp_path_factory):
 def server(teacher, folder):
     """Every row is drawn for the audit. Only the model `aside` doesn't take the answers as labels."""
     bound = Guarantee(kind="max_error", bound=0.1, confidence=0.95, rows=500, threshold=0.5)
-    for name in ("aside", "taught", "drifting"):
+    for name in ("aside", "taught", "drifting", "renewed"):
         write_model(folder / f"{name}.onnx", guarantees=[bound])
         settings = {"labels": name != "aside", "max_calls_per_minute": CAP, "timeout_seconds": 60}
         teacher.write_config(folder / f"{name}.fallback.toml", key_env="LLM_KEY", **settings)
@@ -107,3 +107,14 @@ def test_disagreement_breaks_the_bound_and_the_cap_then_limits_the_bill(server, 
     assert answers[-1] == {"label": None, "error": "over_limit"}
     wait_for(lambda: len(chat.calls) == CAP)
     assert server.metric("demur_fallback_calls_total", model="drifting") <= CAP
+
+
+def test_a_bound_renewed_on_its_labels_says_that_they_are_a_models(server, chat, folder, tmp_path):
+    chat.reply = lambda call: says("a")
+    predict(server, "renewed", range(10, 110))
+    wait_for(lambda: check(server, "renewed")["model_labelled"] == 100)
+    renewal = demur.calibrate(
+        folder / "renewed.onnx", store=folder / "demur.db", output=tmp_path / "new.onnx"
+    )
+    assert "agreement with the fallback model" in str(renewal)
+    assert demur.load(tmp_path / "new.onnx").manifest.guarantees[0].labels_by == "fallback"

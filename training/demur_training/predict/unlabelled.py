@@ -14,7 +14,7 @@ from demur_model.guarantees import MODEL_LABELLED
 from demur_model.manifest import Manifest
 from demur_model.views import ImageView, tables_of
 from demur_training.data.columns.known import KnownColumns
-from demur_training.data.exports import own_columns
+from demur_training.data.exports import LABELLED_BY, own_columns
 from demur_training.data.formats import Data
 from demur_training.data.loading import model_columns, open_for_model
 from demur_training.data.media.rows import ImageRows
@@ -23,7 +23,7 @@ from demur_training.data.sources import open_sources
 from demur_training.predict.outputs import as_csv
 from demur_training.reporter import Reporter
 
-LABEL, EARLIER_LABEL, LABELLED_BY = "label", "_input_label", "_labelled_by"
+LABEL, EARLIER_LABEL = "label", "_input_label"
 
 
 class Unlabelled:
