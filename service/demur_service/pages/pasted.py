@@ -69,12 +69,13 @@ def read_signal(view: SignalView, text: str) -> Any:
         lines = next((grid for grid in grids if (len(grid), len(grid[0])) == view.row_shape), None)
         if lines is None:
             # The cause names the likeliest size.
-            lines = max(
+            nothing: list[list[str]] = [[]]
+            grid = max(
                 grids,
                 key=lambda grid: (len(grid) == view.channels < len(grid[0]), _numbers_in(grid), len(grid[0])),
-                default=[[]],
+                default=nothing,
             )
-            raise InstanceError(f"the signal {view.size_refusal(len(lines), len(lines[0]))}")
+            raise InstanceError(f"the signal {view.size_refusal(len(grid), len(grid[0]))}")
         cells = [cell for line in lines for cell in line]
         chunk = Chunk(_ORIGIN, pl.DataFrame({view.name: cells}), np.arange(len(cells)) % view.length + 1)
         numbers, faults = NumberReader(semicolons=";" in text).read(chunk, [view.name])
@@ -199,7 +200,8 @@ def _first_row(chunk: Chunk, numbers: Sequence[Column], semicolons: bool) -> tup
     A file settles whether `1.610` is a fraction by its other cells. A paste may have too few, and then the
     column's usual range does, with a note.
     """
-    cells, notes = chunk.frame.row(0, named=True), []
+    cells = chunk.frame.row(0, named=True)
+    notes: list[str] = []
     if not numbers:
         return cells, notes
     names = [column.name for column in numbers]

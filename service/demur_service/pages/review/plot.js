@@ -2,7 +2,7 @@ import { shape } from "../shared/dom.js";
 import { percent, whole } from "../shared/words.js";
 
 const [WIDTH, HEIGHT] = [380, 200];
-const [LEFT, RIGHT, TOP, BOTTOM] = [42, 366, 10, 164];
+const [LEFT, RIGHT, TOP, BOTTOM] = [42, 362, 10, 164];
 
 /** Round numbers from 0, the last of them at least `most`. */
 function ticks(most, leastStep = 0) {
