@@ -165,7 +165,7 @@ def test_the_manifest_records_the_models_settings_and_libraries(wrapped):
     assert settings["model_settings"]["lgbmclassifier__num_leaves"] == 31
     assert settings["model_settings"]["columntransformer__onehotencoder__handle_unknown"] == "ignore"
     assert settings["model_libraries"]["lightgbm"] == version("lightgbm")
-    assert settings["model_libraries"]["scikit-learn"] == version("scikit-learn")
+    assert settings["model_libraries"]["sklearn"] == version("scikit-learn")
 
 
 def rare_wear(rows, seed):

@@ -1,10 +1,10 @@
 """What wrapping needs of a user's model, whatever its kind. A new kind implements `UserModel`."""
 
 import math
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib.metadata import packages_distributions, version
 from typing import Any
 
 import numpy as np
@@ -94,12 +94,11 @@ class UserModel(ABC):
 
     def described(self) -> dict[str, Any]:
         """For the manifest."""
-        known = packages_distributions() if (packages := self.packages()) else {}
-        libraries = sorted({name for package in packages for name in known.get(package, ())})
+        versions = {name: getattr(sys.modules.get(name), "__version__", None) for name in self.packages()}
         return {
             "model": self.name.replace("\\", "/").rpartition("/")[2],
             "model_settings": _plain(self.settings()),
-            "model_libraries": {name: version(name) for name in libraries},
+            "model_libraries": {name: str(versions[name]) for name in sorted(versions) if versions[name]},
         }
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import onnx
 from numpy.typing import NDArray
-from onnx import TensorProto, helper, numpy_helper
+from onnx import AttributeProto, TensorProto, helper, numpy_helper
 from scipy.special import logit, softmax
 
 from demur_model import names
@@ -17,6 +17,7 @@ from demur_training.wrap.kinds.estimator.library import ENCODE_FIRST, Library, r
 
 _NODE_FIELDS = "treeids nodeids modes featureids values truenodeids falsenodeids missing_value_tracks_true"
 _LEAF_FIELDS = "treeids nodeids ids weights"
+_TYPES = {int: AttributeProto.INTS, float: AttributeProto.FLOATS, str: AttributeProto.STRINGS}
 _STEP = 1e9  # scales a hinge's margin, whose probability is 0 or 1
 
 
@@ -46,18 +47,21 @@ class _Trees:
 
     def graph(self, width: int, kind: int, base: Sequence[float], link: str) -> onnx.ModelProto:
         """`kind` is the type of number that the trees compare."""
-        fields = dict(zip(_NODE_FIELDS.split(), zip(*self._nodes, strict=True), strict=True))
-        if kind == TensorProto.DOUBLE:
-            fields["values_as_tensor"] = numpy_helper.from_array(np.array(fields.pop("values")))  # type: ignore[assignment]
-        leaves = zip(_LEAF_FIELDS.split(), zip(*self._leaves, strict=True), strict=True)
+        nodes, leaves = (
+            dict(zip(fields.split(), zip(*rows, strict=True), strict=True))
+            for fields, rows in ((_NODE_FIELDS, self._nodes), (_LEAF_FIELDS, self._leaves))
+        )
         trees = helper.make_node(
-            "TreeEnsembleRegressor",
-            ["cells"],
-            ["sums"],
-            domain=ML,
-            n_targets=self.classes,
-            **{f"nodes_{name}": values for name, values in fields.items()},
-            **{f"target_{name}": values for name, values in leaves},
+            "TreeEnsembleRegressor", ["cells"], ["sums"], domain=ML, n_targets=self.classes
+        )
+        if kind == TensorProto.DOUBLE:
+            limits = numpy_helper.from_array(np.array(nodes.pop("values")))
+            trees.attribute.append(helper.make_attribute("nodes_values_as_tensor", limits))
+        # With each type given, since `make_node` would work it out from every single value.
+        trees.attribute.extend(
+            helper.make_attribute(f"{prefix}_{name}", values, attr_type=_TYPES[type(values[0])])
+            for prefix, fields in (("nodes", nodes), ("target", leaves))
+            for name, values in fields.items()
         )
         start = np.broadcast_to(np.array([*[0] * self._first, *base], np.float32), self.classes)
         graph = helper.make_graph(
