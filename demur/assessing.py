@@ -16,6 +16,7 @@ from demur_model.files import check_writable
 from demur_model.guarantees import KINDS
 from demur_model.runtime import Model, read_model
 from demur_training.certify import calibration
+from demur_training.certify.memorised import refuse_memorised
 from demur_training.certify.plan import USUAL_ROWS, Plan, plan_of, pointer_to_plan
 from demur_training.certify.result import Calibration
 from demur_training.certify.targets import CONFIDENCE, Asked, Targets, renewed
@@ -47,6 +48,7 @@ def calibrate(
     store: str | os.PathLike[str] | None = None,
     since: datetime | str | None = None,
     group: str | None = None,
+    unseen: bool = False,
     encoding: str = "utf-8",
     quiet: bool = False,
     **asked: Unpack[Asked],
@@ -54,7 +56,7 @@ def calibrate(
     """Certify a model on labelled rows that it has never seen, and write it to `output`.
 
     In place of `data`, `store` gives its random sample, by default from the version's alarm on. With no
-    guarantee named, the model's own are then renewed.
+    guarantee named, the model's own are then renewed. `unseen` is as for `wrap`.
 
     Raises CertificationError, and leaves `output` as it was, if the rows don't support a guarantee.
     """
@@ -83,6 +85,8 @@ def calibrate(
             data = Path(stack.enter_context(TemporaryDirectory(prefix="demur-"))) / "random-sample.parquet"
             export_recent_sample(store, loaded, since, data, reporter)
         dataset = load_labelled(data, manifest, group=group, encoding=encoding, reporter=reporter)
+        if not unseen:
+            refuse_memorised(loaded, dataset)
         try:
             result = calibration.calibrate(content, dataset, targets, reporter=reporter)
         except CertificationError as refusal:
@@ -98,6 +102,7 @@ def evaluate(
     data: Data,
     *,
     report: str | os.PathLike[str] | None = None,
+    unseen: bool = False,
     encoding: str = "utf-8",
     quiet: bool = False,
 ) -> Evaluation:
@@ -112,6 +117,8 @@ def evaluate(
     loaded = model if isinstance(model, Model) else Model.load(model)
     reporter = Reporter(quiet=quiet)
     dataset = load_labelled(data, loaded.manifest, encoding=encoding, reporter=reporter)
+    if not unseen:
+        refuse_memorised(loaded, dataset)
     result, outcomes = evaluation.evaluate(loaded, dataset, reporter)
     for caution in result.cautions:
         reporter.warn(caution)

@@ -60,7 +60,7 @@ def wrap(
     from demur_training.wrap.wrapping import wrap as run
 
     if is_estimator(model):
-        require("wrap", "Wrapping an estimator", "skl2onnx", "onnxmltools", "pandas")
+        require("wrap", "Wrapping an estimator", "skl2onnx", "pandas")
     if texts or images:
         require("encoders", "Wrapping a Hugging Face model", "transformers")
     output = Path(output)

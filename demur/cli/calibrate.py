@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from demur.cli.data_options import Unseen
 from demur.cli.guarantee_options import takes_guarantees
 
 
@@ -33,6 +34,7 @@ def calibrate(
         str | None,
         typer.Option(metavar="COL", help="Use one row for each value of this column. Default: the model's."),
     ] = None,
+    unseen: Unseen = False,
     encoding: Annotated[str, typer.Option(metavar="NAME", help="The text encoding of DATA.")] = "utf-8",
     **asked: Any,
 ) -> None:
@@ -50,6 +52,7 @@ def calibrate(
             store=store or (None if data else os.environ.get("DEMUR_STORE") or None),
             since=since,
             group=group,
+            unseen=unseen,
             encoding=encoding,
             **asked,
         )
