@@ -1,5 +1,7 @@
 """Models of messages. Their encoder is a bag of random word vectors, so texts that share words lie near."""
 
+import logging
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -22,6 +24,7 @@ class BagOfWords(torch.nn.Module):
         self.vectors = torch.nn.Buffer(torch.randn(words, 96, generator=torch.Generator().manual_seed(0)))
 
     def forward(self, tokens):
+        assert not logging.root.manager.disable, "training has changed its caller's logging"
         return (self.vectors[tokens[:, 0]] * tokens[:, 1, :, None]).sum(1)
 
 
