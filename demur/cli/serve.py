@@ -23,7 +23,10 @@ def serve(
         Literal["auto", "cpu", "cuda"] | None,
         typer.Option(help="auto takes CUDA if the model really runs there. Default: auto."),
     ] = None,
-    workers: Annotated[int | None, typer.Option(help="Processes that serve. Default: 1.")] = None,
+    workers: Annotated[
+        int | None,
+        typer.Option(help="Processes that serve. Default: 1, or for small models a CPU limit's cores."),
+    ] = None,
     store: Annotated[
         str | None,
         typer.Option(

@@ -12,6 +12,12 @@ def usable_cores(root: Path = Path("/")) -> int:
     return max(1, int(min([visible, *_quotas(root)])))
 
 
+def allotted_cores(root: Path = Path("/")) -> int | None:
+    """The usable cores, if a CPU limit or a set of cores was chosen for this process."""
+    cores = usable_cores(root)
+    return cores if any(_quotas(root)) or cores < (os.cpu_count() or 1) else None
+
+
 def _quotas(root: Path) -> Iterator[float]:
     """The limit in cores of each control group that holds this process, in either cgroup version."""
     try:

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from demur.cli import app
 from demur_model import devices
-from demur_model.cpu_limit import usable_cores
+from demur_model.cpu_limit import allotted_cores, usable_cores
 from demur_model.errors import DeviceError
 from demur_model.runtime import Model
 from tests.support.pumps import pump_table
@@ -48,6 +48,9 @@ def test_threads_respect_a_container_limit(tmp_path, monkeypatch, membership, fi
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     assert usable_cores(tmp_path) == cores
+    for host_cores in (16, 32):
+        monkeypatch.setattr(os, "cpu_count", lambda count=host_cores: count)
+        assert allotted_cores(tmp_path) == (cores if cores < host_cores else None)
 
 
 def test_a_silent_fallback_to_the_cpu_is_not_taken_for_cuda_and_tf32_is_off(monkeypatch):

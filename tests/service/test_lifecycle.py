@@ -13,6 +13,7 @@ import pytest
 
 from demur_model import devices, names
 from demur_model.errors import SettingsError
+from demur_service.process.server import default_workers
 from demur_service.settings import Settings
 from tests.service.votes import assert_answers, open_request, read_status, send_instances, vote
 from tests.support.programs import ROOT
@@ -94,6 +95,16 @@ def test_a_bad_variable_is_named(monkeypatch, name, value):
     monkeypatch.setenv(f"DEMUR_{name}", value)
     with pytest.raises(SettingsError, match=f"^DEMUR_{name} is invalid"):
         Settings.from_options(model="a.onnx")
+
+
+def test_only_small_models_get_a_worker_for_each_allotted_core(model_path, media_model):
+    def workers(cores, model=model_path, **others):
+        return default_workers(Settings(model=model, device="cpu", **others), cores)
+
+    assert [workers(cores) for cores in (None, 1, 3, 64)] == [1, 1, 3, 8]
+    assert workers(2, model_path.parent) == 2
+    assert [workers(2, media_model), workers(2, store="a.db"), workers(2, threads=2)] == [1] * 3
+    assert workers(2, model_path.with_name("absent.onnx")) == 1
 
 
 def test_the_manual_lists_every_setting():
