@@ -50,7 +50,8 @@ def start_all(stack, model, instance, options, folder):
     def start(server):
         return stack.enter_context(server.running(model, instance, folder, options.cores))
 
-    ours, environments, cores = [start(contenders.demur(model))], options.peers.resolve(), options.cores
+    environments, cores = options.peers.resolve(), options.cores
+    ours = [start(contenders.demur(model, workers=cores))]
     expected = ours[0].answer(instance)
     settings = [(1, 1), (16, 1), (32, 1)] + [(1, cores), (32 // cores, cores)] * (cores > 1)
     peers = [
