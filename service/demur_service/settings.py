@@ -101,4 +101,4 @@ class Settings(BaseSettings):
 
     @property
     def model_name(self) -> str:
-        return self.name or self.model.stem
+        return (self.name or self.model.stem).encode(errors="replace").decode()  # a path needn't be UTF-8

@@ -107,6 +107,10 @@ def test_only_small_models_get_a_worker_for_each_allotted_core(model_path, media
     assert workers(2, model_path.with_name("absent.onnx")) == 1
 
 
+def test_a_name_that_is_not_utf_8_can_be_sent():
+    assert Settings(model=os.fsdecode(b"caf\xe9.onnx")).model_name == "caf?"
+
+
 def test_the_manual_lists_every_setting():
     manual = "".join((ROOT / "docs" / name).read_text() for name in ("serving.md", "store.md"))
     listed = re.findall(r"DEMUR_(\w+)", "".join(re.findall(r"^\| `DEMUR_[^|]+", manual, re.MULTILINE)))
