@@ -63,7 +63,9 @@ def measure(path: Path, count: int, share: float, seed: int) -> list[str]:
         ours = (
             pd.read_parquet(listed).set_index("_row")["_score"].reindex(table.index, fill_value=0).to_numpy()
         )
-    estimate = re.findall(r"about\s+(\d+%)", said.getvalue())[-1] + " (warns)" * ("About" in said.getvalue())
+    estimate = re.findall(r"about\s+([\d.]+%)", said.getvalue())[-1] + " (warns)" * (
+        "About" in said.getvalue()
+    )
     rival = (by_embeddings if is_text else by_catboost)(table, labels)
     row = [path.stem, f"{estimate} / {num_label_issues(labels, rival) / len(labels):.0%}"]
     if share:

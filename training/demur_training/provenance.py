@@ -31,7 +31,7 @@ def facts(manifest: Manifest) -> dict[str, str]:
     valid = {c.name: list(c.valid) for view in tables_of(manifest.views) for c in view.columns if c.valid}
     certifiers = {_labeller(each.labels_by): None for each in manifest.guarantees}
     found = {
-        "Training rows": _rows(manifest.training_data),
+        "Rows given": _rows(manifest.training_data),
         "Their labels": f"The column {quoted(manifest.label)}, {_labeller(manifest.labels_by)}",
         "Calibration rows": manifest.calibration_data and _rows(manifest.calibration_data),
         "Calibration labels": "; ".join(name[0].upper() + name[1:] for name in certifiers),

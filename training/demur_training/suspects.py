@@ -50,7 +50,7 @@ def check_labels(
         suspects = _suspects(dataset, probability, judged)
         write_table(suspects, path)
         reporter.note(
-            f"Wrote {len(suspects):,} suspects to {path}; about {share:.0%} of the labels may be wrong. Have "
+            f"Wrote {len(suspects):,} suspects to {path}; about {share:.1%} of the labels may be wrong. Have "
             "them checked: to drop them, or to take `_suggested` unchecked, would flatter a guarantee."
         )
 

@@ -133,7 +133,7 @@ def test_the_views_are_judged_for_a_rare_class_and_every_column_shows_on_a_phone
     drive, heat = (row.locator("td").all_inner_texts() for row in tab.locator(".watched tbody tr").all())
     assert (drive[0], drive[2:], heat[1:]) == ("1.00", ["0.0%", "100.0%"], ["1.00", "100.0%", "0.0%"])
     edges = "cells => cells.map(cell => cell.getBoundingClientRect().right)"
-    assert max(tab.locator("#views td, #faults td").evaluate_all(edges)) <= 360
+    assert max(tab.locator("#views td, #faults td, #classes td").evaluate_all(edges)) <= 360
     assert "AUC\n1.000" in tab.inner_text(".figures")
     assert "source not recorded" in tab.inner_text("#provenance")
 
@@ -151,11 +151,10 @@ def test_long_names_stay_whole_and_in_sight_on_a_phone(show):
     assert "\\xa0" not in tab.inner_text("main")
     cut = "cells => cells.filter(cell => cell.scrollWidth > cell.clientWidth + 1).length"
     assert tab.locator("th").evaluate_all(cut) == 0
-    for section in ("#confusion", "#classes"):
-        table = tab.locator(f"{section} .scroll").first
-        assert table.evaluate("table => (table.scrollLeft = 1000, table.scrollLeft)") > 0
-        name = table.locator("tbody th").first.bounding_box()
-        assert 0 <= name["x"] < name["x"] + name["width"] < 200
+    table = tab.locator("#confusion .scroll").first
+    assert table.evaluate("table => (table.scrollLeft = 1000, table.scrollLeft)") > 0
+    name = table.locator("tbody th").first.bounding_box()
+    assert 0 <= name["x"] < name["x"] + name["width"] < 200
 
 
 def test_right_to_left_names_keep_their_order_in_a_sentence(show):
