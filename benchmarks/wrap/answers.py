@@ -1,7 +1,11 @@
-"""The share of rows answered at a bound: `wrap`, and a fixed-sequence test on the bare model."""
+"""The share of rows answered at a bound: `wrap`, and a fixed-sequence test on the bare model.
+
+To save time, the two halves of `wrap` run apart: one fit, then `calibrate` on each of several draws.
+"""
 
 import argparse
 import tempfile
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +19,7 @@ from benchmarks.wrap import read, without_label
 
 BOUNDS = (0.5, 0.3)  # as shares of the bare model's error
 LEVEL = 0.05
+DRAWS_A_FIT = 10
 
 
 def rival_threshold(sureness: np.ndarray, wrong: np.ndarray, bound: float) -> float:
@@ -36,26 +41,27 @@ def measure(path: Path, sizes: list[int], draws: int, output: Path) -> list[dict
     bare = LGBMClassifier(n_jobs=1, verbose=-1).fit(without_label(training), training["label"])
     sureness = bare.predict_proba(without_label(pool)).max(1)
     wrong = np.asarray(bare.predict(without_label(pool)) != pool["label"])
-    runs = []
-    for rows in sizes:
-        for draw in range(draws):
-            given, test = np.split(np.random.default_rng([rows, draw]).permutation(len(pool)), [rows])
-            bound, test = BOUNDS[draw % len(BOUNDS)] * wrong.mean(), test[:1000]
-            rival = sureness[test] >= rival_threshold(sureness[given], wrong[given], bound)
-            options = {"max_error": bound, "seed": draw, "unseen": True, "output": output, "quiet": True}
-            try:
-                model = demur.wrap(bare, pool.iloc[given], label="label", **options).model
-                answered = ~model.predict(without_label(pool.iloc[test])).to_pandas()["abstain"].to_numpy()
-            except demur.CertificationError:
-                answered = np.zeros(len(test), np.bool_)
-            errors = {
-                "answers": answered.sum(),
-                "allowed": bound * answered.sum(),
-                "wrong": wrong[test][answered].sum(),
-            }
-            runs.append(
-                {"set": path.stem, "rows": rows, "wrap": answered.mean(), "rival": rival.mean(), **errors}
+    runs, certified = [], output.with_suffix(".certified.onnx")
+    for rows, draw in product(sizes, range(draws)):
+        random, fitted = np.random.default_rng([rows, draw]), max(30, round(0.15 * rows))
+        if draw % DRAWS_A_FIT == 0:
+            fitting, others = np.split(random.permutation(len(pool)), [fitted])
+            demur.wrap(bare, pool.iloc[fitting], label="label", unseen=True, output=output, quiet=True)
+        held, test = np.split(random.permutation(others), [rows - fitted])
+        given, bound, test = np.r_[fitting, held], BOUNDS[draw % len(BOUNDS)] * wrong.mean(), test[:500]
+        rival = sureness[test] >= rival_threshold(sureness[given], wrong[given], bound)
+        try:
+            demur.calibrate(
+                output, pool.iloc[held], max_error=bound, unseen=True, output=certified, quiet=True
             )
+            found = demur.load(certified).predict(without_label(pool.iloc[test])).predictions
+            answered = np.array([not each.abstain for each in found])
+        except demur.CertificationError:
+            answered = np.zeros(len(test), np.bool_)
+        errors = {"allowed": bound * answered.sum(), "wrong": wrong[test][answered].sum()}
+        runs.append(
+            {"set": path.stem, "rows": rows, "wrap": answered.mean(), "rival": rival.mean(), **errors}
+        )
     return runs
 
 
@@ -63,7 +69,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", type=Path, nargs="+", help="Parquet files with the column `label`")
     parser.add_argument("--rows", type=int, nargs="+", default=[200, 500, 2000])
-    parser.add_argument("--draws", type=int, default=10)
+    parser.add_argument("--draws", type=int, default=20)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "wrapped.onnx")

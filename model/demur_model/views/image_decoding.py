@@ -161,9 +161,18 @@ def _resized(
         strip = _upright_rows(picture, turn, top, min(top + rows, down))
         reduced.paste(_opaque(strip, mode).reduce(factors), (0, top // factors[1]))
     picture.close()
-    left, upper = ((side - centre * min(across, down)) / 2 if centre else 0 for side in (across, down))
-    box = (left / factors[0], upper / factors[1], (across - left) / factors[0], (down - upper) / factors[1])
-    return reduced.resize((width, height), resampling, box)
+    (left, right), (upper, lower) = (
+        _span(side, min(across, down), pixels, centre) / factor
+        for side, pixels, factor in zip((across, down), (width, height), factors, strict=True)
+    )
+    return reduced.resize((width, height), resampling, (left, upper, right, lower))
+
+
+def _span(side: int, shorter: int, pixels: int, centre: float | None) -> NDArray[np.float64]:
+    """What is kept of a side. It is rounded as if the picture were first resized, and then cut."""
+    resized = int(pixels / centre + 1e-6) * side // shorter if centre else pixels
+    start = (resized - pixels) // 2
+    return np.array([start, start + pixels]) * side / resized
 
 
 def _loaded(picture: Image.Image) -> Image.Image:

@@ -33,8 +33,7 @@ CAUTION = 1.75
 
 _FITTED_SHARE, _WANTED_ROWS, _FEWEST_ROWS, _MOST_ROWS = 0.15, 30, 20, 20_000
 _FOLDS, _RANK, _RIDGE, _ROWS_TO_PLACE_A_CLASS = 4, 64, 0.05, 4
-# A healthy row often lies far from its class, and the few rows that are fitted may hold no such row.
-_QUANTILE, _ROWS_TO_SEE_THE_TAIL = 0.995, 60
+_QUANTILE = 0.99  # a healthy row often lies far from its class
 _FLOORS = (math.log(1e-7), math.log(0.1))
 _SHARPNESS_PENALTY, _USUAL_BIAS = 0.5, 0.25
 _USUAL_GAPS = 0.005
@@ -135,9 +134,6 @@ def _set_limits(classifier: Wrapped, strangeness: Tensor, present: Tensor, share
     gate, familiarity = classifier.gate, classifier.familiarity
     gate.fit(strangeness, present > 0, _QUANTILE)
     familiarity.fit(strangeness, present * gate(strangeness), shares, _QUANTILE)
-    unseen_tail = _ROWS_TO_SEE_THE_TAIL / (_ROWS_TO_SEE_THE_TAIL + len(shares))
-    gate.start += unseen_tail * gate.width / 2
-    familiarity.start += unseen_tail * 2
 
 
 def _recalibrate(recalibration: Recalibration, probabilities: Tensor, labels: Tensor) -> None:

@@ -145,7 +145,7 @@ class _TextReader:
 
 
 class _TextNetwork(nn.Module):
-    """The logits, then a middle layer's mean: the last ones have forgotten all that the task doesn't need."""
+    """The logits, then the mean of a layer two thirds up: the last keeps only what the task needs."""
 
     def __init__(self, model: Any) -> None:
         super().__init__()
@@ -155,7 +155,7 @@ class _TextNetwork(nn.Module):
         ids, mask, segment = without_padding(tokens).unbind(1)  # [N, L]
         segments = {"token_type_ids": segment} if self.has_segments else {}
         output = self.model(input_ids=ids, attention_mask=mask, output_hidden_states=True, **segments)
-        states, weights = output.hidden_states[len(output.hidden_states) // 2], mask[:, :, None].float()
+        states, weights = output.hidden_states[len(output.hidden_states) * 2 // 3], mask[:, :, None].float()
         return torch.cat([output.logits, (states * weights).sum(1) / weights.sum(1).clamp(min=1)], 1)
 
 
