@@ -41,7 +41,7 @@ class Calibration(nn.Module):
         super().__init__()
         self.log_prior = nn.Buffer(log_prior)
         self.power, self.floor, self.slope, self.prior_weight = (nn.Buffer(torch.ones(1)) for _ in range(4))
-        self.least_likeness = nn.Buffer(torch.ones(1))
+        self.least_likeness: Tensor = nn.Buffer(torch.ones(1))
 
     def logits(self, votes: Tensor) -> Tensor:
         """A vote estimates its class's probability, but may be negative. A strange text gets small ones."""

@@ -172,7 +172,7 @@ def _span(side: int, shorter: int, pixels: int, centre: float | None) -> NDArray
     """What is kept of a side. It is rounded as if the picture were first resized, and then cut."""
     resized = int(pixels / centre + 1e-6) * side // shorter if centre else pixels
     start = (resized - pixels) // 2
-    return np.array([start, start + pixels]) * side / resized
+    return np.array([start * side / resized, (start + pixels) * side / resized])
 
 
 def _loaded(picture: Image.Image) -> Image.Image:

@@ -98,7 +98,7 @@ def _measure(view: TextView, rows: list[list[str]]) -> tuple[NDArray[np.int64], 
             lengths.append(length := sum(tokens.attention_mask))
             if token in (ids := tokens.ids[:length]):
                 place = ids.index(token)
-                text = given if isinstance(given, str) else given[tokens.sequence_ids[place]]
+                text = given if isinstance(given, str) else given[tokens.sequence_ids[place] or 0]
                 unknown.append(text[slice(*tokens.offsets[place])].strip()[:20])
     return np.array(lengths), unknown
 
