@@ -38,7 +38,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def __init__(self, **options: Any) -> None:
         given = _SIGNATURE.bind(self, **options)
         given.apply_defaults()
-        vars(self).update(given.kwargs)
+        for name, value in given.kwargs.items():
+            setattr(self, name, value)
 
     __init__.__signature__ = _SIGNATURE  # type: ignore[attr-defined]  # where scikit-learn finds the options
 
@@ -68,7 +69,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise DataError(
                 f"Demur reads the classes {names.tolist()} as {training.manifest.classes}. Rename them."
             )
-        self.classes_, self.model_, self._content, self._order = classes, training.model, content, order
+        self.classes_, self.model_, self._content = classes, training.model, content
+        self._order = np.array(order, np.intp)
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:

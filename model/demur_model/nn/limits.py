@@ -1,12 +1,13 @@
 """Declining a row for a value that it can't have, however little that value counts."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 
 from demur_model.manifest import Source
-from demur_model.nn.encoders import Encoders
+from demur_model.nn.encoders import Encoder, Encoders
 from demur_model.views import View, tables_of
 
 
@@ -18,7 +19,7 @@ class Limits(nn.Module):
 
     def __init__(self, encoders: Encoders, described: Sequence[View], sources: Sequence[Source]) -> None:
         super().__init__()
-        self._encoders, views = list(encoders.each), encoders.layout.views
+        self._encoders, views = cast(list[Encoder], list(encoders.each)), encoders.layout.views
         tables = tables_of(described)
         columns = [(view.name, column) for view in tables for column in view.columns]
         self._tables = [views.index(view.name) for view in tables]

@@ -135,10 +135,11 @@ _NOT_IN_FORMAT_1 = ("within", "review_cost", "review_share")
 
 def renewed(manifest: Manifest) -> Asked:
     """The keywords that ask again for what this model has."""
-    asked = _keywords(guarantee.promise for guarantee in manifest.guarantees)
+    asked: Asked = _keywords(guarantee.promise for guarantee in manifest.guarantees)
     if manifest.policy:
-        asked |= manifest.policy.model_dump(include={"costs", "review_cost", "review_share"})
-    return Asked(**asked)
+        policy = manifest.policy
+        asked |= Asked(costs=policy.costs, review_cost=policy.review_cost, review_share=policy.review_share)
+    return asked
 
 
 def _keywords(promises: Iterable[Promise]) -> Any:

@@ -15,11 +15,11 @@ from demur_training.data.copies import first_copies
 from demur_training.data.dataset import Dataset
 from demur_training.data.dependence import with_dependence
 from demur_training.evaluate.comparison import ClassComparison, Comparison, EqualShare, Ranking
+from demur_training.evaluate.concerns import FEWEST_ROWS
 from demur_training.evaluate.guarantee_checks import SIGNIFICANCE, Promised
 from demur_training.evaluate.measurement import Measurement, measure
 from demur_training.evaluate.paired import Counts, PairedTest, wrong_among_surest
 from demur_training.evaluate.policy_check import mean_cost
-from demur_training.evaluate.verdict import FEWEST_ROWS
 from demur_training.wording import counted, percent, runs
 
 # Rows are too few if they could hide a gap of both this much error, and this share of the old error.

@@ -45,9 +45,11 @@ class Evaluation(Result, Verdict, Measurement):
     def _promises(self) -> Iterator[Block]:
         for family in wording.families(self.guarantees):
             promise = f"Guarantee: {wording.joint_promise(family)}"
-            yield from (
-                [f"{promise}\n{family[0].finding}"] if len(family) == 1 else [promise, checks_grid(family)]
-            )
+            if len(family) == 1:
+                yield f"{promise}\n{family[0].finding}"
+            else:
+                yield promise
+                yield checks_grid(family)
         if self.policy:
             yield f"Policy: {self.policy.rule}\n{self.policy.finding}"
 

@@ -46,7 +46,7 @@ def render(
         made=datetime.now(UTC),
         fates=figures.fate_grid(verdict.classes_to_show(evaluation.by_class)),
         guarantees=list(
-            zip(*map(wording.families, (manifest.guarantees, evaluation.guarantees)), strict=True)
+            zip(wording.families(manifest.guarantees), wording.families(evaluation.guarantees), strict=True)
         ),
         required_views={name for given in manifest.guarantees for name in given.required_views},
         risk_chart=charts.risk_coverage(outcomes, min(errors, default=None)),
