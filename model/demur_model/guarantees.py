@@ -369,12 +369,13 @@ class Guarantee(BaseModel):
             self.promise.caveat,
             self.labels_by and labels_in_words(self.labels_by),
         ]
+        response = "The model abstains" if self.promise.is_bound else "The set holds every class"
         for names, row in (
             (self.required_views, "that lacks a view which the calibration rows seldom lacked"),
             (self.required_columns, "with a gap in a column that matters, and seldom had one"),
             (self.trusted_views, "where it distrusts a view that matters, and seldom lost its trust"),
         ):
-            found.append(bool(names) and f"The model abstains on a row {row}: {listed(names)}.")
+            found.append(bool(names) and f"{response} on a row {row}: {listed(names)}.")
         if self.within and self.promise.is_bound:
             found.append(f"The model abstains on a row with any other {quoted(self.within.column)}, or none.")
         return [sentence for sentence in found if isinstance(sentence, str)]

@@ -102,11 +102,13 @@ def test_rows_with_no_belief_hold_every_class_and_do_not_widen_the_others(certif
     assert sizes.tolist() == [1] * 80 + [3] * 20
 
 
-def test_sets_alone_never_make_the_model_abstain(certify):
+def test_sets_alone_never_abstain_and_hold_every_class_without_a_view_that_they_were_set_on(certify):
     rows = honest_votes(200, seed=0, view_names=("left", "right"))
     content = certify(rows, set_coverage=0.9).content
     lacking = replace(rows, present=rows.present & [True, False])
     assert not outputs_of(content, lacking)["abstain_risk"].any()
+    assert outputs_of(content, lacking)["prediction_set"].all()
+    assert outputs_of(content, rows)["prediction_set"].mean() < 0.6
 
 
 def test_too_few_rows_are_refused_with_what_they_allow(certify):

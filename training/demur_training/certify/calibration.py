@@ -1,8 +1,8 @@
 """Setting a model file's decision rule, on rows that nothing was fitted on."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -65,26 +65,25 @@ def certify(
     held_out: Run | None = None,
 ) -> Calibration:
     """The model must not have seen `rows`. `targets` are in its own spelling."""
-    dataset, classes, parts = (
-        rows.labelled,
-        manifest.classes,
-        [rows.labelled, *filter(None, [rows.unlabelled])],
-    )
+    dataset, classes = rows.labelled, manifest.classes
+    parts = [dataset] if rows.unlabelled is None else [dataset, rows.unlabelled]
     if not len(rows.counts[0]):
         raise CertificationError(f"Nothing can be certified: there are no calibration rows.{_SAMPLE_ONLY}")
     watched = sorted(
         {classes.index(each.class_name) for each in targets.bounds if each.class_name is not None}
     )
 
-    def run(rule: StoredRule) -> list[Sample]:
-        model = Model(thresholds.rewritten(content, rule, manifest, targets.within), "The model")
+    def run(rule: StoredRule, guarantees: Sequence[Guarantee] = ()) -> list[Sample]:
+        described = manifest.model_copy(update={"guarantees": tuple(guarantees)})
+        model = Model(thresholds.rewritten(content, rule, described), "The model")
         outcomes = Outcomes.joined([Outcomes.of(model, part, classes=watched) for part in parts])
         return samples_of(dataset, outcomes, rows.counts)
 
+    once = dataset.take(rows.counts[0])
     rule = thresholds.with_costs(thresholds.as_trained(manifest), targets, classes)
     if targets.bounds:
         tightest = min(promise.failure_rate for promise in targets.bounds)
-        rule = uncovered.guard(rule, Model(content, "The model"), dataset.take(rows.counts[0]), tightest)
+        rule = uncovered.guard(rule, Model(content, "The model"), once, tightest)
     samples = run(rule)
     if targets.review_share:
         samples = run(rule := thresholds.with_review_share(rule, samples[-1].outcomes, targets.review_share))
@@ -104,22 +103,28 @@ def certify(
         values = view.columns[place].categories
         codes = np.concatenate([category_codes(part)[targets.within] for part in parts])
         found = choosing.certify_within(targets, evidence, values, codes, reporter)
+
+    group = None if dataset.groups is None else dataset.group_column or "group"
+    shared: dict[str, Any] = {
+        "rows": 0,
+        "group": group,
+        "data_digest": rows.digest,
+        "labels_by": rows.labels_by,
+    }
+    guarded = {is_bound: uncovered.named(rule, once, for_bound=is_bound) for is_bound in (True, False)}
+    guarantees = [
+        Guarantee(kind=each.kind, threshold=found[each], **vars(each), **shared, **guarded[each.is_bound])
+        for each in sorted(found, key=lambda each: (list(KINDS).index(each.kind), str(each.within)))
+    ]
     if found:
-        samples = run(rule := thresholds.with_thresholds(rule, found, classes, values))
-
-    def guarantees() -> Iterator[Guarantee]:
-        group = None if dataset.groups is None else dataset.group_column or "group"
-        shared = {"group": group, "data_digest": rows.digest, "labels_by": rows.labels_by}
-        guarded = uncovered.named(rule, dataset)
-        for promise in sorted(found, key=lambda each: (list(KINDS).index(each.kind), str(each.within))):
-            own = samples[0]
-            if promise.within:
-                own = own.where(codes[own.rows] == values.index(promise.within.value))
-            fields = shared | (guarded if promise.is_bound else {}) | _seen(promise, own)
-            yield Guarantee.model_validate(vars(promise) | fields | {"threshold": found[promise]})
-
+        samples = run(rule := thresholds.with_thresholds(rule, found, classes, values), guarantees)
+    for index, each in enumerate(guarantees):
+        own = samples[0]
+        if each.within:
+            own = own.where(codes[own.rows] == values.index(each.within.value))
+        guarantees[index] = each.model_copy(update=_seen(each.promise, own))
     final = samples[-1].where(~samples[-1].unlabelled).outcomes
-    return _written(content, manifest, rule, final, dataset.classes, targets, tuple(guarantees()), reporter)
+    return _written(content, manifest, rule, final, dataset.classes, targets, tuple(guarantees), reporter)
 
 
 def set_policy(
@@ -152,9 +157,9 @@ def _seen(promise: Promise, sample: Sample) -> dict[str, object]:
         counts = _count_by_class(outcomes, sample.classes, outcomes.answered, outcomes.correct)
     else:
         counts = _count_by_class(outcomes, sample.classes, np.ones(len(outcomes), np.bool_), outcomes.covered)
-        fields["mean_set_size"] = sample.outcomes.set_size.mean()
+        fields["mean_set_size"] = float(sample.outcomes.set_size.mean())
     counts = tuple(each for each in counts if promise.class_name in (None, each.name) or each.rows)
-    return fields | {"kind": promise.kind, "by_class": counts}
+    return fields | {"by_class": counts}
 
 
 def _count_by_class(
@@ -196,5 +201,4 @@ def _written(
     changes["format_version"] = 1 if manifest.format_version == 1 else FORMAT_VERSION
     certified = manifest.model_copy(update=changes)
     dropped = warnings.of_changes(manifest, certified, reporter)
-    written = thresholds.rewritten(content, rule, certified, targets.within)
-    return Calibration(written, guarantees, dropped, policy, by_class)
+    return Calibration(thresholds.rewritten(content, rule, certified), guarantees, dropped, policy, by_class)

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from numpy.typing import NDArray
+from onnx import TensorProto, helper, numpy_helper
 
 from demur_model import decision_rule, model_file, names
 from demur_model.decision_rule import StoredRule
@@ -89,8 +90,8 @@ def with_thresholds(
     )
 
 
-def rewritten(content: bytes, rule: StoredRule, manifest: Manifest, within: str | None = None) -> bytes:
-    """The same file with this rule and this manifest. `within` is the column that picks a table's row."""
+def rewritten(content: bytes, rule: StoredRule, manifest: Manifest) -> bytes:
+    """The same file with this rule and this manifest, whose guarantees say how to read the rule's tables."""
     values = rule.initializers()
     if manifest.format_version == 1:  # three initializers, and one threshold for the sets
         values = dict(list(rule._replace(set_threshold=rule.set_threshold[:1]).initializers().items())[:3])
@@ -108,8 +109,8 @@ def rewritten(content: bytes, rule: StoredRule, manifest: Manifest, within: str 
             )
     _forget_look_ups(model.graph)
     for name, value in values.items():
-        if name.endswith("_threshold") and value.ndim == 2:
-            _look_up(model.graph, name, len(value), manifest, within)
+        if name.endswith("_threshold"):
+            _look_up(model.graph, name, value, manifest)
     return model_file.to_bytes(model, manifest)
 
 
@@ -121,7 +122,7 @@ def _forget_look_ups(graph: onnx.GraphProto) -> None:
             node.input[:] = [name.removeprefix(_BY_ROW) for name in node.input]
 
 
-def _look_up(graph: onnx.GraphProto, table: str, rows: int, manifest: Manifest, within: str | None) -> None:
+def _look_up(graph: onnx.GraphProto, table: str, values: NDArray[Any], manifest: Manifest) -> None:
     """Give whatever reads this threshold each row's own. Only a model that needs this pays for it."""
     nodes: list[onnx.NodeProto] = []
 
@@ -133,20 +134,28 @@ def _look_up(graph: onnx.GraphProto, table: str, rows: int, manifest: Manifest, 
     def constant(value: Any, dtype: type = np.int64) -> str:
         return add("Constant", value=numpy_helper.from_array(np.array(value, dtype)))
 
-    own = table
-    if within is not None:
-        view, place = manifest.find_column(within)
-        cell, other = add("Gather", view.name, constant(place), axis=1), constant(rows - 1, np.float32)
+    own, within = table, next((each.within for each in manifest.guarantees), None)
+    if values.ndim == 2 and within:
+        view, place = manifest.find_column(within.column)
+        cell, other = add("Gather", view.name, constant(place), axis=1), constant(len(values) - 1, np.float32)
         present = add("Gather", names.VIEWS_PRESENT, constant(manifest.views.index(view)), axis=1)
         is_known = add("And", present, add("GreaterOrEqual", cell, constant(0, np.float32)))
-        code = add("Cast", add("Where", is_known, add("Min", cell, other), other), to=onnx.TensorProto.INT64)
+        code = add("Cast", add("Where", is_known, add("Min", cell, other), other), to=TensorProto.INT64)
         own = add("Gather", table, code, axis=0)  # [N, K]
-    if table.endswith("risk_threshold"):
-        label = add("ArgMax", "belief", axis=1, keepdims=int(within is not None))
-        picked = (
-            add("Gather", own, label, axis=1) if within is None else add("GatherElements", own, label, axis=1)
+    if values.ndim == 2 and table.endswith("risk_threshold"):
+        label = add("ArgMax", "belief", axis=1, keepdims=int(bool(within)))
+        add("Reshape", add("GatherElements" if within else "Gather", own, label, axis=1), constant([-1]))
+    required = {
+        name for each in manifest.guarantees if not each.promise.is_bound for name in each.required_views
+    }
+    if required and table.endswith("set_threshold"):  # without one of these, the set is every class
+        present = add("Cast", names.VIEWS_PRESENT, to=TensorProto.FLOAT)
+        count = add(
+            "MatMul", present, constant([[view.name in required] for view in manifest.views], np.float32)
         )
-        add("Reshape", picked, constant([-1]))
+        add("Where", add("Less", count, constant(len(required), np.float32)), constant(0, np.float32), own)
+    if not nodes:
+        return
     nodes[-1].output[0] = _BY_ROW + table
     readers = [index for index, node in enumerate(graph.node) if table in node.input]
     for node in (graph.node[index] for index in readers):

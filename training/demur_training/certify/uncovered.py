@@ -3,7 +3,7 @@
 A certificate says nothing of such rows, so the model abstains on them where it matters. No label is read.
 """
 
-from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -25,7 +25,7 @@ _TRIAL_ROWS, _TRIAL_CELLS, _TRIALS_A_VIEW = 2000, 200_000, 64
 
 def guard(rule: StoredRule, model: Model, sample: Dataset, bound: float) -> StoredRule:
     """`bound` is the tightest that will be certified."""
-    rule = rule._replace(required_views=_is_rare((~sample.present).sum(0), len(sample)))
+    rule = rule._replace(required_views=_seldom_missing(sample))
     if model.manifest.format_version == 1:
         return rule
     trial = _RemovalTrial(model, sample, min(_TOLERATED_LOSS, bound / 2))
@@ -56,9 +56,15 @@ def _is_rare(faults: ArrayLike, rows: int) -> NDArray[np.bool_]:
     return np.less(faults, max(_COVERED_SHARE * rows, min(_COVERED_ROWS, rows / 4)))
 
 
-def named(rule: StoredRule, sample: Dataset) -> dict[str, Sequence[str]]:
-    """The fields of a `Guarantee` that tell what the rule guards."""
+def _seldom_missing(sample: Dataset) -> NDArray[np.bool_]:
+    return _is_rare((~sample.present).sum(0), len(sample))
+
+
+def named(rule: StoredRule, sample: Dataset, *, for_bound: bool) -> dict[str, Any]:
+    """The fields of a `Guarantee` that tell what is guarded. For sets that is only a missing view."""
     views = np.array([view.name for view in sample.views], object)
+    if not for_bound:  # a row without its only view has no belief, and gets every class anyway
+        return {"required_views": list(views[_seldom_missing(sample)]) if len(views) > 1 else []}
     columns = [name for view in tables_of(sample.views) for name in view.column_names]
     return {
         "required_views": list(views[rule.required_views]),
