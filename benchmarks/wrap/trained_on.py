@@ -22,7 +22,7 @@ FRESH, SIZES = 1600, (300, 1000)
 
 
 def intricate(rows: int = 12_000) -> Iterator[tuple[str, pd.DataFrame]]:
-    """Tasks that a model learns from many rows, and that no quick learner does from the few that are given."""
+    """Tasks that a model learns from many rows, and that no quick learner would from a few."""
     random = np.random.default_rng(1)
     square, normal, bits = (
         random.random((rows, 2)),
