@@ -78,10 +78,9 @@ def test_no_answer_rests_on_a_value_far_out_and_a_broken_view_is_still_ignored(m
 
 def test_the_columns_that_decide_are_the_drivers(made):
     [answer] = made.model.predict(CLEAR, explain=True).predictions
-    assert {(d.column, d.effect > 0.1) for d in answer.explanation.drivers[:2]} == {
-        ("income", True),
-        ("debt", True),
-    }
+    first, second, *others = answer.explanation.drivers
+    assert (first.column, second.column) == ("income", "debt")
+    assert first.effect > second.effect > 2 * max((abs(other.effect) for other in others), default=0)
 
 
 def test_the_file_says_what_it_was_made_from_and_holds_no_path(made):
