@@ -375,7 +375,7 @@ class Guarantee(BaseModel):
             (self.required_columns, "with a gap in a column that matters, and seldom had one"),
             (self.trusted_views, "where it distrusts a view that matters, and seldom lost its trust"),
         ):
-            found.append(bool(names) and f"{response} on a row {row}: {listed(names)}.")
+            found += [f"{response} on a row {row}: {listed(names)}."] * bool(names)
         if self.within and self.promise.is_bound:
             found.append(f"The model abstains on a row with any other {quoted(self.within.column)}, or none.")
         return [sentence for sentence in found if isinstance(sentence, str)]

@@ -11,7 +11,7 @@ from demur_model.quoting import (
     counted as counted,
     listed as listed,
     percent as percent,
-    quoted,
+    quoted as quoted,
     stated as stated,
 )
 

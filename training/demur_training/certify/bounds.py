@@ -181,7 +181,8 @@ def _planned_path(
 def _expected_trials(promise: Promise, plan: Sample) -> Scores:
     """[answered or not, passed or failed, N]. A few labels would make a rough path with false minima, so the
     model's own probabilities say where the failures are, and the labels only correct how many."""
-    outcomes, of_class = plan.outcomes, np.zeros(len(plan))
+    outcomes = plan.outcomes
+    of_class = np.zeros_like(outcomes.top_probability)
     if promise.class_name is not None:
         of_class = outcomes.probability_of(plan.classes.index(promise.class_name)) * ~plan.says_class(promise)
     chances = np.array([outcomes.top_probability, of_class, 1 - outcomes.top_probability - of_class]).clip(0)

@@ -89,7 +89,7 @@ def certify(
         samples = run(rule := thresholds.with_review_share(rule, samples[-1].outcomes, targets.review_share))
     warnings.of_rows(samples, manifest, targets, reporter)
 
-    curve = manifest.held_out and manifest.held_out.error_curve
+    curve = manifest.held_out.error_curve if manifest.held_out else None
     evidence = choosing.Evidence(samples, "row" if dataset.groups is None else "group", curve)
     if held_out and bounds.interact(targets.bounds, classes):
         seen = held_out(rule, watched)

@@ -96,7 +96,7 @@ def certify_within(
     # A value with too few rows to pass isn't tested, and so takes none of the confidence.
     levels = 1 - targets.confidence ** (1 / np.arange(1, len(values) + 1))
     tightest = min((promise.failure_rate for promise in targets.bounds), default=1)
-    tested = max(1, np.count_nonzero((1 - tightest) ** np.sort(sizes)[::-1] <= levels))
+    tested = max(1, int(((1 - tightest) ** np.sort(sizes)[::-1] <= levels).sum()))
     for rank, code in enumerate(np.argsort(-sizes, kind="stable")):
         within = Within(column, values[code])
         promises = tuple(replace(promise, within=within) for promise in targets.promises)
@@ -183,7 +183,7 @@ def _refusal_of_sets(promise: Promise, sample: Sample, unit: str) -> str:
     best = np.count_nonzero(own >= 0) / (len(own) + (rows_a_trial := sample.rows_a_trial(promise)))
     if offer := math.floor(best * 1000 + 1e-9) / 1000:
         sentences.append(f"They would certify {promise.flag} {offer:g}.")
-    if unknown := np.count_nonzero(own < 0):
+    if unknown := int((own < 0).sum()):
         sentences.append(f"No set can hold the {counted(unknown, 'label')} that the model has no class for.")
     if len(own) < (needed := math.ceil(conformal.fewest_rows(coverage) * rows_a_trial)):
         runs = " that come in runs like these" * (rows_a_trial > 1)

@@ -50,7 +50,7 @@ def set_threshold(promise: Promise, sample: Sample, level: float | None = None) 
     if level is not None:
         missed = np.arange(len(own)) / rows_a_trial
         passes = binomial.p_value(len(own) / rows_a_trial - missed, missed, promise.failure_rate) <= level
-        covered = max(covered, len(own) + 1 - np.count_nonzero(passes))
+        covered = max(covered, len(own) + 1 - int(passes.sum()))
     last_covered = own[-covered] if covered <= len(own) else 0
     # Keeps a whole tie inside when another batch size or device rounds it differently.
     return float(np.float32(np.clip(last_covered * (1 - TOLERANCE), 0, LABEL_ONLY)))

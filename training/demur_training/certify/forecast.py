@@ -52,7 +52,7 @@ def first_test(rows: int, rate: float, level: float, curve: ErrorCurve | None = 
         # Room for two errors, or for a twentieth of the rows, unless that is most of them.
         wanted = min(max(starts[:3].max(), rows / 20), 0.7 * rows)
         return int(starts[starts <= wanted].max(initial=starts[0]))
-    reached = _reached(curve, rows, rate, level, starts, _DOUBT_OF_A_START).mean(1)
+    reached = _reached(curve, rows, rate, level, starts.tolist(), _DOUBT_OF_A_START).mean(1)
     return int(starts[np.argmax(reached >= _NEARLY_BEST * reached.max())])
 
 

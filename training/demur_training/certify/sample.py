@@ -123,7 +123,7 @@ def samples_of(dataset: Dataset, outcomes: Outcomes, counts: Sequence[Indices]) 
 
 def category_codes(dataset: Dataset) -> dict[str, NDArray[np.intp]]:
     """For each category column, each row's index among its categories, or −1."""
-    found = {}
+    found: dict[str, NDArray[np.intp]] = {}
     for view in tables_of(dataset.views):
         if any(column.kind == "category" for column in view.columns):
             cells = np.nan_to_num(dataset.inputs[view.name][np.arange(len(dataset))], nan=-1)

@@ -29,7 +29,7 @@ def as_trained(manifest: Manifest) -> StoredRule:
     columns = sum(len(view.columns) for view in tables_of(manifest.views))
     cautions = (
         manifest.trained_caution,
-        manifest.policy and manifest.policy.trained_caution,
+        manifest.policy.trained_caution if manifest.policy else None,
         manifest.caution,
     )
     caution = next((each for each in cautions if each is not None), None)

@@ -201,7 +201,7 @@ def _groups(
         rate = max(promise.failure_rate, trials.failed.sum() / max(1, np.sum(trials)))
         for column in sorted(codes.keys() - {within and within.column}):
             passed, failed = (np.bincount(codes[column][sample.rows] + 1, flags)[1:] for flags in trials)
-            for code in np.flatnonzero(rate ** (passed + failed) < SIGNIFICANCE):
+            for code in np.flatnonzero(rate ** (passed + failed) < SIGNIFICANCE).tolist():
                 rows = int(passed[code] + failed[code])
                 chance = binomial.p_value_of_excess(
                     passed[code] / rows_a_trial, failed[code] / rows_a_trial, rate
