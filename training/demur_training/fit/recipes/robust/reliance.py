@@ -23,7 +23,7 @@ _PENALTY, _SHIFT_UNIT = 0.1, 0.3
 _TRIED_ROWS, _TRIED_COLUMNS, _LEAST_FADING = 800, 12, 0.03
 # An answer needs what keeps this share of another class from getting it. What looks strange may be showing
 # that very class, so it is spared less readily than what is merely absent.
-_MISSES_IF_STRANGE, _MISSES_IF_ABSENT = 0.08, 0.25
+_MISSES_IF_STRANGE, _MISSES_IF_ABSENT = 0.08, 0.2
 # A class's count of rows is raised by this, so that one row of a small class decides nothing.
 _DOUBTED_ROWS = 15
 

@@ -36,20 +36,22 @@ class Binned(Learner):
 
     def train(self) -> list[nn.Module]:
         networks = _train(self.table, self.settings)
-        return [
-            *(_Mean(networks, slice(at, at + 1)) for at in range(len(self.table.splits))),
-            _Mean(networks),
-        ]
+        return [_Member(networks, index) for index in range(networks.members)]
 
 
-class _Mean(nn.Module):
-    def __init__(self, networks: nn.Module, members: slice = slice(None)) -> None:
+class _Member(nn.Module):
+    def __init__(self, networks: "BinnedNetworks", index: int) -> None:
         super().__init__()
-        self.networks, self.members = networks, members
+        self.network = own = copy.deepcopy(networks)
+        own.members, columns = 1, slice(index * _EMBEDDING, (index + 1) * _EMBEDDING)
+        for embedding in (own.slopes, own.categories):
+            embedding.data = embedding[..., columns].contiguous()
+        for layer in (*own.weights, *own.biases):
+            layer.data = layer[index : index + 1]
 
     def forward(self, cells: Tensor) -> Tensor:
-        scores: Tensor = self.networks(cells)[self.members]
-        return scores.mean(0)
+        scores: Tensor = self.network(cells).squeeze(0)
+        return scores
 
 
 class Bins(nn.Module):

@@ -23,7 +23,7 @@ from demur_training.fit.recipes.robust.settings import RobustSettings
 
 # A round grows a tree for each class, and each tree is walked for every answer.
 _MOST_TREES, _MOST_CLASSES = 2400, 32
-_USUAL_ROWS, _COLUMNS_A_TREE = 10_000, 100
+_SMALL_TABLE, _USUAL_ROWS, _COLUMNS_A_TREE = 2000, 10_000, 100
 _PATIENCE = 20
 # Several views this wide are sensors' readings. Trees split on single ones, and stay sure when those drift.
 _MOST_COLUMNS_IN_VIEWS = 200
@@ -104,7 +104,7 @@ def _options(table: LabelledCells, settings: RobustSettings) -> dict[str, Any]:
     classes = len(table.log_prior)
     return {
         **({"objective": "binary"} if classes == 2 else {"objective": "multiclass", "num_class": classes}),
-        "num_leaves": round(32 * max(1, len(table.labels) / _USUAL_ROWS) ** 0.3),
+        "num_leaves": round(16 * max(1, len(table.labels) / _SMALL_TABLE) ** 0.35),
         "min_data_in_leaf": 5,
         "min_sum_hessian_in_leaf": 0.1,
         "lambda_l2": 0.7,
@@ -113,11 +113,6 @@ def _options(table: LabelledCells, settings: RobustSettings) -> dict[str, Any]:
         "feature_fraction": min(1, max(0.1, _COLUMNS_A_TREE / len(table.layout.columns()))),
         "feature_fraction_bynode": 0.45,
         "feature_pre_filter": False,
-        "max_cat_to_onehot": 16,
-        "max_cat_threshold": 16,
-        "min_data_per_group": 50,
-        "cat_smooth": 30,
-        "cat_l2": 30,
         "seed": settings.seed % 2**31,
         "deterministic": True,
         "force_col_wise": True,
