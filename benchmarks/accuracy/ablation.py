@@ -54,8 +54,8 @@ def train_ablations(train: Rows, seed: int, *, retrain: bool) -> dict[str, Predi
 
     whole, held_out = fit()
     gateless, blind, equal, rash, lone = (copy.deepcopy(whole) for _ in range(5))
-    gateless.gate.start.fill_(torch.inf)
-    blind.familiarity.start.fill_(torch.inf)
+    gateless.gate.start.fill_(1e3)
+    blind.familiarity.start.fill_(1e9)
     equal.weights.sharpness.fill_(1)
     equal.weights.strength.fill_(100)
     fit_temperature(equal, held_out.read(), held_out.labels)

@@ -13,16 +13,25 @@ import pandas as pd
 from benchmarks.markdown import print_table
 from benchmarks.tables.methods import ABLATIONS, METHODS, THREE_VIEWS, split
 
-STUDIES = {"baselines": METHODS, "ablation": METHODS | ABLATIONS, "views": METHODS | THREE_VIEWS}
+STUDIES = {"baselines": METHODS, "ablation": METHODS | ABLATIONS, "views": THREE_VIEWS}
 # A set's AURC counts as level with CatBoost's within this.
 LEVEL = 0.0015
+FAULTS = {
+    "": "Whole",
+    "missing ": "A view missing",
+    "blank ": "30% of cells blank",
+    "broken ": "A view broken",
+    "shuffled ": "A view shuffled",
+}
 
 
-def measure(path: Path, seed: int, name: str, method: object, results: Path) -> dict[str, object]:
-    stored = results / f"{path.stem}-{seed}-{name}.json"
+def measure(
+    path: Path, seed: int, name: str, method: object, rows: float, results: Path
+) -> dict[str, object]:
+    stored = results / f"{path.stem}-{rows}-{seed}-{name}.json"
     if not stored.exists():
         started = time.process_time()
-        figures = {key: float(value) for key, value in method(*split(path, seed), seed).items()}
+        figures = {key: float(value) for key, value in method(*split(path, seed, rows), seed).items()}
         stored.write_text(json.dumps(figures | {"seconds": time.process_time() - started}))
         print(stored.stem, stored.read_text(), file=sys.stderr)
     return {"set": path.stem, "method": name, **json.loads(stored.read_text())}
@@ -61,18 +70,12 @@ def print_ratios(means: pd.DataFrame) -> None:
 
 
 def print_views(views: pd.DataFrame) -> None:
-    figures = ("error", "answered", "wrong answers")
+    figures = ("answered", "wrong answers", "calibration error")
     rows = [
-        [
-            name,
-            *(
-                per_cent(*(own[f"{fault}{figure}"] for figure in figures))
-                for fault in ("", "missing ", "broken ")
-            ),
-        ]
+        [name, *(per_cent(*(own[f"{fault}{figure}"] for figure in figures)) for fault in FAULTS)]
         for name, own in views.iterrows()
     ]
-    print_table(["Error / answered / wrong answers", "Whole", "One view missing", "One view broken"], rows)
+    print_table(["Answered / answered wrongly / calibration error", *FAULTS.values()], rows)
 
 
 def main() -> None:
@@ -80,19 +83,20 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="a folder of tables with the column `label`")
     parser.add_argument("--study", choices=STUDIES, default="baselines")
     parser.add_argument("--splits", type=int, default=5)
+    parser.add_argument("--rows", type=int, default=0.7, help="to train on; by default 70%% of each table")
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--results", type=Path, default=Path("build/tables"))
     options = parser.parse_args()
     options.results.mkdir(parents=True, exist_ok=True)
     seeds = range(options.first_seed, options.first_seed + options.splits)
     runs = itertools.product(seeds, sorted(options.data.glob("*.parquet")), STUDIES[options.study].items())
-    records = [measure(path, seed, *method, options.results) for seed, path, method in runs]
+    records = [measure(path, seed, *method, options.rows, options.results) for seed, path, method in runs]
     means = pd.DataFrame(records).groupby(["set", "method"]).mean()
-    print_ratios(means)
-    if options.study == "baselines":
-        print_sets(means)
     if options.study == "views":
         print_views(means.xs("three views", level="method"))
+    else:
+        print_ratios(means)
+        print_sets(means)
 
 
 if __name__ == "__main__":

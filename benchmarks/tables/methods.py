@@ -1,7 +1,7 @@
 """Each method, trained on one split of a table and scored on its test rows."""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,16 +22,17 @@ from demur_model.instances import Tensors
 from demur_model.views import View
 from demur_training.certify.outcomes import Outcomes
 from demur_training.data.loading import load_labelled
-from demur_training.evaluate.metrics import area_under_risk_coverage
+from demur_training.evaluate.metrics import area_under_risk_coverage, calibration_error
 from demur_training.reporter import Reporter
 
 Figures = dict[str, float]
-BROKEN = 10.0
+BROKEN, BLANKED = 10.0, 0.3
 
 
-def split(path: Path, seed: int) -> list[pd.DataFrame]:
+def split(path: Path, seed: int, rows: float = 0.7) -> list[pd.DataFrame]:
+    """`rows` is the number or the share of rows to train on. The others test."""
     table = pd.read_parquet(path)
-    return train_test_split(table, test_size=0.3, stratify=table["label"], random_state=seed)
+    return train_test_split(table, train_size=rows, stratify=table["label"], random_state=seed)
 
 
 def robust(train: pd.DataFrame, test: pd.DataFrame, seed: int, **config: Any) -> Figures:
@@ -56,6 +57,8 @@ def three_views(train: pd.DataFrame, test: pd.DataFrame, seed: int) -> Figures:
     faults = {
         "broken": [partial(_broken, view, random) for view in views],
         "missing": [partial(_without, index) for index in range(len(views))],
+        "blank": [partial(_blanked, views, random)],
+        "shuffled": [partial(_shuffled, view, random) for view in views],
     }
     for fault, changes in faults.items():
         each = pd.DataFrame(_figures(run(change)) for change in changes).mean()
@@ -111,7 +114,6 @@ ABLATIONS = {
     "without trees": partial(robust, boosting_rounds=0),
     "without binned networks": partial(robust, binned_hidden=0),
     "without either": partial(robust, boosting_rounds=0, binned_hidden=0),
-    "with the smooth networks' limits": partial(robust, gate_quantile=0.95, familiarity_quantile=0.9),
 }
 THREE_VIEWS = {"three views": three_views}
 
@@ -130,6 +132,19 @@ def _broken(view: View, random: np.random.Generator, batch: Tensors) -> Tensors:
     return batch | {view.name: view.with_noise(batch[view.name], BROKEN, random)}
 
 
+def _blanked(views: Sequence[View], random: np.random.Generator, batch: Tensors) -> Tensors:
+    cells = {view.name: batch[view.name] for view in views}
+    return batch | {
+        name: np.where(random.random(own.shape) < BLANKED, np.float32("nan"), own)
+        for name, own in cells.items()
+    }
+
+
+def _shuffled(view: View, random: np.random.Generator, batch: Tensors) -> Tensors:
+    """Each column by itself, so that every value stays a usual one."""
+    return batch | {view.name: random.permuted(batch[view.name], axis=0)}
+
+
 def _without(index: int, batch: Tensors) -> Tensors:
     present = batch["views_present"]
     return batch | {"views_present": present & (np.arange(present.shape[1]) != index)}
@@ -142,6 +157,7 @@ def _figures(outcomes: Outcomes) -> Figures:
         "aurc": area_under_risk_coverage(outcomes.belief, right),
         "answered": answered.mean(),
         "wrong answers": (answered & ~right).mean(),
+        "calibration error": calibration_error(outcomes.top_probability, right),
     }
 
 

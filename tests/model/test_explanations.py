@@ -9,6 +9,7 @@ import pytest
 import demur
 from demur_model.explanations import Explainer
 from demur_model.manifest import Guarantee, Policy
+from demur_model.names import FACTORS
 from tests.support.programs import ROOT
 from tests.support.pumps import pump_instances, pump_table
 
@@ -86,6 +87,20 @@ def test_with_trusted_views_that_agree_the_factors_tell_the_cause(probability, v
     belief = [share * (1 - vacuity) for share in probability]
     changes = {"probability": probability, "belief": belief, "vacuity": vacuity}
     assert explain(OK, abstain=True, reasons=["vacuity"], **changes)["causes"] == [cause]
+
+
+@pytest.mark.parametrize(
+    ("factors", "causes"),
+    [
+        ({"trust": 0.1}, ["strange", "missing"]),
+        ({"completeness": 0.01, "familiarity": 0.2}, ["missing", "strange"]),
+        ({"caution": 0.3, "familiarity": 0.95}, ["ambiguous", "missing"]),
+    ],
+)
+def test_the_graphs_own_factors_rank_the_causes(factors, causes):
+    factors = dict.fromkeys(FACTORS, 1.0) | factors
+    found = explain(OK | {"audio": None}, abstain=True, reasons=["vacuity"], belief_factors=factors)
+    assert found["causes"] == causes
 
 
 def test_a_guarantee_says_what_it_lacks():

@@ -88,6 +88,7 @@ def test_outputs_keep_their_laws_on_any_input(path, scale):
     assert all(np.isfinite(values).all() for values in outputs.values())
     np.testing.assert_allclose([belief.sum(1) + vacuity, probability.sum(1)], 1, atol=1e-5)
     assert ((belief >= 0) & (belief <= probability) & (probability <= outputs["plausibility"])).all()
+    assert (1 - vacuity <= np.maximum(outputs["belief_factors"].prod(1), 1e-6) + 1e-6).all()
     assert (outputs["abstain"] == (vacuity > belief.max(1))).all()
     assert (probability[np.arange(40), belief.argmax(1)] == probability.max(1))[belief.any(1)].all()
 

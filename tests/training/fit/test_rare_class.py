@@ -56,6 +56,15 @@ def test_a_view_that_says_nothing_about_faults_may_still_be_ignored(models):
     assert (answer.label, answer.abstain) == ("healthy", False)
 
 
+@pytest.mark.parametrize("views", ["three", "one"])
+def test_a_row_is_not_cleared_without_the_column_that_would_show_its_fault(models, views):
+    rows = pl.DataFrame([USUAL | {"torque": None}, USUAL | {"air": None}])
+    blind, harmless = models[views].predict(rows, explain=True).predictions
+    assert (blind.abstain, blind.explanation.causes) == (True, ["missing"])
+    assert blind.belief_factors["completeness"] < 0.1 < blind.belief_factors["trust"]
+    assert (harmless.label, harmless.abstain, harmless.belief_factors) == ("healthy", False, None)
+
+
 def test_the_sources_never_all_name_another_class_than_the_answer(models):
     answers = models["three"].predict(mill(2000, 1)).predictions
     assert not [a for a in answers if not a.abstain and a.label not in {s.label for s in a.sources.values()}]

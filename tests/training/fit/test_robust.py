@@ -1,6 +1,7 @@
 from functools import partial
 
 import numpy as np
+import polars as pl
 import pytest
 
 from demur_training.evaluate.metrics import auroc, calibration_error
@@ -65,6 +66,44 @@ def test_views_that_disagree_make_it_abstain(model, rows):
 
 def test_a_class_never_seen_makes_it_abstain(model):
     assert model(blobs(300, WIDTHS, classes=7, labels=np.full(300, 6)))["abstain"].mean() > 0.9
+
+
+def test_probability_stays_calibrated_without_a_view_or_a_deciding_column():
+    def draw(count, seed):
+        cells = np.random.default_rng(seed).normal(size=(count, 6))
+        label = cells @ [2, 0.3, 0, 1, 0.3, 0] > 0.3
+        return {"a": cells[:, :3], "b": cells[:, 3:], "label": label.astype(int)}
+
+    model, rows = quick(draw(1200, 0), binned_hidden=0, boosting_rounds=0), draw(3000, 1)
+    for lost in ([np.nan] * 3, [np.nan, 1, 1]):
+        outputs = model(rows | {"a": rows["a"] * lost})
+        right = outputs["label_index"] == rows["label"]
+        assert right.mean() < 0.75
+        assert calibration_error(outputs["probability"].max(1), right) < 0.05
+
+
+def test_shuffled_categories_are_noticed_and_a_rare_one_is_not():
+    def draw(count, seed):
+        random = np.random.default_rng(seed)
+        codes = np.repeat(random.integers(4, size=(count, 3)), 3, axis=1)
+        return np.where(random.random(codes.shape) < 0.02, random.integers(5, size=codes.shape), codes)
+
+    training = draw(600, 0)
+    training[0, -1] = 4
+    table = pl.DataFrame(np.array(list("abcde"))[training].tolist(), orient="row")
+    model = quick(table.with_columns(label=training[:, 0] % 2), binned_hidden=0, boosting_rounds=0)
+    [view] = model.dataset.views
+    codes = np.array([[column.categories.index(name) for name in "abcd"] for column in view.columns])
+    rows = draw(500, 1)
+    rows = codes[np.arange(9), rows[(rows < 4).all(1)]]
+
+    def declined(cells):
+        return model({view.name: cells, "label": cells})["abstain"].mean()
+
+    assert declined(rows) < 0.05
+    assert declined(np.random.default_rng(0).permuted(rows, axis=0)) > 0.75
+    rows[:, -1] = view.columns[-1].categories.index("e")
+    assert declined(rows) < 0.05
 
 
 def test_on_overlapping_classes_it_is_calibrated_and_abstains_where_it_errs():

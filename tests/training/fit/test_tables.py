@@ -1,5 +1,7 @@
 """The default recipe on the kinds of column that real tables have."""
 
+import sys
+
 import lightgbm
 import numpy as np
 import polars as pl
@@ -14,6 +16,7 @@ from demur_training.fit.pipeline import prepare
 from demur_training.fit.recipes.robust.learners.learner import LabelledCells
 from demur_training.fit.recipes.robust.learners.trees import BoostedTrees, tree_graph
 from demur_training.reporter import Reporter
+from tests.support.fitting import Fit, blobs
 
 QUICK = {"epochs": 10, "least_steps": 150, "joint_hidden": 48, "binned_hidden": 32, "boosting_rounds": 100}
 
@@ -76,6 +79,16 @@ def test_a_class_that_sometimes_comes_without_a_sign_is_never_ruled_out(unforese
     rows, risk = draw(1, 1000)
     answers = model.predict(rows.filter(risk < 1)).predictions
     assert np.mean([answer.abstain for answer in answers]) == pytest.approx(reviewed, abs=0.15)
+
+
+def test_without_openmp_the_cause_is_named_and_trees_can_be_left_out(monkeypatch, tmp_path):
+    (tmp_path / "lightgbm.py").write_text("raise OSError('Library not loaded: @rpath/libomp.dylib')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "lightgbm")
+    rows, brief = blobs(200, (3,), apart=0.5), {"epochs": 1, "least_steps": 10, "binned_hidden": 8}
+    with pytest.raises(demur.TrainingError, match="brew install libomp"):
+        Fit(rows, **brief)
+    assert "chosen_smooth_weight" in Fit(rows, **brief, boosting_rounds=0).fitted.chosen
 
 
 def test_a_category_of_a_thousand_values_takes_one_number_a_row():
