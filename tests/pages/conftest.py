@@ -74,20 +74,39 @@ def browser():
         yield chromium
 
 
+@pytest.fixture(scope="package")
+def spare_pages(browser):
+    """Each is alone in its context. A new one costs the browser twice as much as loading the page."""
+    return []
+
+
 @pytest.fixture
-def visit(browser):
+def visit(browser, spare_pages):
     """Opens a server's page, in a browser of its own or `beside` another page, and checks its conduct."""
+
+    def put_back(opened, server):
+        page = opened.page
+        if not isinstance(server, Site) or len(page.context.pages) > 1:
+            return page.context.close()
+        opened.stop_listening()
+        page.unroute_all(behavior="ignoreErrors")
+        page.context.set_offline(False)
+        page.goto(f"{server.url}/shared/icon.svg")
+        page.evaluate("localStorage.clear(); sessionStorage.clear()")
+        return spare_pages.append(page)
+
     with ExitStack() as stack:
 
         def open_page(server, kind=Playground, query="", width=1280, height=900, beside=None):
             if beside:
-                context = beside.page.context
+                page = beside.page.context.new_page()
             else:
-                context = stack.enter_context(
-                    browser.new_context(viewport={"width": width, "height": height})
-                )
-                context.set_default_timeout(PATIENCE * 1000)
-            opened = kind(context.new_page(), server.url, query)
+                page = spare_pages.pop() if spare_pages else browser.new_context().new_page()
+            page.set_default_timeout(PATIENCE * 1000)
+            page.set_viewport_size({"width": width, "height": height})
+            opened = kind(page, server.url, query)
+            if not beside:
+                stack.callback(put_back, opened, server)
             stack.callback(opened.check_conduct)
             return opened
 

@@ -7,12 +7,20 @@ class Page:
     def __init__(self, page, base, path):
         self.page, self._base = page, base
         self._failures, self.requests = [], []
-        page.on("pageerror", lambda error: self._failures.append(str(error)))
-        page.on("dialog", lambda dialog: (self._failures.append(dialog.message), dialog.dismiss()))
-        page.on("console", lambda line: "Security Policy" in line.text and self._failures.append(line.text))
-        page.on("request", lambda request: self.requests.append(request))
+        self._listeners = {
+            "pageerror": lambda error: self._failures.append(str(error)),
+            "dialog": lambda dialog: (self._failures.append(dialog.message), dialog.dismiss()),
+            "console": lambda line: "Security Policy" in line.text and self._failures.append(line.text),
+            "request": lambda request: self.requests.append(request),
+        }
+        for event, listener in self._listeners.items():
+            page.on(event, listener)
         page.goto(f"{base}/{path}")
         self.settle()
+
+    def stop_listening(self):
+        for event, listener in self._listeners.items():
+            self.page.remove_listener(event, listener)
 
     def check_conduct(self):
         assert self._failures == []
