@@ -93,7 +93,8 @@ def test_it_explains_what_a_guarantee_does_not_cover(visit, server, tmp_path):
     assert playground.verdict.startswith("Declined: the guarantee of at most 5% errors needs a belief of 0.")
     playground.paste_json('{"left": [999, 0, 0]}')
     assert playground.verdict.startswith("Declined: the view “right” is missing; the guarantee")
-    assert playground.text("#prediction-set").endswith("can't be ruled out: a")
+    members = ", ".join(server.ask("bounded", playground.sent)[0]["prediction_set"])
+    assert playground.text("#prediction-set").endswith(f"can't be ruled out: {members}")
 
 
 def test_it_asks_for_a_key_and_notices_when_the_service_has_gone(visit, tmp_path):
