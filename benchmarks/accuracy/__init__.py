@@ -1,1 +1,1 @@
-"""Accuracy and abstention on the papers' data sets. docs/accuracy.md has the commands and the figures."""
+"""Accuracy and abstention on the papers' data sets. README.md has the commands and the figures."""

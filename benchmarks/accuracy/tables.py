@@ -1,4 +1,4 @@
-"""Print the stored runs as the Markdown tables of docs/accuracy.md."""
+"""Print the stored runs as the Markdown tables of README.md."""
 
 import argparse
 from collections.abc import Callable, Iterable
