@@ -1,5 +1,7 @@
 """Taking cells and views from held-out rows, to find what each answer rests on."""
 
+import math
+
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot
@@ -55,7 +57,7 @@ def fit_tempering(classifier: Robust, job: Job, held_out: HeldOutReadings) -> No
         assign(numbers)
         logits = reliance.temper(support, readings.lacks) + classifier.weights.log_prior
         loss = cross_entropy(logits, labels, reduction="sum") / repeats
-        return (loss + _PENALTY * numbers.square().sum()) / len(labels) ** 0.5
+        return (loss + _PENALTY * numbers.square().sum()) / math.sqrt(len(labels))
 
     # Costs of exactly 0 are skipped, and would get no gradient.
     assign(minimise(objective, support.new_full([sum(sizes)], 1e-3), [(-10, 10)] * sum(sizes)))

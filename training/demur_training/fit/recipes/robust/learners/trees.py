@@ -202,12 +202,12 @@ class _Writer:
 
 def _attributes(prefix: str, fields: tuple[str, ...], rows: list[tuple[Any, ...]]) -> list[AttributeProto]:
     """Made directly, since `make_attribute` would look at every single value."""
-    kinds = {int: "ints", float: "floats", bytes: "strings"}
-    return [
-        AttributeProto(name=f"{prefix}_{field}", type=kind.upper(), **{kind: values})
-        for field, values in zip(fields, zip(*rows, strict=True), strict=True)
-        for kind in [kinds[type(values[0])]]
-    ]
+    attributes = []
+    for field, values in zip(fields, zip(*rows, strict=True), strict=True):
+        kind = {int: "ints", float: "floats", bytes: "strings"}[type(values[0])]
+        attributes.append(AttributeProto(name=f"{prefix}_{field}", type=kind.upper()))
+        getattr(attributes[-1], kind).extend(values)
+    return attributes
 
 
 def _rounded_down(limit: float) -> float:
