@@ -186,14 +186,11 @@ class _ImageReader:
 
     def own_inputs(self, rows: ImageRows, chosen: Indices) -> Any:
         given = (rows.original(row) for row in chosen)
-        pictures = (
+        opened = (
             Image.open(io.BytesIO(each)) if isinstance(each, bytes) else open_picture(each) for each in given
         )
-        return {
-            "pixel_values": self._pixels(
-                [ImageOps.exif_transpose(each).convert(self._mode) for each in pictures]
-            )
-        }
+        pictures = [ImageOps.exif_transpose(each).convert(self._mode) for each in opened if each is not None]
+        return {"pixel_values": self._pixels(pictures)}
 
     def _pixels(self, pictures: list[Image.Image]) -> Tensor:
         pixels: Tensor = self._processor(pictures, return_tensors="pt")["pixel_values"]

@@ -32,7 +32,7 @@ class ScoreColumns(UserModel):
 
     def __init__(self, columns: Sequence[str], classes: Sequence[Any] | None) -> None:
         self._columns, self.classes = columns, None if classes is None else tuple(classes)
-        self._top: float | None = None
+        self._top: int | None = None
 
     def prepare(
         self, data: "Data | Sequence[Data]", selection: Selection, encoding: str, reporter: Reporter
@@ -83,7 +83,7 @@ class _FirstColumns(nn.Module):
         return Scores(scores / total.clamp(min=1e-30), label, (~is_valid, total == 0))
 
 
-def _top(scores: NDArray[np.float32]) -> float | None:
+def _top(scores: NDArray[np.float32]) -> int | None:
     if scores.min() < -_ROUNDING:
         return None
     if scores.max() <= 1 + _ROUNDING:
