@@ -81,7 +81,7 @@ def main() -> None:
         for name, own in [*runs.groupby("set"), ("Mean", runs)]
     ]
     rows = [[name, *(f"{own:.1%}, {rival:.1%}" for own, rival in each.to_numpy())] for name, each in means]
-    ratios = [f"{own / rival:.2f}" for own, rival in means[-1][1].to_numpy()]
+    ratios = [f"{own / rival:.2f}" if rival else "" for own, rival in means[-1][1].to_numpy()]
     print_table(["", *(f"{count:,} rows" for count in sorted(options.rows))], [*rows, ["Ratio", *ratios]])
     print(f"Over all, the ratio is {runs.wrap.mean() / runs.rival.mean():.2f}.")
     print(f"Wrap made {runs.wrong.sum() / runs.allowed.sum():.2f} of the errors that the bounds allow.")
