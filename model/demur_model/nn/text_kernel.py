@@ -53,7 +53,7 @@ class Calibration(nn.Module):
 
 
 class TextKernel(Classifier):
-    """`centres` [D, M] are training texts' points, and `coefficients` [M, K] what each says for a class."""
+    """`centres` [D, M] are means of training texts, and `coefficients` [M, K] what each says for a class."""
 
     def __init__(
         self,

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from random import Random
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot
@@ -23,6 +24,8 @@ _RIDGES = (0.2, 1.0, 5.0, 25.0)
 _WHITENING_RIDGE = 8.0
 _LEAST_VARIANCE = 1e-5
 _JITTER = 0.01
+# A text could be recovered from its embedding, so the file holds only means of this many.
+_POOLED_ROWS = 3
 # A class of n rows has its votes raised by this over n, or its neighbours would take its texts.
 _SMALL_CLASS_BOOST = 2.0
 # Texts are familiar if they are as near a training text as all but this share of held-out ones, or this near.
@@ -84,7 +87,10 @@ class _Fitter:
         truth = one_hot(torch.cat([job.labels[rows], self.name_labels]), job.classes).float()
         space = _space(unit(embeddings), truth, self.courtesy)
         points = space(embeddings)
-        centres = _hardest(points, truth, self.settings.text_centres)
+        pooled = _pooled(points[: len(rows)], truth[: len(rows)], self.settings.text_centres)
+        centres = torch.cat([pooled, points[len(rows) :]])
+        if not len(centres):  # too few rows for any: such a model declines everything
+            centres = points.new_zeros(1, points.shape[1])
         targets = truth * (1 + _SMALL_CLASS_BOOST / truth.sum(0).clamp(min=1))
         for coefficients in _regress(points, targets, centres, ridges):
             parts = space, centres.T.contiguous(), coefficients, self.calibration
@@ -99,31 +105,42 @@ def _space(embeddings: Tensor, truth: Tensor, courtesy: Tensor) -> Space:
     return Space(embeddings.mean(0).nan_to_num(), (axes * (variances + ridge).rsqrt()).float())
 
 
-def _hardest(points: Tensor, truth: Tensor, most: int) -> Tensor:
-    """A draw that favours points near another class, where the detail is needed, and leaves no class out."""
-    if len(points) <= most:
-        return points
+def _pooled(points: Tensor, truth: Tensor, most: int) -> Tensor:
+    """Means of neighbours within a class. No point is in two of them, so none can be worked out again.
+
+    Small classes go first, and points near another class, where the detail is needed.
+    """
+    different = np.unique(points.cpu().numpy().round(3), axis=0, return_index=True)[1].tolist()
+    points, truth = points[different], truth[different]
     likeness = points @ unit(truth.T @ points).T  # [N, K]
     margin = (likeness * truth).sum(1) - (likeness - 2 * truth).amax(1)
     rank = margin.argsort().argsort() / len(points) + torch.rand_like(margin)
-    return points[(rank * (truth @ truth.sum(0)).sqrt()).argsort()[:most]]
+    members = [column.nonzero()[:, 0] for column in truth.T]
+    of_class, labels = [points[rows] for rows in members], truth.argmax(1).tolist()
+    free, means = torch.ones_like(margin, dtype=torch.bool), [points[:0]]
+    for row in (rank * (truth @ truth.sum(0)).sqrt()).argsort().tolist():
+        own = members[labels[row]]
+        if len(means) <= most and free[row] and free[own].sum() >= _POOLED_ROWS:
+            nearest = own[
+                torch.where(free[own], of_class[labels[row]] @ points[row], -2).topk(_POOLED_ROWS)[1]
+            ]
+            free[nearest] = False
+            means.append(points[nearest].mean(0, keepdim=True))
+    return unit(torch.cat(means))
 
 
 def _regress(points: Tensor, targets: Tensor, centres: Tensor, ridges: Sequence[float]) -> Iterator[Tensor]:
-    """Kernel ridge regression. With fewer centres than points it is Nyström's, in time linear in those."""
-    gram, basis = kernel(centres @ centres.T), None
-    identity = torch.eye(len(gram), device=gram.device)
-    if len(centres) < len(points):
-        basis = torch.linalg.cholesky(gram + _JITTER * identity)
-        gram, moments = gram.zero_(), targets.new_zeros(len(centres), targets.shape[1])
-        for part, wanted in zip(points.split(CHUNK), targets.split(CHUNK), strict=True):
-            features = torch.linalg.solve_triangular(basis, kernel(centres @ part.T), upper=False)
-            gram.addmm_(features, features.T)
-            moments.addmm_(features, wanted)
-        targets = moments
+    """Kernel ridge regression by Nyström's method, in time linear in the points."""
+    identity = torch.eye(len(centres), device=centres.device)
+    basis = torch.linalg.cholesky(kernel(centres @ centres.T) + _JITTER * identity)
+    gram, moments = torch.zeros_like(identity), targets.new_zeros(len(centres), targets.shape[1])
+    for part, wanted in zip(points.split(CHUNK), targets.split(CHUNK), strict=True):
+        features = torch.linalg.solve_triangular(basis, kernel(centres @ part.T), upper=False)
+        gram.addmm_(features, features.T)
+        moments.addmm_(features, wanted)
     for ridge in ridges:
-        weights = torch.cholesky_solve(targets, torch.linalg.cholesky(gram + ridge * identity))
-        yield weights if basis is None else torch.linalg.solve_triangular(basis.T, weights, upper=True)
+        weights = torch.cholesky_solve(moments, torch.linalg.cholesky(gram + ridge * identity))
+        yield torch.linalg.solve_triangular(basis.T, weights, upper=True)
 
 
 def _calibrate(job: Job, folds: list[Fold]) -> float:
