@@ -1,7 +1,7 @@
 # For a host without a GPU: docker compose -f docker-compose.yml -f docker-compose.cpu.yml up
 services:
   demur:
-    image: demur:0.1.0-cpu
+    image: demur:0.2.0-cpu
     build:
       target: cpu
     deploy:

@@ -12,7 +12,7 @@ x-confined: &confined
 services:
   demur:
     <<: *confined
-    image: demur:0.1.0-gpu
+    image: demur:0.2.0-gpu
     build:
       context: .
       target: gpu
@@ -120,7 +120,7 @@ services:
   traffic:
     <<: *confined
     profiles: [traffic]
-    image: demur:0.1.0-traffic
+    image: demur:0.2.0-traffic
     build:
       context: .
       target: cpu

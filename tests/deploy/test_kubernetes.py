@@ -87,7 +87,7 @@ def test_the_api_server_accepts_the_documented_overlay(kubectl, documented_overl
     accepted = kubectl(*DRY_RUN, resources=documented_overlay.values()).stdout
     assert accepted.count("server dry run") == len(documented_overlay)
     [container] = pod_of(documented_overlay)["containers"]
-    assert container["image"] == "registry.example.com/demur:0.1.0-gpu"
+    assert container["image"] == "registry.example.com/demur:0.2.0-gpu"
     assert container["resources"]["limits"]["nvidia.com/gpu"] == 1
     assert {mount["mountPath"] for mount in container["volumeMounts"]} == {"/models", "/tmp"}
 

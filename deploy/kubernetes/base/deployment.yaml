@@ -40,7 +40,7 @@ spec:
               app.kubernetes.io/name: demur
       containers:
         - name: demur
-          image: demur:0.1.0-cpu
+          image: demur:0.2.0-cpu
           ports:
             - name: http
               containerPort: 8000

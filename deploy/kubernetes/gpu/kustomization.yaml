@@ -6,7 +6,7 @@ resources:
 
 images:
   - name: demur
-    newTag: 0.1.0-gpu
+    newTag: 0.2.0-gpu
 
 patches:
   - path: deployment.yaml
