@@ -17,7 +17,7 @@ _SLICES, _DRAWS, _MOST_STEPS = 50, 400, 600
 # How far off a curve's error rates may be, as the deviation of their logarithm. A start must allow for
 # drift too, while a forecast is for rows like the held-out ones.
 _DOUBT_OF_A_START, _DOUBT_OF_A_FORECAST = 0.5, 0.2
-_NEARLY_BEST = 0.99
+_NEARLY_BEST, _ROWS_TO_PLAN_ON = 0.99, 400
 _FAILURES_TRIED = np.unique(np.geomspace(1, 10_000, 42).astype(int)) - 1
 
 
@@ -39,7 +39,9 @@ def error_curve(outcomes: Outcomes, *, is_calibrated: bool) -> ErrorCurve | None
     wrong = np.r_[0, isotonic_regression(errors).x.cumsum()]
     by_slice = np.diff(np.interp(np.linspace(0, len(errors), _SLICES + 1), np.arange(len(wrong)), wrong))
     rates = [float(f"{rate:.3g}") for rate in by_slice * _SLICES / len(errors)]
-    return ErrorCurve(answerable=round(len(errors) / len(outcomes), 4), error_rates=tuple(rates))
+    return ErrorCurve(
+        rows=len(outcomes), answerable=round(len(errors) / len(outcomes), 4), error_rates=tuple(rates)
+    )
 
 
 def first_test(rows: int, rate: float, level: float, curve: ErrorCurve | None = None) -> int:
@@ -48,7 +50,7 @@ def first_test(rows: int, rate: float, level: float, curve: ErrorCurve | None = 
     Too few, and one early error ends it. Too many, and it starts beyond what the bound allows.
     """
     starts = binomial.rows_needed(_FAILURES_TRIED[rate * rows >= _FAILURES_TRIED], rate, level)
-    if curve is None:
+    if curve is None or curve.rows < _ROWS_TO_PLAN_ON:
         # Room for two errors, or for a twentieth of the rows, unless that is most of them.
         wanted = min(max(starts[:3].max(), rows / 20), 0.7 * rows)
         return int(starts[starts <= wanted].max(initial=starts[0]))
