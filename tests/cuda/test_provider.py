@@ -40,8 +40,9 @@ def test_the_server_exits_after_a_fatal_error_so_that_it_is_restarted(cuda, tmp_
 
 
 def test_a_table_model_stays_on_the_device_but_for_its_trees(cuda):
-    smooth, trees = cuda.copies(*(FIXTURES / "format-2" / f"{name}.onnx" for name in ("robust", "blend")))
-    assert smooth == []
+    names = ("robust", "within", "blend")
+    smooth, by_value, trees = cuda.copies(*(FIXTURES / "format-3" / f"{name}.onnx" for name in names))
+    assert smooth == by_value == []
     assert len(trees) == 2
     assert all("TreeEnsemble" in copy for copy in trees)
 

@@ -15,7 +15,7 @@ from tests.support.pumps import pump_table
 from tests.support.server import Server
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-CERTIFIED = ROOT / "tests" / "fixtures" / "format-1" / "certified.onnx"
+CERTIFIED = ROOT / "tests" / "fixtures" / "format-3" / "certified.onnx"
 EXAMPLE = re.compile(r"^```(sh|python) test\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 

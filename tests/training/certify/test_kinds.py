@@ -14,6 +14,7 @@ from demur_model.errors import CertificationError, SettingsError
 from demur_model.guarantees import Within
 from demur_training.certify.targets import renewed
 from tests.support.commands import run_demur
+from tests.support.programs import ROOT
 from tests.support.voting_model import honest_votes, outputs_of
 
 VOTES = honest_votes(2000, seed=0, sharpness=2)
@@ -168,7 +169,7 @@ def test_the_plan_foretells_the_share_answered(trained, calibrated):
 
 def test_a_file_with_no_curve_cannot_be_planned_for(trained):
     with pytest.raises(SettingsError, match="Train it again"):
-        demur.plan("tests/fixtures/format-2/robust.onnx")
+        demur.plan(ROOT / "tests/fixtures/format-2/robust.onnx")
     with pytest.raises(SettingsError, match="--rows takes a whole number"):
         demur.plan(trained.model, rows=[0])
 
