@@ -1,0 +1,1 @@
+"""Routing short messages, beside the same encoder with logistic regression."""
