@@ -6,7 +6,6 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from scipy.stats import binom
 from sklearn.model_selection import train_test_split
 
@@ -54,23 +53,30 @@ def catboost_with_costs(train, test, rare, seed):
     return score((test.label == rare).to_numpy(), chance > 0.5, expected > REVIEW)
 
 
-def measure(path, seed):
-    train, test = split(path, seed)
-    rare = train.label.value_counts().idxmin()
-    given = (train, test, rare, seed)
-    runs = {
-        "bound": with_demur(*given, max_miss={rare: MAX_MISS}),
-        "their bound": catboost_with_bound(*given, MAX_MISS),
-        "costs": with_demur(*given, costs={rare: MISS}, review_cost=REVIEW),
-        "their costs": catboost_with_costs(*given),
-        "share": with_demur(*given, review_share=REVIEW_SHARE),
+def bound_study(train, test, rare, seed):
+    own = with_demur(train, test, rare, seed, max_miss={rare: MAX_MISS})
+    theirs = catboost_with_bound(train, test, rare, seed, MAX_MISS)
+    return {
+        f"{name.capitalize()}, %": [100 * own[name], 100 * theirs[name]] for name in ("missed", "answered")
     }
-    return {f"{run} {name}": float(value) for run, figures in runs.items() for name, value in figures.items()}
+
+
+def policy_study(train, test, rare, seed):
+    own = with_demur(train, test, rare, seed, costs={rare: MISS}, review_cost=REVIEW)
+    answered = with_demur(train, test, rare, seed, review_share=REVIEW_SHARE)["answered"]
+    return {
+        "Cost of 1,000 rows": [own["cost"], catboost_with_costs(train, test, rare, seed)["cost"]],
+        "`--review-share 0.1` declines, %": [100 * (1 - answered)],
+    }
+
+
+STUDIES = {"bound": bound_study, "policy": policy_study}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder of the tables")
+    parser.add_argument("--study", choices=STUDIES, default="bound")
     parser.add_argument("--splits", type=int, default=5)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--results", type=Path, default=Path("build/rare-class"))
@@ -80,15 +86,14 @@ def main():
     for name in TABLES:
         runs = []
         for seed in range(options.first_seed, options.first_seed + options.splits):
-            if not (stored := options.results / f"{name}-{seed}.json").exists():
-                stored.write_text(json.dumps(measure(options.data / f"{name}.parquet", seed)))
+            if not (stored := options.results / f"{name}-{seed}-{options.study}.json").exists():
+                train, test = split(options.data / f"{name}.parquet", seed)
+                rare = train.label.value_counts().idxmin()
+                stored.write_text(json.dumps(STUDIES[options.study](train, test, rare, seed)))
             runs.append(json.loads(stored.read_text()))
-        mean = pd.DataFrame(runs).mean()
-        pairs = (("bound missed", ".1%"), ("bound answered", ".1%"), ("costs cost", ".0f"))
-        cells = [f"{mean[key]:{style}} / {mean[f'their {key}']:{style}}" for key, style in pairs]
-        rows.append([name, *cells, f"{1 - mean['share answered']:.1%}"])
-    titles = ["`--max-miss` 0.1: missed", "Answered", "Cost of 1,000 rows", "`--review-share 0.1` declines"]
-    print_table(["Demur / CatBoost", *titles], rows)
+        means = (np.mean([run[title] for run in runs], 0) for title in runs[0])
+        rows.append([name, *(" / ".join(f"{each:.1f}" for each in pair) for pair in means)])
+    print_table(["Demur / CatBoost", *runs[0]], rows)
 
 
 if __name__ == "__main__":
