@@ -75,11 +75,15 @@ class Classifier(nn.Module, ABC):
     def forward(self, features: Features) -> Judgement:
         return self.judge(self.scaler(features))
 
-    def source_trust(self, view_trust: Tensor) -> Tensor:
-        """[N, V] to [N, S, 1]: a source is trusted as far as the best view that it reads."""
+    def by_source(self, view_trust: Tensor) -> Tensor:
+        """[N, V] to [N, S]: a source is trusted as far as the best view that it reads."""
         if self._has_joint:
             view_trust = torch.cat([view_trust, view_trust.amax(1, keepdim=True)], 1)
-        return (view_trust if self._in_order else view_trust.index_select(1, self.view_of_source))[..., None]
+        return view_trust if self._in_order else view_trust.index_select(1, self.view_of_source)
+
+    def source_trust(self, view_trust: Tensor) -> Tensor:
+        """The same as [N, S, 1]."""
+        return self.by_source(view_trust)[..., None]
 
     def fuse(self, evidence: Tensor, trust: Tensor) -> Judgement:
         sources = Opinion.from_evidence(evidence, self.prior_weight)

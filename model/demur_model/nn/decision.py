@@ -1,6 +1,7 @@
 """From a judgement to the model file's outputs, the abstain decision among them.
 
-Every operator here runs for every request, so each test is a product or a comparison with the rule's numbers.
+A `where` whose condition is one value for all rows becomes a branch in the file. The rule's numbers settle it
+when the file is loaded, so a test that the rule leaves idle costs nothing.
 """
 
 from collections.abc import Callable, Sequence
@@ -35,27 +36,29 @@ def decide(
     source_trust = judgement.trust.squeeze(2)
     probability, factors = _probability_and_factors(classifier, judgement, rule.caution, source_trust, limits)
     belief, vacuity = judgement.fused.discount(factors.prod(1, keepdim=True).clamp(min=_LEAST_KEPT))
-    largest, label = belief.amax(1), belief.argmax(1, keepdim=True)
-    no_belief, is_label = largest == 0, label == torch.arange(classes, device=device)
-    row_vacuity = vacuity.squeeze(1)
-    is_uncovered = _is_uncovered(rule, scaled.trust, source_trust, tables)
-    reasons = {
-        "abstain_vacuity": row_vacuity > largest,
-        "abstain_risk": (largest < rule.risk_threshold) | is_uncovered,
-        "abstain_miss": torch.where(is_label, 0, probability - rule.miss_threshold).amax(1) > 0,
-        "abstain_cost": torch.where(is_label, 0, probability) @ rule.relative_cost > 1,
-    }
-    first, second, third, fourth = reasons.values()
+    largest, label, row_vacuity = belief.amax(1), belief.argmax(1), vacuity.squeeze(1)
+    no_belief, is_label = largest == 0, label[:, None] == torch.arange(classes, device=device)
+    has_misses, has_costs = rule.miss_threshold.amin() < 1, rule.relative_cost.amax() > 0
+    others, never = torch.where(is_label, 0, probability), largest < 0
+    vacuous = row_vacuity > largest
+    risky = _or_uncovered(largest < rule.risk_threshold, rule, scaled.trust, source_trust, tables)
+    misses = torch.where(is_label, 0, probability - rule.miss_threshold).amax(1) > 0
+    misses = torch.where(has_misses, misses, never)
+    costly = torch.where(has_costs, others @ rule.relative_cost > 1, never)
+    probable = probability >= rule.set_threshold
     return {
         "belief": belief,
         "plausibility": (belief + vacuity).clamp(max=1),
         "probability": probability,
-        "prediction_set": (probability >= rule.set_threshold) | is_label | no_belief[:, None],
-        "label_index": label.squeeze(1) - no_belief.long(),  # without belief, the first of the ties
+        "prediction_set": _or(probable, is_label | no_belief[:, None], rule.set_threshold.amax() > 0),
+        "label_index": label - no_belief.long(),  # without belief, the first of the ties
         "vacuity": row_vacuity,
         "conflict": classifier.conflict(judgement),
-        "abstain": first | second | third | fourth,
-        **reasons,
+        "abstain": _or(_or(vacuous | risky, misses, has_misses), costly, has_costs),
+        "abstain_vacuity": vacuous,
+        "abstain_risk": risky,
+        "abstain_miss": misses,
+        "abstain_cost": costly,
         "source_belief": judgement.sources.belief,
         "source_vacuity": judgement.sources.vacuity.squeeze(2),
         "source_trust": source_trust,
@@ -90,13 +93,25 @@ def _probability_and_factors(
     return shares, torch.cat([whole if factor is None else factor for factor in factors], 1)
 
 
-def _is_uncovered(
-    rule: DecisionRule[Tensor], view_trust: Tensor, source_trust: Tensor, tables: Sequence[Tensor]
+def _or_uncovered(
+    risky: Tensor,
+    rule: DecisionRule[Tensor],
+    view_trust: Tensor,
+    source_trust: Tensor,
+    tables: Sequence[Tensor],
 ) -> Tensor:
-    """[N]: whether a row lacks something that matters, and that the calibration rows had."""
+    """[N]: adds the rows that lack something that matters, and that the calibration rows had."""
     gap_weight: Tensor | float = 0.0
+    has_needs = rule.required_views.any()
     if tables:
         cells = torch.cat(list(tables), 1)  # [N, C]
-        gap_weight = (cells.isnan() | (cells == rule.sentinel)).float() @ rule.gap_weight  # [N, V]
-    lacking = torch.where(view_trust == 0, rule.required_views.float(), gap_weight).sum(1)
-    return (lacking >= 1) | ((view_trust @ rule.least_trust - source_trust).amax(1) > 0)
+        gaps = _or(cells.isnan(), cells == rule.sentinel, ~rule.sentinel.isnan().all())
+        gap_weight, has_needs = gaps.float() @ rule.gap_weight, has_needs | (rule.gap_weight.amax() > 0)
+    lacks = torch.where(view_trust == 0, rule.required_views.float(), gap_weight).sum(1) >= 1
+    distrusts = (view_trust @ rule.least_trust - source_trust).amax(1) > 0
+    return _or(_or(risky, lacks, has_needs), distrusts, rule.least_trust.amax() > 0)
+
+
+def _or(first: Tensor, second: Tensor, is_in_use: Tensor) -> Tensor:
+    """`first | second`, for a `second` that adds nothing unless the rule uses it."""
+    return torch.where(is_in_use, first | second, first)

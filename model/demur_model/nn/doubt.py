@@ -81,9 +81,11 @@ class Familiarity(nn.Module):
 
     def score(self, strangeness: Tensor, trust: Tensor, shares: Tensor) -> Tensor:
         """About standard normal on usual rows, whichever views they have."""
-        deviations = ((_misfit(strangeness, shares) - self.centre) * self.gain).clamp(min=_MOST_FAMILIAR)
-        variance = ((trust @ self.correlation) * trust).sum(1, keepdim=True)
-        return (deviations * trust).sum(1, keepdim=True) / variance.clamp(min=1).sqrt()
+        deviations = linear(_misfit(strangeness, shares), self.gain.diag(), -self.centre * self.gain)
+        total = (deviations.clamp(min=_MOST_FAMILIAR) * trust).sum(1, keepdim=True)
+        if len(self.gain) == 1:  # whose variance is at most 1
+            return total
+        return total / ((trust @ self.correlation) * trust).sum(1, keepdim=True).clamp(min=1).sqrt()
 
     def fit(self, strangeness: Tensor, trust: Tensor, shares: Tensor, quantile: float) -> None:
         misfit, weight = _misfit(strangeness, shares), trust / trust.sum(0).clamp(min=1e-6)

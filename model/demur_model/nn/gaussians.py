@@ -76,7 +76,9 @@ class Gaussians(nn.Module):
         ]
         projected = torch.cat(parts, 1).unflatten(1, (len(parts), -1))  # [N, V, R + K]
         along, to_class = projected.split([self.rank, self.classes], 2)
-        to_origin = (values * values) @ self.square_weight - (along * along).sum(2)  # [N, V]
+        to_origin = torch.addmm(
+            (along * along).sum(2), values * values, self.square_weight, beta=-1
+        )  # [N, V]
         allowance = linear(gaps, self.gap_weight.T, gaps.new_ones(len(self.widths)))
         distance: Tensor = (to_origin[..., None] + to_class).float() / allowance[..., None]
         return distance.clamp(min=1e-6).log() - self.log_spread

@@ -28,7 +28,7 @@ class Readings(NamedTuple):
     strangeness: Tensor  # [N, V, K]
     present: Tensor  # [N, V]: the encoders' trust
     trust: Tensor  # [N, V]: after the gate
-    say: Tensor  # [N, V]: the same, but for unseen categories, and relative to the most trusted view's
+    say: Tensor  # [N, S]: the same by source, but for unseen categories, and relative to the best view's
     cells: Tensor  # [N, D]: the features as they came, and NaN in a view that has little say
     lacks: Lacks
 
@@ -46,12 +46,12 @@ class Weights(nn.Module):
         self.register_buffer("floor", None)
 
     def evidence(self, scores: Tensor) -> tuple[Tensor, Tensor]:
-        """Its shares [N, S, K], and its amount [N, S, 1]: less from a source that is torn.
+        """Its shares [N, S, K], and 1 over its amount [N, S]. A source that is torn gives less.
 
         It is bounded, so that no source can veto a class.
         """
         shares = (self.sharpness * scores).softmax(2)
-        return shares, self.strength * shares.amax(2, keepdim=True)
+        return shares, self.strength.squeeze(1).reciprocal() / shares.amax(2)
 
     def support(self, fused: Opinion) -> Tensor:
         """[N, K]: logits without the prior. The sources know nothing of it, so that it counts only once."""
@@ -108,7 +108,7 @@ class Robust(Classifier):
     def judge(self, scaled: Scaled) -> Judgement:
         """Dempster's rule leaves almost no vacuity, so most of it comes from the discounts."""
         readings = self.read(scaled)
-        vacuity, fused = self.combine(readings)
+        committed, fused = self.combine(readings)
         logits = self.logits(readings, fused)
         shares = logits.softmax(1)  # [N, K]
         trust = readings.trust.amax(1, keepdim=True)
@@ -124,7 +124,7 @@ class Robust(Classifier):
         probability = self.weights.probability(shares)
         own = probability[:, None] if alone else (readings.scores + self.weights.log_prior).softmax(2)
         return Judgement(
-            Opinion(own * (1 - vacuity), vacuity),
+            Opinion(own * committed[..., None], (1 - committed)[..., None]),
             self.source_trust(readings.trust),
             Opinion(probability * (1 - fused.vacuity), fused.vacuity),
             probability,
@@ -140,7 +140,8 @@ class Robust(Classifier):
         # Discounted evidence is capped, and a large prior would outweigh it. So the most trusted view is
         # fused at full strength, and its doubt is applied to the result.
         trusted = scaled.usable * passed
-        say = trusted / trusted.amax(1, keepdim=True).clamp(min=1e-12)
+        best = trusted.amax(1, keepdim=True).clamp(min=1e-12)
+        say, source_say = trusted / best, self.by_source(trusted) / best
         say_by_cell = say if say.shape[1] == 1 else say @ self.scaler.one_hot.membership.T
         lacks = Lacks(
             gaps=cells.isnan() * say_by_cell,
@@ -157,17 +158,15 @@ class Robust(Classifier):
         if self.blend is not None:
             parts[-1] = self.blend(parts[-1], cells)
         scores = torch.cat(parts, 1).unflatten(1, (len(parts), -1))
-        return Readings(scores, strangeness, scaled.trust, scaled.trust * passed, say, cells, lacks)
+        return Readings(scores, strangeness, scaled.trust, scaled.trust * passed, source_say, cells, lacks)
 
     def combine(self, readings: Readings) -> tuple[Tensor, Opinion]:
-        """Each source's vacuity [N, S, 1], and the fusion."""
-        shares, amount = self.weights.evidence(readings.scores)
-        # All of a source's belief is made and discounted as one number, and shared out last.
-        sources = Opinion.from_evidence(
-            amount * self.source_trust(readings.present.sign()), self.prior_weight
-        )
-        belief, vacuity = sources.discount(self.source_trust(readings.say))
-        return sources.vacuity, self.rule(Opinion(shares * belief, vacuity))
+        """Each source's whole belief [N, S], and the fusion."""
+        shares, scarcity = self.weights.evidence(readings.scores)
+        committed = self.by_source(readings.present).sign() / (scarcity + 1)
+        # Dempster's rule reads only belief over vacuity, which is t / (1/e + 1 − t) after discounting by t.
+        odds = readings.say / (scarcity + (1 - readings.say))
+        return committed, self.rule(Opinion(shares * odds[..., None], odds.new_ones(1)))
 
     def logits(self, readings: Readings, fused: Opinion | None = None) -> Tensor:
         support = self.weights.support(fused or self.combine(readings)[1])

@@ -64,9 +64,12 @@ class Scaler(nn.Module):
         values, known = self.one_hot(Features(features.values, self.gain.new_ones(1)))
         is_gap = values.isnan()
         scaled = torch.where(is_gap, 0, (values - self.centre) * self.gain).clamp(-LARGEST, LARGEST)  # [N, D]
-        gaps, too_large = is_gap.float(), (scaled.abs() == LARGEST).float()
+        gaps, too_large = (
+            is_gap.float(),
+            (scaled.abs() - (LARGEST - 1)).clamp(0, 1),
+        )  # float32 steps by 1 there
         present = features.trust * linear(gaps, -self.membership.T, self.membership.sum(0)).clamp(0, 1)
-        usable = present * linear(too_large, -self.membership.T, self.membership.amax(0)).clamp(0, 1)
+        usable = torch.addmm(present, too_large, -self.membership).clamp(0, 1)
         return Scaled(scaled, gaps, present, usable, usable * known, features)
 
 

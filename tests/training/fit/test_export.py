@@ -64,6 +64,24 @@ def test_the_graph_really_calls_the_fusion_function(path, tmp_path):
     assert np.abs(run(tmp_path / "changed.onnx")["belief"] - run(path)["belief"]).max() > 0.1
 
 
+def test_a_test_that_the_rule_leaves_idle_is_gone_once_the_file_is_loaded(path, tmp_path):
+    def loaded_operators(model):
+        options = onnxruntime.SessionOptions()
+        options.optimized_model_filepath, options.log_severity_level = str(tmp_path / "loaded.onnx"), 3
+        onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+        return [node.op_type for node in onnx.load(tmp_path / "loaded.onnx").graph.node]
+
+    idle = loaded_operators(model := onnx.load(path))
+    (costs,) = (each for each in model.graph.initializer if each.name == "demur.relative_cost")
+    costs.CopyFrom(onnx.numpy_helper.from_array(np.full(costs.dims, 1e30, np.float32), costs.name))
+    in_use = loaded_operators(model)
+    assert "If" not in idle + in_use
+    assert len(idle) < len(in_use)
+    onnx.save(model, tmp_path / "costly.onnx")
+    assert run(tmp_path / "costly.onnx")["abstain_cost"].all()
+    assert not run(path)["abstain_cost"].any()
+
+
 @pytest.mark.parametrize("filling", [0.0, np.nan, np.inf, -3e38])
 def test_whatever_fills_a_missing_view_is_ignored(path, filling):
     masked = run(path, [False, True, True, True], linear=np.full((40, 3), filling))

@@ -36,6 +36,10 @@ CALLS = {
         torch.where(x > 0, x > 1, x < -1),
         x.masked_fill(x > 0, 2),
     ),
+    "branches": lambda x: (
+        torch.where(x.amax() > 0.5, torch.where(x.amin() < 0, x.exp(), x.sin()), x),
+        torch.where(x.amax() > 9, x.exp() > 1, x > 1),
+    ),
     "limits": lambda x: (
         x.clamp(min=0),
         x.clamp(max=0),
@@ -69,6 +73,9 @@ CALLS = {
         (x * x).sum(1),
         torch.addmm(x, x, WEIGHTS[0]),
         torch.addmm(ROW[:1], x, WEIGHTS[0]),
+        torch.addmm(x, x, WEIGHTS[0], beta=-1),
+        ((0.5 - x) * 8 / 3 - 1).clamp(0, 1),
+        (x.long() / 2).clamp(0, 1),
     ),
     "ensemble": lambda x: torch.baddbmm(ROW, x.expand(4, -1, -1), WEIGHTS),
     "constants": lambda x: (

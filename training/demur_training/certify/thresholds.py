@@ -118,8 +118,16 @@ def _forget_look_ups(graph: onnx.GraphProto) -> None:
     for index, node in reversed(list(enumerate(graph.node))):
         if node.name.startswith(_BY_ROW):
             del graph.node[index]
-        elif any(name.startswith(_BY_ROW) for name in node.input):
+    for node in (each for outer in graph.node for each in _with_branches(outer)):
+        if any(name.startswith(_BY_ROW) for name in node.input):
             node.input[:] = [name.removeprefix(_BY_ROW) for name in node.input]
+
+
+def _with_branches(node: onnx.NodeProto) -> list[onnx.NodeProto]:
+    return [
+        node,
+        *(each for field in node.attribute for inner in field.g.node for each in _with_branches(inner)),
+    ]
 
 
 def _look_up(graph: onnx.GraphProto, table: str, values: NDArray[Any], manifest: Manifest) -> None:
@@ -157,8 +165,14 @@ def _look_up(graph: onnx.GraphProto, table: str, values: NDArray[Any], manifest:
     if not nodes:
         return
     nodes[-1].output[0] = _BY_ROW + table
-    readers = [index for index, node in enumerate(graph.node) if table in node.input]
-    for node in (graph.node[index] for index in readers):
+    # A reduction asks whether the rule uses the table at all, which is the same for every row.
+    readers = [
+        (index, node)
+        for index, outer in enumerate(graph.node)
+        for node in _with_branches(outer)
+        if table in node.input and not node.op_type.startswith("Reduce")
+    ]
+    for _, node in readers:
         node.input[:] = [_BY_ROW + name if name == table else name for name in node.input]
     for node in reversed(nodes):
-        graph.node.insert(readers[0], node)
+        graph.node.insert(readers[0][0], node)

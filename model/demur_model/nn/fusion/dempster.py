@@ -13,9 +13,9 @@ class Dempster(Rule):
     """
 
     def combine(self, sources: Opinion) -> Opinion:
-        support = torch.log1p(sources.belief / sources.vacuity).sum(-2)  # [N, K]: log(1 + b/u)
-        largest = support.detach().amax(-1, keepdim=True)  # [N, 1]; it cancels, and only prevents overflow
-        belief = torch.exp(support - largest) * torch.expm1(-support).abs()
-        vacuity = torch.exp(-largest)
+        against = -torch.log1p(sources.belief / sources.vacuity).sum(-2)  # [N, K]: −log(1 + b/u)
+        least = against.detach().amin(-1, keepdim=True)  # [N, 1]; it cancels, and only prevents overflow
+        belief = torch.exp(least - against) * torch.expm1(against).abs()
+        vacuity = torch.exp(least)
         total = belief.sum(-1, keepdim=True) + vacuity
         return Opinion(belief / total, vacuity / total)

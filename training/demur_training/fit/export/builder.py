@@ -12,6 +12,8 @@ from torch import Tensor
 from demur_model import names
 
 FREE = -1
+CHOICE = "Choice"
+"""Of a condition, a usual value and another. It ends as an If, with what only the other needs inside."""
 
 
 class Value(NamedTuple):
@@ -40,6 +42,7 @@ class Builder:
         self.opsets = {"": names.OPSET}
         self._known: dict[bytes, Any] = {}
         self._before_reshape: dict[str, Value] = {}
+        self.lines: dict[str, tuple[str, float, float]] = {}  # values that are another × slope + offset
         self._count = 0
 
     def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
@@ -151,13 +154,11 @@ class Builder:
         )
         return self.model
 
-    def _prune(self, needed: set[str]) -> None:
-        for index, node in reversed(list(enumerate(self.graph.node))):
-            if needed.isdisjoint(node.output):
-                del self.graph.node[index]
-                continue
-            inner = [each for body in _bodies(node) for graph in graphs_in(body) for each in graph.node]
-            needed.update(name for each in (node, *inner) for name in each.input)
+    def _prune(self, outputs: set[str]) -> None:
+        nodes = _needed(list(self.graph.node), outputs, set())
+        del self.graph.node[:]
+        self.graph.node.extend(nodes)
+        needed = outputs | {name for node in nodes for name in _reads(node)}
         for items in (self.graph.initializer, self.graph.value_info):
             for index in reversed([index for index, item in enumerate(items) if item.name not in needed]):
                 del items[index]
@@ -178,6 +179,31 @@ def graphs_in(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
     for node in graph.node:
         for body in _bodies(node):
             yield from graphs_in(body)
+
+
+def _needed(nodes: Sequence[onnx.NodeProto], wanted: set[str], given: set[str]) -> list[onnx.NodeProto]:
+    """The nodes that make `wanted` from `given`, in order."""
+    kept, wanted = [], wanted - given
+    for node in reversed(nodes):
+        if not wanted.isdisjoint(node.output):
+            kept.append(node)
+            wanted |= set(node.input[:2] if node.op_type == CHOICE else _reads(node)) - given
+    given = given | {name for node in kept for name in node.output}
+
+    def branch(value: str, name: str) -> onnx.GraphProto:
+        body = [*_needed(nodes, {value}, given), helper.make_node("Identity", [value], [name])]
+        return helper.make_graph(body, name, [], [onnx.ValueInfoProto(name=name)])
+
+    def as_if(node: onnx.NodeProto) -> onnx.NodeProto:
+        condition, usual, other = node.input
+        yes, no = branch(other, f"{node.name}.then"), branch(usual, f"{node.name}.else")
+        return helper.make_node("If", [condition], node.output, node.name, then_branch=yes, else_branch=no)
+
+    return [as_if(node) if node.op_type == CHOICE else node for node in reversed(kept)]
+
+
+def _reads(node: onnx.NodeProto) -> list[str]:
+    return [*node.input, *(name for body in _bodies(node) for each in body.node for name in _reads(each))]
 
 
 def _bodies(node: onnx.NodeProto) -> list[onnx.GraphProto]:

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from demur_training.fit.export.builder import FREE, Builder, Operand, Value
+from demur_training.fit.export.builder import CHOICE, FREE, Builder, Operand, Value
 
 Translation = Callable[..., str | list[str] | None]
 
@@ -28,7 +28,26 @@ def _elementwise(operator: str, graph: Builder, result: Value, /, *operands: Ope
         return graph.operand(first, result.dtype)
     if operator == "Pow" and isinstance(last, int | float) and last == 2:
         operator, operands = "Mul", (first, first)
-    return graph.node(operator, *(graph.operand(each, result.dtype) for each in operands))
+    name = graph.node(operator, *(graph.operand(each, result.dtype) for each in operands))
+    if result.dtype == torch.float32:
+        _note_line(graph, name, operator, operands)
+    return name
+
+
+def _note_line(graph: Builder, name: str, operator: str, operands: Sequence[Operand]) -> None:
+    """Follow arithmetic with plain numbers, which a clamp to [0, 1] can then do in the same step."""
+    match operator, *operands:
+        case "Sub", int() | float() as number, Value() as x:
+            factor, addend = -1.0, number
+        case "Sub", Value() as x, int() | float() as number:
+            factor, addend = 1.0, -number
+        case "Mul" | "Div", Value() as x, int() | float() as number if number:
+            factor, addend = number if operator == "Mul" else 1 / number, 0.0
+        case _:
+            return
+    if x.dtype == torch.float32:
+        start, slope, offset = graph.lines.get(x.name, (x.name, 1.0, 0.0))
+        graph.lines[name] = start, slope * factor, offset * factor + addend
 
 
 def _reflected(operator: str, graph: Builder, result: Value, right: Operand, left: Operand) -> str:
@@ -46,6 +65,9 @@ def _compare(operator: str, graph: Builder, result: Value, *operands: Operand) -
 
 def _where(graph: Builder, result: Value, condition: Operand, chosen: Operand, other: Operand) -> str:
     test, yes, no = graph.operand(condition), *(graph.operand(each, result.dtype) for each in (chosen, other))
+    is_whole = all(isinstance(each, Value) and each.shape == result.shape for each in (chosen, other))
+    if is_whole and isinstance(condition, Value) and not condition.ndim:
+        return graph.node(CHOICE, test, no, yes)
     if result.dtype == torch.bool:  # which the runtime's Where doesn't take
         return graph.node("Or", graph.node("And", test, yes), graph.node("And", graph.node("Not", test), no))
     return graph.node("Where", test, yes, no)
@@ -54,8 +76,11 @@ def _where(graph: Builder, result: Value, condition: Operand, chosen: Operand, o
 def _clamp(graph: Builder, result: Value, x: Operand, min: Any = None, max: Any = None) -> str:
     name = graph.operand(x, result.dtype)
     is_share = type(min) is type(max) is int and (min, max) == (0, 1) and result.dtype == torch.float32
-    if is_share and graph.maker(name).op_type == "Gemm":
-        return graph.node("HardSigmoid", name, alpha=1.0, beta=0.0)  # which the runtime fuses with it
+    if is_share and (
+        name in graph.lines or graph.maker(name).op_type == "Gemm"
+    ):  # the runtime fuses those two
+        start, slope, offset = graph.lines.get(name, (name, 1.0, 0.0))
+        return graph.node("HardSigmoid", start, alpha=slope, beta=offset)
     limits = ["" if limit is None else graph.operand(limit, result.dtype) for limit in (min, max)]
     if not any(getattr(limit, "ndim", 0) for limit in (min, max)):
         return graph.node("Clip", name, *limits)
@@ -74,7 +99,7 @@ def _reduce(
     name = graph.operand(x, dtype)
     if operator == "ReduceSum" and (maker := graph.maker(name)).op_type == "Mul" and len({*maker.input}) == 1:
         operator, name = "ReduceSumSquare", maker.input[0]
-    name = graph.node(operator, name, graph.integers(axes), keepdims=keepdim)
+    name = graph.node(operator, name, *([] if dim is None else [graph.integers(axes)]), keepdims=keepdim)
     return graph.operand(Value(name, dtype, result.shape), result.dtype)
 
 
@@ -255,7 +280,9 @@ TRANSLATIONS: dict[str, Translation] = {
     "scatter": lambda graph, result, x, dim, index, values: graph.node(
         "ScatterElements", *map(graph.operand, (x, index, values)), axis=dim
     ),
-    "addmm": lambda graph, result, addend, x, y: graph.node("Gemm", *map(graph.operand, (x, y, addend))),
+    "addmm": lambda graph, result, addend, x, y, beta=1: graph.node(
+        "Gemm", *map(graph.operand, (x, y, addend)), beta=float(beta)
+    ),
     "addcmul": partial(_multiply_add, by="Mul"),
     "baddbmm": partial(_multiply_add, by="MatMul"),
     "ne": lambda graph, result, x, y: graph.node("Not", _compare("Equal", graph, result, x, y)),
