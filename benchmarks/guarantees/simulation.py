@@ -14,7 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy.special import expit
+from scipy.special import expit, ndtri
+from scipy.stats import qmc
 
 import demur
 from benchmarks.markdown import print_table
@@ -22,7 +23,7 @@ from demur_model.guarantees import KINDS, Facts
 from demur_training.data.loading import load_labelled
 from demur_training.reporter import Reporter
 
-CLASSES, SITES, COLUMNS, FRESH_ROWS = ("fault", "ok"), ("north", "south", "west"), 12, 10_000
+CLASSES, SITES, COLUMNS, FRESH_ROWS = ("fault", "ok"), ("north", "south", "west"), 12, 2**14
 VIEWS = {"drive": ["site", *(f"x{index}" for index in range(0, COLUMNS, 2))]}
 VIEWS["heat"] = [f"x{index}" for index in range(1, COLUMNS, 2)]
 # A certificate must hold for any model, so a quick one will do.
@@ -47,7 +48,10 @@ class Rows(NamedTuple):
 
 
 def independent(count, random):
-    cells, site = random.normal(size=(count, COLUMNS)), random.integers(len(SITES), size=count)
+    uniform = random.random((count, COLUMNS + 1))
+    if count == FRESH_ROWS:  # spread evenly: by chance alone, the "true" misses would be a point off
+        uniform = qmc.Sobol(COLUMNS + 1, rng=random, bits=52).random(count)
+    cells, site = ndtri(uniform[:, 1:]), (uniform[:, 0] * len(SITES)).astype(int)
     chance = expit(np.where(site == 2, 1.2, 2) * (cells[:, 0] + cells[:, 1] - 0.7))
     return Rows(cells, site, chance, random.random(count) < chance)
 
