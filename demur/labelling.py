@@ -13,7 +13,7 @@ from demur_model.quoting import listed
 from demur_model.runtime import Model
 from demur_service.client.encoding import plain
 from demur_service.client.errors import ServiceError
-from demur_service.fallback.batch import Batch
+from demur_service.fallback.batch import FileLabeller
 from demur_service.fallback.config import Config
 from demur_service.fallback.kinds.kind import Question
 from demur_training.data.formats import Data
@@ -57,7 +57,7 @@ def label(
     def question(row: int) -> Question:
         return Question(plain(rows.cells(row)), names)
 
-    batch = Batch(config, output.with_name(f"{output.name}.journal"))
+    batch = FileLabeller(config, output.with_name(f"{output.name}.journal"))
     keys = [None if rows.is_blank(row) else batch.key(question(row)) for row in range(len(rows))]
     wanted: dict[str, Callable[[], Question]] = {
         key: partial(question, row) for row, key in enumerate(keys) if key and key not in batch.labels

@@ -5,7 +5,7 @@ import argparse
 import numpy as np
 
 from benchmarks.markdown import print_table
-from demur_service.store.evidence import Trials, first_alarm, intervals
+from demur_service.store.evidence import AuditTrials, first_alarm, intervals
 from demur_service.store.live_check import ALPHA
 
 BOUND = 0.1
@@ -13,7 +13,7 @@ BOUND = 0.1
 
 def labelled(wrong, has_label=None):
     known = np.ones(len(wrong), np.bool_) if has_label is None else has_label
-    return Trials(known, known & ~wrong, known & wrong, ~known, ~known)
+    return AuditTrials(known, known & ~wrong, known & wrong, ~known, ~known)
 
 
 def alarm_at(trials, random=None):

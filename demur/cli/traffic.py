@@ -21,9 +21,9 @@ def traffic(
 
     If the service wants a key, the first of DEMUR_API_KEYS is sent.
     """
-    from demur.demo.traffic import Plan, send_traffic
+    from demur.demo.traffic import Schedule, send_traffic
 
     key = os.environ.get("DEMUR_API_KEYS", "").partition(",")[0].strip()
-    plan = Plan(BROKEN_VIEW, rate, break_after, duration)
+    plan = Schedule(BROKEN_VIEW, rate, break_after, duration)
     for line in send_traffic(url, key, json.loads(demo.TRAFFIC.read_bytes()), plan):
         print(line, flush=True)

@@ -17,7 +17,7 @@ Instance = dict[str, list[float]]
 
 
 @dataclass(frozen=True)
-class Plan:
+class Schedule:
     view: str
     """The view that breaks."""
     rate: int
@@ -25,7 +25,7 @@ class Plan:
     duration: int
 
 
-def send_traffic(url: str, key: str | None, instances: Sequence[Instance], plan: Plan) -> Iterator[str]:
+def send_traffic(url: str, key: str | None, instances: Sequence[Instance], plan: Schedule) -> Iterator[str]:
     """Send one instance a request, and yield a line on the answers every few seconds."""
     headers = {"Authorization": f"Bearer {key}"} if key else {}
     with httpx.Client(headers=headers) as client:
@@ -42,7 +42,7 @@ def send_traffic(url: str, key: str | None, instances: Sequence[Instance], plan:
             yield _summary(plan.duration, answers, plan.view)
 
 
-def _schedule(instances: Sequence[Instance], plan: Plan) -> Iterator[tuple[float, Instance]]:
+def _schedule(instances: Sequence[Instance], plan: Schedule) -> Iterator[tuple[float, Instance]]:
     """Each instance when it is due, with the seconds since the start."""
     random = np.random.default_rng(0)
     spread = np.std([instance[plan.view] for instance in instances])

@@ -18,11 +18,11 @@ Instances: TypeAlias = "Sequence[Mapping[str, Any]] | pd.DataFrame | pl.DataFram
 _ROWS_SHOWN = 20
 
 
-class _Answer(BaseModel):
+class _Shape(BaseModel):
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
 
-class SourceOpinion(_Answer):
+class SourceOpinion(_Shape):
     """One source's own opinion, before trust."""
 
     present: bool
@@ -31,13 +31,13 @@ class SourceOpinion(_Answer):
     trust: float
 
 
-class NamedColumn(_Answer):
+class NamedColumn(_Shape):
     view: str
     column: str
     usual: list[Any] | None = Field(default=None, description="Its usual range in the training rows.")
 
 
-class Driver(_Answer):
+class Driver(_Shape):
     view: str
     column: str | None = Field(description="Null for a text, whose `value` is a word.")
     value: Any
@@ -54,19 +54,19 @@ def drivers_in_words(drivers: Iterable[Mapping[str, Any]]) -> str:
     )
 
 
-class Explanation(_Answer):
+class Explanation(_Shape):
     text: str
     causes: list[str] = Field(description="Largest first.")
     columns: list[NamedColumn]
     drivers: list[Driver] = Field(default=[], description="The largest effect first.")
 
 
-class FallbackAnswer(_Answer):
+class FallbackAnswer(_Shape):
     label: str | None
     error: str | None = Field(description="`timeout`, `unavailable`, `over_limit`, `invalid` or `declined`.")
 
 
-class Prediction(_Answer):
+class Prediction(_Shape):
     id: Any = Field(default=None, alias="_id", exclude_if=lambda value: value is None)
     label: str | None = Field(description="The class of largest belief; null only with no belief at all.")
     abstain: bool
@@ -97,12 +97,12 @@ class Prediction(_Answer):
     )
 
 
-class ModelIdentity(_Answer):
+class ModelIdentity(_Shape):
     name: str
     version: str
 
 
-class Predictions(_Answer):
+class Predictions(_Shape):
     model: ModelIdentity
     classes: list[str]
     predictions: list[Prediction]

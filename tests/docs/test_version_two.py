@@ -21,7 +21,7 @@ def test_export_retrain_compare_shadow_promote_and_roll_back(tmp_path):
         r"^```sh walk\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL
     )
     (models := tmp_path / "models").mkdir()
-    shutil.copy(ROOT / "tests" / "fixtures" / "format-3" / "certified.onnx", models / "pump.onnx")
+    shutil.copy(ROOT / "tests" / "fixtures" / "format-1" / "certified.onnx", models / "pump.onnx")
     pump_table(600, seed=7).write_csv(tmp_path / "pumps.csv")
     variables = {"DEMUR_AUDIT_SHARE": "1", "DEMUR_RELOAD": "compatible"}
     with (

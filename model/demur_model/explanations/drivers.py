@@ -27,16 +27,16 @@ Flags = NDArray[np.bool_]
 Places = NDArray[np.intp]
 
 
-class Budget(NamedTuple):
+class Allowance(NamedTuple):
     runs: int
     """The most variants of one row that the graph is given."""
     orders: int
 
 
-FOR_TABLES, FOR_ENCODERS = Budget(runs=512, orders=15), Budget(runs=96, orders=3)
+FOR_TABLES, FOR_ENCODERS = Allowance(runs=512, orders=15), Allowance(runs=96, orders=3)
 
 
-class _Cells:
+class _CellParts:
     """A table view's parts. One that is left out takes a usual value."""
 
     def __init__(self, view: TableView, row: NDArray[np.float32]) -> None:
@@ -60,7 +60,7 @@ class _Cells:
         return cells, np.asarray(~np.isnan(cells).all(1))
 
 
-class _Words:
+class _WordParts:
     """A text view's parts. One that is left out is deleted, wherever it occurs."""
 
     def __init__(self, view: TextView, row: NDArray[np.int64]) -> None:
@@ -90,11 +90,11 @@ def find_drivers(
     manifest: Manifest, probability: Callable[[Tensors], NDArray[np.float32]], row: Tensors
 ) -> list[dict[str, Any]]:
     """Largest first. `row` is a batch of one, and `probability` gives that of its label for any batch."""
-    views: dict[int, _Cells | _Words] = {}
+    views: dict[int, _CellParts | _WordParts] = {}
     for index, view in enumerate(manifest.views):
         if row[VIEWS_PRESENT][0, index] and isinstance(view, TableView | TextView):
             cells = row[view.name][0]
-            views[index] = _Cells(view, cells) if isinstance(view, TableView) else _Words(view, cells)
+            views[index] = _CellParts(view, cells) if isinstance(view, TableView) else _WordParts(view, cells)
     parts = [(each, part) for each in views.values() for part in range(len(each))]
     if not parts:
         return []
@@ -117,7 +117,9 @@ def find_drivers(
     ]
 
 
-def _effects(with_only: Callable[[Flags, Places], NDArray[Any]], parts: int, budget: Budget) -> NDArray[Any]:
+def _effects(
+    with_only: Callable[[Flags, Places], NDArray[Any]], parts: int, budget: Allowance
+) -> NDArray[Any]:
     """With too many parts for the budget, two rounds first find the runs of neighbours that matter."""
     chosen, runs = np.arange(parts), budget.runs - 1
 

@@ -43,7 +43,7 @@ def view_sources(layout: FeatureLayout, *, joint: bool) -> list[Source]:
     return [*sources, Source(name=JOINT, views=layout.views)] if joint and len(sources) > 1 else sources
 
 
-class Classifier(nn.Module, ABC):
+class EvidentialClassifier(nn.Module, ABC):
     caution: float | None = None
     """If set, the fused belief must be in proportion to `base_rate`. The decision then discounts it by the
     largest of those to this power, which calibration may change."""

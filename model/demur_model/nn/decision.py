@@ -11,7 +11,7 @@ from torch import Tensor
 
 from demur_model import decision_rule
 from demur_model.decision_rule import DecisionRule, StoredRule
-from demur_model.nn.classifier import Classifier, Judgement
+from demur_model.nn.classifier import EvidentialClassifier, Judgement
 from demur_model.nn.features import Features
 
 # However strange the row or cautious the model, a trace of belief is kept, and with it the label.
@@ -22,7 +22,7 @@ Limits = Callable[[Tensor, Tensor | None], Tensor | None]
 
 
 def decide(
-    classifier: Classifier,
+    classifier: EvidentialClassifier,
     features: Features,
     rule: DecisionRule[Tensor] | None = None,
     tables: Sequence[Tensor] = (),
@@ -66,7 +66,7 @@ def decide(
     }
 
 
-def uncalibrated(classifier: Classifier, classes: int, tables: Sequence[Tensor] = ()) -> StoredRule:
+def uncalibrated(classifier: EvidentialClassifier, classes: int, tables: Sequence[Tensor] = ()) -> StoredRule:
     views, columns = len(classifier.layout.views), sum(table.shape[1] for table in tables)
     return decision_rule.uncalibrated(classes, views, len(classifier.sources), columns, classifier.caution)
 
@@ -76,7 +76,11 @@ def on_device(rule: StoredRule, device: torch.device) -> DecisionRule[Tensor]:
 
 
 def _probability_and_factors(
-    classifier: Classifier, judgement: Judgement, caution: Tensor, source_trust: Tensor, limits: Limits
+    classifier: EvidentialClassifier,
+    judgement: Judgement,
+    caution: Tensor,
+    source_trust: Tensor,
+    limits: Limits,
 ) -> tuple[Tensor, Tensor]:
     """[N, K], and the discounts [N, 4] in the order of `names.FACTORS`."""
     (belief, vacuity), shares = judgement.fused, judgement.base_rate

@@ -11,7 +11,7 @@ from demur_model.nn.encoders import Encoder, Encoders
 from demur_model.views import View, tables_of
 
 
-class Limits(nn.Module):
+class ValueLimits(nn.Module):
     """A learned limit counts as far as its view is trusted, so the other views still answer for a broken one.
 
     A stated limit always counts, and so does an encoder that `declines`.

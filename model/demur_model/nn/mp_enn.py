@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from demur_model.manifest import Source
-from demur_model.nn.classifier import Classifier, Judgement, view_sources
+from demur_model.nn.classifier import EvidentialClassifier, Judgement, view_sources
 from demur_model.nn.features import FeatureLayout
 from demur_model.nn.fusion import Rule
 from demur_model.nn.heads import network
@@ -36,7 +36,7 @@ class LearnedDiscount(nn.Module):
         return torch.stack([torch.ones_like(later[0]), *later], 1)  # [N, S, 1]
 
 
-class MpEnn(Classifier):
+class MpEnn(EvidentialClassifier):
     """Three heads on one view's shared encoder, or one head for each of several views."""
 
     def __init__(

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from demur_model.manifest import Source
-from demur_model.nn.classifier import Classifier, Discounts, Judgement
+from demur_model.nn.classifier import Discounts, EvidentialClassifier, Judgement
 from demur_model.nn.doubt import Familiarity, Gate, Quorum
 from demur_model.nn.features import FeatureLayout
 from demur_model.nn.fusion import Dempster
@@ -79,7 +79,7 @@ def soften(values: Tensor) -> Tensor:
     return values / (values.abs() * 0.5 + 1).sqrt()
 
 
-class Robust(Classifier):
+class Robust(EvidentialClassifier):
     """A smooth network for each source, of `hidden` units. A `blend` joins the last, which sees all views."""
 
     def __init__(

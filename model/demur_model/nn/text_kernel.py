@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from demur_model.nn.classifier import Classifier, Discounts, Judgement, view_sources
+from demur_model.nn.classifier import Discounts, EvidentialClassifier, Judgement, view_sources
 from demur_model.nn.doubt import fall
 from demur_model.nn.features import FeatureLayout
 from demur_model.nn.fusion import Dempster
@@ -34,7 +34,7 @@ class Space(nn.Module):
         return unit((unit(embeddings) - self.centre) @ self.whitening)
 
 
-class Calibration(nn.Module):
+class VoteCalibration(nn.Module):
     """What held-out rows set: how votes become probabilities, and how unlike all others a text may be."""
 
     def __init__(self, log_prior: Tensor) -> None:
@@ -52,7 +52,7 @@ class Calibration(nn.Module):
         return fall((1 - likeness / self.least_likeness) / _FALL_WIDTH)
 
 
-class TextKernel(Classifier):
+class TextKernel(EvidentialClassifier):
     """`centres` [D, M] are means of training texts, and `coefficients` [M, K] what each says for a class."""
 
     def __init__(
@@ -61,7 +61,7 @@ class TextKernel(Classifier):
         space: Space,
         centres: Tensor,
         coefficients: Tensor,
-        calibration: Calibration,
+        calibration: VoteCalibration,
         caution: float,
     ) -> None:
         super().__init__(layout, view_sources(layout, joint=False), Dempster(), prior_weight=1)

@@ -8,14 +8,14 @@ from torch.nn.functional import softplus
 
 from demur_model.manifest import Source
 from demur_model.names import JOINT
-from demur_model.nn.classifier import Classifier, Judgement
+from demur_model.nn.classifier import EvidentialClassifier, Judgement
 from demur_model.nn.features import FeatureLayout
 from demur_model.nn.fusion import Rule
 from demur_model.nn.heads import network
 from demur_model.nn.scaling import Scaled
 
 
-class Tmc(Classifier):
+class Tmc(EvidentialClassifier):
     def __init__(
         self,
         layout: FeatureLayout,

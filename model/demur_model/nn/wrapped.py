@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from demur_model.nn.classifier import Classifier, Discounts, Judgement, view_sources
+from demur_model.nn.classifier import Discounts, EvidentialClassifier, Judgement, view_sources
 from demur_model.nn.doubt import Familiarity, Gate
 from demur_model.nn.features import FeatureLayout, Features
 from demur_model.nn.fusion import Dempster
@@ -21,7 +21,7 @@ _OWN_VACUITY = 1e-4
 _BEHIND = 0.999  # the most belief in another class, as a share of the label's
 
 
-class Answer(NamedTuple):
+class OwnAnswer(NamedTuple):
     """A user's model's, as it gave it."""
 
     probabilities: Tensor  # [N, K]
@@ -77,7 +77,7 @@ class SentinelScaler(Scaler):
         return super().forward(self.masked(features))._replace(features=features)
 
 
-class Wrapped(Classifier):
+class Wrapped(EvidentialClassifier):
     """`model` turns all features into an `Answer`, so it is the last source. The others hold only trust.
 
     `reads` says for each view whether the model needs it, and `watches` whether it can be strange.
@@ -119,11 +119,11 @@ class Wrapped(Classifier):
         fused = Opinion(sources.belief[:, -1], sources.vacuity[:, -1])
         return Judgement(sources, trust[..., None], fused, shares, discounts)
 
-    def ask(self, features: Features) -> Answer:
+    def ask(self, features: Features) -> OwnAnswer:
         """Whatever fills a missing view, the model gets gaps."""
-        return Answer(*self.model(torch.where(self._present(features), features.values, torch.nan)))
+        return OwnAnswer(*self.model(torch.where(self._present(features), features.values, torch.nan)))
 
-    def shares(self, answer: Answer, features: Features) -> Tensor:
+    def shares(self, answer: OwnAnswer, features: Features) -> Tensor:
         logits: Tensor = self.recalibration(answer.probabilities)
         if self.gap_correction is not None:
             logits = self.gap_correction(logits, self.gaps(features))

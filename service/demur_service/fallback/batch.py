@@ -14,18 +14,18 @@ from msgspec.json import decode, encode
 
 from demur_service.fallback.caller import PASSING, Caller
 from demur_service.fallback.config import Config
-from demur_service.fallback.kinds.kind import Answer, Question
-from demur_service.fallback.limits import Limits
+from demur_service.fallback.kinds.kind import Labelling, Question
+from demur_service.fallback.limits import CallLimits
 
 _PAUSES = (0.5, 2)
 _FAILURES_IN_A_ROW = 20
 _LOOK_SECONDS = 0.02
 
 
-class Batch:
+class FileLabeller:
     def __init__(self, config: Config, journal: Path) -> None:
         self._config, self._journal = config, journal
-        self._limits = Limits(config.concurrency, config.max_calls_per_minute)
+        self._limits = CallLimits(config.concurrency, config.max_calls_per_minute)
         self._caller = Caller(config, self._limits, self._count)
         self.labels: dict[str, str | None] = {}
         """By `key`. None where the reply was no class, or a refusal."""
@@ -102,7 +102,7 @@ class Batch:
         with suppress(asyncio.CancelledError):
             await working
 
-    async def _ask_one(self, question: Question) -> Answer:
+    async def _ask_one(self, question: Question) -> Labelling:
         """A call that timed out may have been paid for, so it is left for another run."""
         for pause in _PAUSES:
             if (answer := await self._caller.ask(question)).error not in ("unavailable", "over_limit"):
@@ -110,5 +110,5 @@ class Batch:
             await asyncio.sleep(pause)
         return await self._caller.ask(question)
 
-    def _count(self, answer: Answer, seconds: float) -> None:
+    def _count(self, answer: Labelling, seconds: float) -> None:
         self.calls, self.tokens = self.calls + 1, self.tokens + sum(answer.tokens)

@@ -11,11 +11,11 @@ from msgspec.json import encode
 from demur_service.client.call import retry_after
 from demur_service.fallback.config import Config
 from demur_service.fallback.kinds import KINDS
-from demur_service.fallback.kinds.kind import Answer, Question
-from demur_service.fallback.limits import Limits, OverLimit
+from demur_service.fallback.kinds.kind import Labelling, Question
+from demur_service.fallback.limits import CallLimits, OverLimit
 from demur_service.logs import log_defect
 
-TIMED_OUT = Answer(error="timeout", cause="no answer came in time")
+TIMED_OUT = Labelling(error="timeout", cause="no answer came in time")
 PASSING = ("timeout", "unavailable", "over_limit")
 """The errors that say nothing of the row."""
 
@@ -31,7 +31,9 @@ _POOL = httpx.Limits(max_connections=None, max_keepalive_connections=None, keepa
 class Caller:
     """`on_call` is told of each call that is sent, and of its seconds."""
 
-    def __init__(self, config: Config, limits: Limits, on_call: Callable[[Answer, float], None]) -> None:
+    def __init__(
+        self, config: Config, limits: CallLimits, on_call: Callable[[Labelling, float], None]
+    ) -> None:
         self.config, self._limits, self._on_call = config, limits, on_call
         self._kind = kind = KINDS[config.kind](config)
         root = httpx.URL(config.url)
@@ -42,7 +44,7 @@ class Caller:
         self._usual_seconds = 0.0
         self._loop: asyncio.AbstractEventLoop | None = None
 
-    async def ask(self, question: Question, until: float = math.inf) -> Answer:
+    async def ask(self, question: Question, until: float = math.inf) -> Labelling:
         """Without `until`, a monotonic time, it waits for the cap too, and only the calls are timed."""
         try:
             async with _limited_to(until):
@@ -50,16 +52,16 @@ class Caller:
         except TimeoutError:
             return TIMED_OUT
         except OverLimit as limit:
-            return Answer(error="over_limit", cause=str(limit))
+            return Labelling(error="over_limit", cause=str(limit))
         except Exception as error:  # the model's own answer must still leave
             log_defect(error, "-")
-            return Answer(error="unavailable", cause="Demur failed on a row")
+            return Labelling(error="unavailable", cause="Demur failed on a row")
 
     async def close(self) -> None:
         if self._loop:
             await self._http.aclose()
 
-    async def _attempts(self, question: Question, until: float) -> Answer:
+    async def _attempts(self, question: Question, until: float) -> Labelling:
         """Only a call that was turned away is sent again, since any other may have been paid for."""
         whole, left_out = self._kind.body(question), set(self._lacked or ())
         for _ in range(_ATTEMPTS):
@@ -74,7 +76,7 @@ class Caller:
                     response, reply = await self._post(encode(body))
                 answer = self._read(response.status_code, reply, question)
             except httpx.HTTPError as error:  # its message may quote the URL
-                answer = Answer(error="unavailable", cause=f"it can't be reached ({type(error).__name__})")
+                answer = Labelling(error="unavailable", cause=f"it can't be reached ({type(error).__name__})")
                 return answer
             finally:
                 self._limits.give_back(lease)
@@ -106,17 +108,17 @@ class Caller:
                     return response, b""
         return response, bytes(reply)
 
-    def _read(self, status: int, reply: bytes, question: Question) -> Answer:
+    def _read(self, status: int, reply: bytes, question: Question) -> Labelling:
         if status != 200:
             cause = f"it gave status {status}{_ADVICE.get(status, '')}"
-            return Answer(error="over_limit" if status == 429 else "unavailable", cause=cause)
+            return Labelling(error="over_limit" if status == 429 else "unavailable", cause=cause)
         try:
             answer = self._kind.read(reply, question)
         except (ValueError, RecursionError):
-            return Answer(error="invalid", cause=f"a reply wasn't of the kind {self.config.kind!r}")
+            return Labelling(error="invalid", cause=f"a reply wasn't of the kind {self.config.kind!r}")
         if answer.error or answer.label in question.classes:
             return answer
-        return Answer(None, "invalid", "a reply was no class", answer.tokens)
+        return Labelling(None, "invalid", "a reply was no class", answer.tokens)
 
     def _refused_fields(self, status: int, reply: bytes) -> set[str]:
         """Those that the refusal names. A server that has never answered may mean any."""

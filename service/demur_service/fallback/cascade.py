@@ -15,8 +15,8 @@ from demur_service.engine.observer import Answered
 from demur_service.engine.query import Query
 from demur_service.fallback.caller import PASSING, TIMED_OUT, Caller
 from demur_service.fallback.config import Config
-from demur_service.fallback.kinds.kind import Answer, Error, Question
-from demur_service.fallback.limits import Limits
+from demur_service.fallback.kinds.kind import Error, Labelling, Question
+from demur_service.fallback.limits import CallLimits
 from demur_service.logs import logger
 from demur_service.observe.shared_counters import SharedCounters, WorkerSlot
 from demur_service.refusals import Refusal
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
     from demur_service.store.live_store import Store
 
-NO_ROOM = Answer(error="over_limit", cause="too many requests wait for it")
+NO_ROOM = Labelling(error="over_limit", cause="too many requests wait for it")
 
 _OUTCOMES = ("answered", *get_args(Error))
 _SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2, 4, 8, 16, 32)
@@ -49,7 +49,7 @@ class _Audit:
 class Cascade:
     def __init__(self, name: str, config: Config, slot: WorkerSlot | None, store: "Store | None") -> None:
         self._name, self._slot, self._store = name, slot, store
-        self._limits: dict[tuple[int, int], Limits] = {}
+        self._limits: dict[tuple[int, int], CallLimits] = {}
         self._quiet_until: dict[str, float] = {}
         self._audits: deque[_Audit] = deque()
         self._audit_bytes = 0
@@ -80,7 +80,9 @@ class Cascade:
         """The calls of the last minute still count, unless a limit itself changes."""
         if (size := (config.concurrency, config.max_calls_per_minute)) not in self._limits:
             stem = hashlib.sha256(repr((self._name, size)).encode()).hexdigest()[:16]
-            self._limits[size] = Limits(*size, self._slot.folder / f"{stem}.limits" if self._slot else None)
+            self._limits[size] = CallLimits(
+                *size, self._slot.folder / f"{stem}.limits" if self._slot else None
+            )
         self._caller, self.config = Caller(config, self._limits[size], self._count_call), config
         self.counters.cells[self._cap] = config.max_calls_per_minute
         truth = ", whose answers are kept as labels" if config.labels and self._store else ""
@@ -90,7 +92,7 @@ class Cascade:
 
     async def ask(self, answered: Answered, rows: Sequence[int], seconds: float | None) -> None:
         """Fill in `fallback` for these rows within `seconds`. None means that there is no room to wait."""
-        answers: dict[int, Answer] = {}
+        answers: dict[int, Labelling] = {}
         unasked = NO_ROOM
         if seconds is not None:
             caller, until = self._caller, monotonic() + min(seconds, self.config.timeout_seconds)
@@ -175,13 +177,13 @@ class Cascade:
                 for name in some:
                     del self._unwritten[name]
 
-    def _count_call(self, answer: Answer, seconds: float) -> None:
+    def _count_call(self, answer: Labelling, seconds: float) -> None:
         self.counters.cells[self._calls[answer.error or "answered"]] += 1
         for cell, count in zip(self._tokens, answer.tokens, strict=True):
             self.counters.cells[cell] += count
         self._seconds(seconds)
 
-    def _report(self, answer: Answer) -> None:
+    def _report(self, answer: Labelling) -> None:
         if answer.cause and self._quiet_until.get(answer.cause, 0) < monotonic():
             self._quiet_until[answer.cause] = monotonic() + _QUIET_SECONDS
             logger.warning("The fallback of %s at %s: %s.", self._name, self.config.host, answer.cause)

@@ -20,7 +20,7 @@ class OverLimit(Exception):
     """No call may start in time. The message says which limit stands in the way."""
 
 
-class Limits:
+class CallLimits:
     """With a `shared` file the state is mapped from it. Its times are the machine's monotonic clock.
 
     A call holds a lease until its deadline, so a worker that dies takes no place with it.

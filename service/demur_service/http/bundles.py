@@ -25,7 +25,7 @@ _JSON = b"content-type: application/json\r\n"
 _ENOUGH = 256
 
 
-class Request(Protocol):
+class WaitingRequest(Protocol):
     """One that has arrived whole."""
 
     started: float
@@ -43,12 +43,12 @@ class _Bundle(NamedTuple):
     version: ModelVersion
     query: predict.PackedQuery
     answered: Answered
-    requests: list[Request]
+    requests: list[WaitingRequest]
 
 
 class Bundler:
     def __init__(self, service: Service) -> None:
-        self._service, self._waiting = service, list[Request]()
+        self._service, self._waiting = service, list[WaitingRequest]()
         self._max_instances, self._had_company = service.settings.max_instances, False
         self._largest_body = min(SMALL_BYTES, service.settings.max_body_bytes)
         self._rows_each = 1
@@ -59,7 +59,7 @@ class Bundler:
     def may_take(self, path: bytes, body_bytes: int) -> bool:
         return 0 < body_bytes <= self._largest_body and path.endswith(b"/predict")
 
-    def add(self, request: Request) -> None:
+    def add(self, request: WaitingRequest) -> None:
         if not self._waiting:
             # After a busy turn, the others' next requests are likely to be one turn of the loop behind.
             self._soon(self._gather, 0 if self._had_company else 1)
@@ -70,7 +70,7 @@ class Bundler:
             self._soon(self._gather, len(self._waiting))
             return
         waiting, self._waiting, self._had_company = self._waiting, [], len(self._waiting) > 1
-        alike: dict[tuple[bytes, bytes | None, bool], list[Request]] = {}
+        alike: dict[tuple[bytes, bytes | None, bool], list[WaitingRequest]] = {}
         for each in waiting:
             key = each.path, each.headers.get(b"authorization"), b"content-encoding" in each.headers
             alike.setdefault(key, []).append(each)
@@ -91,7 +91,7 @@ class Bundler:
             return None
         return served if service.keys.accepts(authorization) else None
 
-    def _answer_all(self, served: ServedModel, requests: list[Request]) -> None:
+    def _answer_all(self, served: ServedModel, requests: list[WaitingRequest]) -> None:
         """Leaves in `requests` those that the model isn't quick enough for just now."""
         version, admission = served.version, self._service.engine.admission
         if version.rows_at_once and len(requests) > (room := admission.room(served.name)):
@@ -150,13 +150,18 @@ class Bundler:
         finally:
             engine.admission.leave(ticket)
 
-    def _refuse(self, served: ServedModel, requests: list[Request], refusal: Refusal) -> None:
+    def _refuse(self, served: ServedModel, requests: list[WaitingRequest], refusal: Refusal) -> None:
         status, (body, headers) = predict.ROUTE.refuse(refusal)
         lines = b"".join(b"%b: %b\r\n" % header for header in headers)
         self._reply(served, requests, status, lines, [body] * len(requests))
 
     def _reply(
-        self, served: ServedModel, requests: list[Request], status: int, lines: bytes, bodies: list[bytes]
+        self,
+        served: ServedModel,
+        requests: list[WaitingRequest],
+        status: int,
+        lines: bytes,
+        bodies: list[bytes],
     ) -> None:
         service, now = self._service, perf_counter()
         service.metrics.count_requests(

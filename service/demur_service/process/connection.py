@@ -46,7 +46,7 @@ class Connection(asyncio.Protocol):
 
     def __init__(self, shared: Shared) -> None:
         self.shared, self._parser = shared, zttp.Connection(zttp.SERVER)
-        self.request: Request | None = None
+        self.request: ParsedRequest | None = None
         self.is_surplus = False
         """There is no room for it, so its first answer closes it."""
         self.waiting_since = time.monotonic()
@@ -122,7 +122,7 @@ class Connection(asyncio.Protocol):
         start = _STATUS_LINES.get(status) or b"HTTP/1.1 %d \r\n" % status
         return b"%b%b%b\r\n" % (start, self.shared.date, lines)
 
-    def finish(self, request: "Request") -> None:
+    def finish(self, request: "ParsedRequest") -> None:
         """Called when its answer is out, and again when the rest of its body has been passed over."""
         self._turns += 1
         if request.is_last:
@@ -167,7 +167,9 @@ class Connection(asyncio.Protocol):
             event, start = parser.receive_event(data[start:stop]), stop
             while event is not zttp.NEED_DATA:
                 if request is None:
-                    self.request = request = Request(self, cast(zttp.Request, event), parser.should_close())
+                    self.request = request = ParsedRequest(
+                        self, cast(zttp.Request, event), parser.should_close()
+                    )
                     self._has_begun = False
                     self._turns += 1
                 elif type(event) is zttp.Data:
@@ -190,7 +192,7 @@ class Connection(asyncio.Protocol):
             request.wake()
 
 
-class Request:
+class ParsedRequest:
     """A request and its answer. To the application it is ASGI's `receive` and `send`."""
 
     held = 0

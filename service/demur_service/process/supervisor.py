@@ -18,7 +18,7 @@ _POLL_SECONDS = 0.1
 _RETRY_SECONDS = 2
 
 
-class _Worker:
+class _Child:
     def __init__(self, settings: Settings, listener: socket.socket, slot: WorkerSlot) -> None:
         context = multiprocessing.get_context("spawn")  # CUDA doesn't survive a fork
         self.slot = slot
@@ -47,7 +47,7 @@ def supervise(settings: Settings, listener: socket.socket, on_ready: Callable[[]
         signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
     with tempfile.TemporaryDirectory(prefix="demur-") as folder:
         workers = [
-            _Worker(settings, listener, WorkerSlot(Path(folder), slot)) for slot in range(settings.workers)
+            _Child(settings, listener, WorkerSlot(Path(folder), slot)) for slot in range(settings.workers)
         ]
         try:
             for worker in workers:
@@ -67,12 +67,12 @@ def supervise(settings: Settings, listener: socket.socket, on_ready: Callable[[]
 
 
 def _replace(
-    dead: _Worker, settings: Settings, listener: socket.socket, stop: threading.Event, has_company: bool
-) -> _Worker:
+    dead: _Child, settings: Settings, listener: socket.socket, stop: threading.Event, has_company: bool
+) -> _Child:
     if stop.wait(_POLL_SECONDS):  # Ctrl+C reaches the workers too
         return dead
     logger.error("Worker %d ended with status %d; starting another.", dead.process.pid, dead.process.exitcode)
-    worker = _Worker(settings, listener, dead.slot)
+    worker = _Child(settings, listener, dead.slot)
     try:
         worker.wait_until_ready(stop)
     except DemurError as error:

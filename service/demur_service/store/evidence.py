@@ -20,7 +20,7 @@ _SHORTEST_REACH = 20
 
 
 @dataclass(frozen=True)
-class Trials:
+class AuditTrials:
     """Rows in an order that nobody chose by their outcome. A row without a label may have gone either way."""
 
     labelled: Flags
@@ -45,7 +45,7 @@ class Alarm(NamedTuple):
     stop: int
 
 
-def first_alarm(trials: Trials, bound: float, alpha: float) -> Alarm | None:
+def first_alarm(trials: AuditTrials, bound: float, alpha: float) -> Alarm | None:
     """While the rate is within `bound`, the chance that there ever is an alarm is at most `alpha`.
 
     Some of the stake is kept for a start at each row, so that a long good run can't hide a change.
@@ -87,7 +87,7 @@ def reach(labelled: Flags, least_share: float = 0.5) -> Reach:
     return Reach(lead.max(), shortest + int(lead.argmax())) if lead.max() >= -1e-9 else Reach(-1, 0)
 
 
-def intervals(trials: Trials, stops: NDArray[np.intp], alpha: float) -> NDArray[np.float64]:
+def intervals(trials: AuditTrials, stops: NDArray[np.intp], alpha: float) -> NDArray[np.float64]:
     """[low, high] of the rate in the rows before each stop. With a chance of 1 − `alpha`, all hold."""
     passed, failed, may_pass, may_fail = (
         np.r_[0, flags.cumsum()][stops]

@@ -34,7 +34,7 @@ _STANDS = _IS_TOLD & ~exists().where(
 )
 
 
-class Entry(NamedTuple):
+class LabelEntry(NamedTuple):
     """A row of the table `labels`."""
 
     number: int | None
@@ -92,9 +92,9 @@ def write(connection: Connection, cases: Sequence[Case], lease: queue.Lease | No
         name for some in in_chunks(ids) for name in connection.scalars(select(column).where(column.in_(some)))
     }
     said, moment = _entries(connection, ids), now()
-    entries: list[Entry] = []
+    entries: list[LabelEntry] = []
     conflicts: list[Conflict] = []
-    changed: dict[str, tuple[Row[Any], Entry]] = {}
+    changed: dict[str, tuple[Row[Any], LabelEntry]] = {}
     accepted, new_classes, written = 0, set(), set()
     for case in cases:
         kind, by, token = case.said.kind, case.said.by, case.said.token
@@ -111,7 +111,7 @@ def write(connection: Connection, cases: Sequence[Case], lease: queue.Lease | No
             written.add(row.prediction_id)
             label, is_new_class = case.spellings[row.version]
             new_classes.update([label] if label and is_new_class else [])
-            new = Entry(None, row.prediction_id, row.model, kind, label, is_new_class, by, moment, token)
+            new = LabelEntry(None, row.prediction_id, row.model, kind, label, is_new_class, by, moment, token)
             entries += (added := _entries_for(new, said[row.prediction_id]))
             if added and not added[-1].is_quiet:
                 changed[row.prediction_id] = row, added[-1]
@@ -122,7 +122,7 @@ def write(connection: Connection, cases: Sequence[Case], lease: queue.Lease | No
     )
 
 
-def histories(connection: Connection, ids: Sequence[str]) -> dict[str, list[Entry]]:
+def histories(connection: Connection, ids: Sequence[str]) -> dict[str, list[LabelEntry]]:
     """Oldest first, so the last entry stands."""
     return {name: _told(entries) for name, entries in _entries(connection, ids).items()}
 
@@ -153,21 +153,21 @@ def model_labelled(connection: Connection, key: VersionKey) -> int:
     return connection.execute(select(func.count(drawn)).where(is_its, has_it)).scalar_one()
 
 
-def _entries(connection: Connection, ids: Sequence[str]) -> defaultdict[str, list[Entry]]:
+def _entries(connection: Connection, ids: Sequence[str]) -> defaultdict[str, list[LabelEntry]]:
     found = defaultdict(list)
     for some in in_chunks(ids):
         for entry in sorted(connection.execute(select(labels).where(labels.c.prediction_id.in_(some)))):
-            found[entry.prediction_id].append(Entry(*entry))
+            found[entry.prediction_id].append(LabelEntry(*entry))
     return found
 
 
-def _told(entries: Iterable[Entry]) -> list[Entry]:
+def _told(entries: Iterable[LabelEntry]) -> list[LabelEntry]:
     return [entry for entry in entries if not entry.is_quiet]
 
 
-def _in_force(entries: Iterable[Entry]) -> list[Entry]:
+def _in_force(entries: Iterable[LabelEntry]) -> list[LabelEntry]:
     """What was said and not taken back."""
-    kept: list[Entry] = []
+    kept: list[LabelEntry] = []
     for entry in entries:
         if entry.kind == "undo":
             kept = [each for each in kept if entry.about not in (None, each.number)]
@@ -176,10 +176,10 @@ def _in_force(entries: Iterable[Entry]) -> list[Entry]:
     return kept
 
 
-def _standing(entries: Iterable[Entry]) -> Entry | None:
+def _standing(entries: Iterable[LabelEntry]) -> LabelEntry | None:
     """Of the highest rank, the latest word, as it was first said."""
 
-    def rank(entry: Entry) -> tuple[bool, bool]:
+    def rank(entry: LabelEntry) -> tuple[bool, bool]:
         return entry.reviewer != FALLBACK, entry.kind == "label"
 
     best = None
@@ -189,12 +189,14 @@ def _standing(entries: Iterable[Entry]) -> Entry | None:
     return best
 
 
-def _label_of(entries: Iterable[Entry]) -> Entry | None:
+def _label_of(entries: Iterable[LabelEntry]) -> LabelEntry | None:
     standing = _standing(entries)
     return standing if standing and standing.label else None
 
 
-def _obstacle(case: Case, repeats: Sequence[Row[Any]], said: dict[str, list[Entry]]) -> Entry | None:
+def _obstacle(
+    case: Case, repeats: Sequence[Row[Any]], said: dict[str, list[LabelEntry]]
+) -> LabelEntry | None:
     """A person's label that the sender didn't know of, and that goes against what they say."""
     sent = case.said
     if not sent.has_looked:
@@ -213,7 +215,7 @@ def _obstacle(case: Case, repeats: Sequence[Row[Any]], said: dict[str, list[Entr
     return None
 
 
-def _conflict(case: Case, standing: Entry) -> Conflict:
+def _conflict(case: Case, standing: LabelEntry) -> Conflict:
     return Conflict(
         position=case.position,
         prediction_id=standing.prediction_id,
@@ -223,7 +225,7 @@ def _conflict(case: Case, standing: Entry) -> Conflict:
     )
 
 
-def _entries_for(new: Entry, earlier: list[Entry]) -> list[Entry]:
+def _entries_for(new: LabelEntry, earlier: list[LabelEntry]) -> list[LabelEntry]:
     """What `new` adds to a row's entries."""
     before = _standing(earlier)
     # Without a token, only the sender's own last word tells whether this is a repeat of it.
@@ -253,7 +255,9 @@ def _entries_for(new: Entry, earlier: list[Entry]) -> list[Entry]:
     return [new]
 
 
-def _apply(connection: Connection, changed: list[tuple[Row[Any], Entry]], lease: queue.Lease | None) -> None:
+def _apply(
+    connection: Connection, changed: list[tuple[Row[Any], LabelEntry]], lease: queue.Lease | None
+) -> None:
     """Bring the predictions, the queue and the sample in line with the entries that now stand."""
     moment, changes = now(), CountChanges()
     for labelled in (True, False):

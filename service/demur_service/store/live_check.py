@@ -13,10 +13,10 @@ from sqlalchemy import Connection, select
 
 from demur_model.guarantees import MaxError, Promise, Within
 from demur_model.manifest import Manifest
-from demur_service.store.evidence import Alarm, Trials, first_alarm, intervals, reach
+from demur_service.store.evidence import Alarm, AuditTrials, first_alarm, intervals, reach
 from demur_service.store.identifiers import to_datetime
 from demur_service.store.labels import model_labelled
-from demur_service.store.sample import Rows, Sample, read_sample
+from demur_service.store.sample import AuditSample, Rows, read_sample
 from demur_service.store.schema import sample
 from demur_service.store.versions import VersionKey, manifest_of, revisions
 
@@ -155,7 +155,7 @@ def _promises(manifest: Manifest) -> dict[Promise, float]:
     return {promise: ALPHA / sharing[flag] for promise, flag in zip(promises, flags, strict=True)}
 
 
-def _check(key: VersionKey, promise: Promise, alpha: float, drawn: Sample) -> Check:
+def _check(key: VersionKey, promise: Promise, alpha: float, drawn: AuditSample) -> Check:
     """Each of the sample's orders gets half of `alpha`. Either may raise the alarm; the fuller is shown."""
     trials, could_count = drawn.decisions.trials(promise)
     could_count &= drawn.within(promise.within)
@@ -192,7 +192,7 @@ def _check(key: VersionKey, promise: Promise, alpha: float, drawn: Sample) -> Ch
 class _Count:
     """Its sums are of the rows before each index."""
 
-    def __init__(self, trials: Trials, most: float, alpha: float) -> None:
+    def __init__(self, trials: AuditTrials, most: float, alpha: float) -> None:
         self.trials = trials
         self.failures = np.r_[0, trials.failed.cumsum()]
         self.rows = self.failures + np.r_[0, trials.passed.cumsum()]
@@ -206,7 +206,9 @@ class _Reading:
     tells which, so it is counted both ways, and a status needs both counts.
     """
 
-    def __init__(self, promise: Promise, alpha: float, trials: Trials, drawn: Sample, order: Rows) -> None:
+    def __init__(
+        self, promise: Promise, alpha: float, trials: AuditTrials, drawn: AuditSample, order: Rows
+    ) -> None:
         self._promise, self._alpha, trials = promise, alpha, trials.take(order)
         is_first = np.zeros(len(order), np.bool_)
         is_first[np.unique(drawn.inputs[order], return_index=True)[1]] = True
@@ -247,7 +249,7 @@ class _Reading:
         return round(self._promise.as_promised(float(rate)), 9)
 
 
-def _pairings(key: VersionKey, drawn: Sample) -> list[Pairing]:
+def _pairings(key: VersionKey, drawn: AuditSample) -> list[Pairing]:
     rows, pairings = drawn.covered(drawn.within(None), 0.5), []
     both = [(each.answered, each.trials(_ANY_ERROR)[0].failed) for each in (drawn.served, drawn.decisions)]
     for version in dict.fromkeys(drawn.served_by):

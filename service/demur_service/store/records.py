@@ -20,7 +20,7 @@ from demur_service.store.database import in_chunks
 from demur_service.store.declining import BROKEN, EXPLANATION
 from demur_service.store.identifiers import first_id_at, given_key, to_datetime, to_moment
 from demur_service.store.inputs import fields_of, values_of, views_in
-from demur_service.store.labels import Entry, histories
+from demur_service.store.labels import LabelEntry, histories
 from demur_service.store.queue import within_a_page
 from demur_service.store.schema import predictions, shadows
 from demur_service.store.versions import VersionKey, manifest_of, revisions
@@ -118,7 +118,7 @@ def identity_of(row: Row[Any]) -> dict[str, Any]:
     return {"prediction_id": row.prediction_id, "_id": fields_of(row.answer).get("_id"), "model": model}
 
 
-def as_entry(entry: Entry | Row[Any]) -> dict[str, Any]:
+def as_entry(entry: LabelEntry | Row[Any]) -> dict[str, Any]:
     return {"kind": entry.kind, "label": entry.label, "by": entry.reviewer, "time": to_datetime(entry.time)}
 
 

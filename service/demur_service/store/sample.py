@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection, select
 
 from demur_model.guarantees import Promise, Within
-from demur_service.store.evidence import Flags, Trials, reach
+from demur_service.store.evidence import AuditTrials, Flags, reach
 from demur_service.store.queue import NEVER
 from demur_service.store.schema import sample, shadows
 from demur_service.store.versions import VersionKey
@@ -37,7 +37,7 @@ class Decisions:
     def answered(self) -> Flags:
         return np.array([answer is not None for answer, _, _ in self.cases], np.bool_)[self.case_of]
 
-    def trials(self, promise: Promise) -> tuple[Trials, Flags]:
+    def trials(self, promise: Promise) -> tuple[AuditTrials, Flags]:
         """Also which rows the promise could count, whatever their labels say."""
 
         @cache
@@ -55,11 +55,11 @@ class Decisions:
                 flags = (True, fails is False, fails is True, False, False)
             judged.append((*flags, may != {None}))
         *trials, could_count = np.array(judged, np.bool_).reshape(-1, 6)[self.case_of].T
-        return Trials(*trials), could_count
+        return AuditTrials(*trials), could_count
 
 
 @dataclass(frozen=True)
-class Sample:
+class AuditSample:
     ids: list[str]
     decisions: Decisions
     served_by: NDArray[Any]
@@ -88,7 +88,7 @@ class Sample:
         return order[: best.rows]
 
 
-def read_sample(connection: Connection, key: VersionKey) -> Sample:
+def read_sample(connection: Connection, key: VersionKey) -> AuditSample:
     names = ("prediction_id", "version", "decision", "truth", "truth_time", "turn", "place", "fingerprint")
     columns = sample.c[*names, "categories"]
     own = select(*columns, sample.c.decision).filter_by(**key._asdict())
@@ -103,7 +103,7 @@ def read_sample(connection: Connection, key: VersionKey) -> Sample:
     )
     turn = np.array([NEVER if turn is None else turn for turn in turns], np.int64)
     by_turn = np.lexsort((np.array(places, np.int64), turn))
-    return Sample(
+    return AuditSample(
         list(ids),
         Decisions.of(decisions, truths),
         np.array(served_by, object),

@@ -112,7 +112,7 @@ class WorstGroup:
         )
 
 
-class _Count(NamedTuple):
+class _Tallied(NamedTuple):
     """One promise, in one way of counting the rows."""
 
     rows: int
@@ -239,7 +239,7 @@ def _check(guarantee: Guarantee, samples: Sequence[Sample], level: float) -> Gua
     )
 
 
-def _count(guarantee: Guarantee, sample: Sample) -> _Count:
+def _count(guarantee: Guarantee, sample: Sample) -> _Tallied:
     promise, rows_a_trial = guarantee.promise, sample.rows_a_trial(guarantee.promise)
     worst, best = (np.array(sample.trials(promise, hopeful=hopeful)) for hopeful in (False, True))
     # Failures that come together may be a breakdown, so only runs in the rows themselves excuse them.
@@ -249,7 +249,7 @@ def _count(guarantee: Guarantee, sample: Sample) -> _Count:
         chance = _chance_of_covering_at_most(round(passed), round(passed + failed), guarantee)
     labelled = worst[:, ~sample.unlabelled]
     may_be_over = worst[1].sum() > promise.failure_rate * worst.sum()
-    return _Count(int(labelled.sum()), int(labelled[1].sum()), may_be_over, chance, rows_a_trial)
+    return _Tallied(int(labelled.sum()), int(labelled[1].sum()), may_be_over, chance, rows_a_trial)
 
 
 def _chance_of_covering_at_most(count: int, rows: int, guarantee: Guarantee) -> float:

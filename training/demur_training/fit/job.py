@@ -7,7 +7,7 @@ from typing import ClassVar, Generic, Literal, NamedTuple
 import torch
 from torch import Tensor
 
-from demur_model.nn.classifier import Classifier
+from demur_model.nn.classifier import EvidentialClassifier
 from demur_model.nn.encoders import Encoders
 from demur_model.nn.features import FeatureLayout, Features
 from demur_training.data.dataset import Dataset, Indices
@@ -40,12 +40,12 @@ class Job:
 class Fold(NamedTuple):
     """A classifier, and rows that it never trained on."""
 
-    classifier: Classifier
+    classifier: EvidentialClassifier
     rows: Tensor
 
 
 class Fitted(NamedTuple):
-    classifier: Classifier
+    classifier: EvidentialClassifier
     folds: list[Fold]
     """Where the held-out figures come from."""
     method: Literal["validation", "cross-fit"]

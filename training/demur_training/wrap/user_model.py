@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from demur_model.nn.wrapped import Answer
+from demur_model.nn.wrapped import OwnAnswer
 from demur_training.data.dataset import Dataset, Indices
 from demur_training.data.formats import Data
 from demur_training.data.selection import Selection
@@ -37,7 +37,7 @@ class Converted(nn.Module):
         is_opposite = scores.shape[1] == 2 and (scores.argmin(1, keepdim=True) == label).float().mean() > 0.9
         self.scale = -1.0 if is_opposite else 1.0
 
-    def forward(self, features: Tensor) -> Answer:
+    def forward(self, features: Tensor) -> OwnAnswer:
         """The probabilities are even where there is no answer."""
         scores, label, refusals = self.layers(Cells(features))
         if not self.gives_probabilities:
@@ -47,7 +47,7 @@ class Converted(nn.Module):
         if scores.shape[1] == 1:
             scores = torch.cat([1 - scores, scores], 1)
         refused = torch.cat([*refusals, scores.isnan()], 1).float().amax(1, keepdim=True)
-        return Answer(torch.where(refused > 0, 1 / self.classes, scores), label, 1 - refused)
+        return OwnAnswer(torch.where(refused > 0, 1 / self.classes, scores), label, 1 - refused)
 
     def temper(self, features: Tensor) -> None:
         """Scale down logits that lie so far apart that most rows' probability would round to 1."""
@@ -63,7 +63,7 @@ class Prepared:
     dataset: Dataset
     model: Converted
     tried: Indices
-    answer: Answer
+    answer: OwnAnswer
     """To the rows `tried`."""
     networks: Mapping[str, nn.Module] = field(default_factory=dict)
     """What makes the features of each view that is no table."""

@@ -6,16 +6,16 @@ from urllib.parse import quote
 from msgspec import Struct
 from msgspec.json import decode
 
-from demur_service.fallback.kinds.kind import Answer, Kind, Question
+from demur_service.fallback.kinds.kind import Kind, Labelling, Question
 
 
-class _Prediction(Struct):
+class _RemotePrediction(Struct):
     label: str | None
     abstain: bool
 
 
-class _Predictions(Struct):
-    predictions: tuple[_Prediction]
+class _RemotePredictions(Struct):
+    predictions: tuple[_RemotePrediction]
 
 
 class AnotherDemur(Kind):
@@ -27,6 +27,6 @@ class AnotherDemur(Kind):
         """Flat rows suit it whatever its views are. It asks no fallback of its own, so there is no loop."""
         return {"rows": [question.cells], "trial": question.is_trial, "fallback": False}
 
-    def read(self, reply: bytes, question: Question) -> Answer:
-        [prediction] = decode(reply, type=_Predictions).predictions
-        return Answer(error="declined") if prediction.abstain else Answer(prediction.label)
+    def read(self, reply: bytes, question: Question) -> Labelling:
+        [prediction] = decode(reply, type=_RemotePredictions).predictions
+        return Labelling(error="declined") if prediction.abstain else Labelling(prediction.label)

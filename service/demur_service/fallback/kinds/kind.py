@@ -16,7 +16,7 @@ class Question(NamedTuple):
     is_trial: bool = False
 
 
-class Answer(NamedTuple):
+class Labelling(NamedTuple):
     label: str | None = None
     error: Error | None = None
     cause: str = ""
@@ -41,5 +41,5 @@ class Kind(ABC):
     def body(self, question: Question) -> dict[str, Any]: ...
 
     @abstractmethod
-    def read(self, reply: bytes, question: Question) -> Answer:
+    def read(self, reply: bytes, question: Question) -> Labelling:
         """Raises ValueError if it isn't this protocol's reply. The caller checks that a label is a class."""

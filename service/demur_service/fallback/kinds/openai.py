@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar
 from msgspec import Meta, Struct
 from msgspec.json import decode, encode
 
-from demur_service.fallback.kinds.kind import Answer, Kind, Question
+from demur_service.fallback.kinds.kind import Kind, Labelling, Question
 
 LONGEST_TEXT = 16_000
 """Characters of one cell. Tokens cost money, and a caller may send megabytes."""
@@ -22,12 +22,12 @@ _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
 _Count = Annotated[int, Meta(ge=0, le=10**9)] | None
 
 
-class _Part(Struct):
+class _ContentPart(Struct):
     text: str = ""
 
 
 class _Message(Struct):
-    content: str | list[_Part] | None = None
+    content: str | list[_ContentPart] | None = None
     refusal: str | None = None
 
 
@@ -46,7 +46,7 @@ class _Completion(Struct):
     usage: _Usage | None = None
 
 
-class _Labelled(Struct):
+class _ChosenClass(Struct):
     label: str
 
 
@@ -82,7 +82,7 @@ class ChatCompletions(Kind):
             ],
         }
 
-    def read(self, reply: bytes, question: Question) -> Answer:
+    def read(self, reply: bytes, question: Question) -> Labelling:
         completion = decode(reply, type=_Completion)
         choice, usage = completion.choices[0], completion.usage or _Usage()
         message, tokens = (
@@ -90,9 +90,9 @@ class ChatCompletions(Kind):
             (usage.prompt_tokens or 0, usage.completion_tokens or 0),
         )
         if message.refusal or choice.finish_reason == "content_filter":
-            return Answer(error="declined", tokens=tokens)
+            return Labelling(error="declined", tokens=tokens)
         if choice.finish_reason == "length":  # the start of one class may be another
-            return Answer(None, "invalid", "a reply was cut off at its limit of tokens", tokens)
+            return Labelling(None, "invalid", "a reply was cut off at its limit of tokens", tokens)
         content = message.content or ""
         text = content if isinstance(content, str) else "".join(part.text for part in content)
         # A server without structured output passes on the model's reasoning, and its code fences.
@@ -100,9 +100,9 @@ class ChatCompletions(Kind):
         text = fenced[1].strip() if (fenced := _FENCED.fullmatch(text)) else text
         if text not in question.classes:
             with suppress(ValueError):
-                said = decode(text, type=_Labelled | str)
+                said = decode(text, type=_ChosenClass | str)
                 text = said if isinstance(said, str) else said.label
-        return Answer(text, tokens=tokens)
+        return Labelling(text, tokens=tokens)
 
 
 def _content(cells: dict[str, Any]) -> str | list[dict[str, Any]]:

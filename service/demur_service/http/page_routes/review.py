@@ -22,7 +22,7 @@ _SIFTED_AT_ONCE = 2000
 """No index knows which answers are wrong or drawn, so the page asks again until it has some."""
 
 
-class _Search(BaseModel):
+class _AnswerSearch(BaseModel):
     id: str | None = None
     model: Text | None = None
     since: datetime | None = None
@@ -38,7 +38,7 @@ class _Search(BaseModel):
 
 
 @router.get("/answers")
-async def answers(store: CurrentStore, asked: Annotated[_Search, Query()]) -> Response:
+async def answers(store: CurrentStore, asked: Annotated[_AnswerSearch, Query()]) -> Response:
     """Newest first."""
 
     def page(connection: Connection) -> Response:
@@ -73,7 +73,7 @@ async def readings(store: CurrentStore, prediction_id: str) -> Response:
     return await store.read(read)
 
 
-def _find(connection: Connection, asked: _Search) -> tuple[list[Row[Any]], str | None]:
+def _find(connection: Connection, asked: _AnswerSearch) -> tuple[list[Row[Any]], str | None]:
     """The rows, and the cursor if there may be more."""
     if is_prediction_id(name := asked.id or "") and (
         rows := load(connection, [name], with_instances=asked.explain)

@@ -14,7 +14,7 @@ from demur_model.quoting import quoted
 from demur_model.views import Column, ImageView, SignalView, TableView, View
 from demur_service.store.identifiers import to_datetime
 from demur_service.store.inputs import OTHER_COLUMNS, values_of
-from demur_service.store.labels import Entry
+from demur_service.store.labels import LabelEntry
 
 CellType = Literal["number", "boolean", "text", "image", "readings", "channels"]
 
@@ -51,7 +51,7 @@ class Columns:
         )
         self.notes: dict[str, None] = {}
 
-    def row(self, stored: Row[Any], history: Sequence[Entry] | None, in_sample: bool) -> dict[str, Any]:
+    def row(self, stored: Row[Any], history: Sequence[LabelEntry] | None, in_sample: bool) -> dict[str, Any]:
         instance, answer = values_of(stored.instance), values_of(stored.answer)
         row: dict[str, Any] = dict.fromkeys(self.types)
         for view in self._manifests[stored.version].views:

@@ -11,12 +11,12 @@ from demur_model import names
 from demur_model.decision_rule import DecisionRule
 from demur_model.errors import TrainingError
 from demur_model.instances import Tensors
-from demur_model.nn.classifier import Classifier
+from demur_model.nn.classifier import EvidentialClassifier
 from demur_model.nn.decision import decide, on_device, uncalibrated
 from demur_model.nn.encoders import Encoders
 from demur_model.nn.encoders.encoder import NetworkEncoder
 from demur_model.nn.fusion import Rule
-from demur_model.nn.limits import Limits
+from demur_model.nn.limits import ValueLimits
 from demur_model.nn.stand_in import StandIn
 from demur_model.views import View
 from demur_training.fit.encoders.pretrained import first_line
@@ -30,11 +30,13 @@ _TRACED_ROWS = ([0, 1], [0, 1, 0])
 class Network(nn.Module):
     """The whole model, with the file's inputs and outputs in order."""
 
-    def __init__(self, encoders: Encoders, classifier: Classifier, views: Sequence[View] = ()) -> None:
+    def __init__(
+        self, encoders: Encoders, classifier: EvidentialClassifier, views: Sequence[View] = ()
+    ) -> None:
         super().__init__()
         self.encoders = encoders
         self.classifier = classifier
-        self.limits = Limits(encoders, views, classifier.sources)
+        self.limits = ValueLimits(encoders, views, classifier.sources)
         self.input_names = (*encoders.layout.views, names.VIEWS_PRESENT)
 
     def forward(

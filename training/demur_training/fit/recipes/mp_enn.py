@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from demur_model.nn.classifier import Classifier, Judgement
+from demur_model.nn.classifier import EvidentialClassifier, Judgement
 from demur_model.nn.fusion import RULES
 from demur_model.nn.mp_enn import MpEnn
 from demur_training.fit.job import Job
@@ -28,7 +28,7 @@ class MpEnnSettings(ValidatedSettings):
 class MpEnnRecipe(ValidatedRecipe[MpEnnSettings]):
     settings_type = MpEnnSettings
 
-    def build(self, job: Job) -> Classifier:
+    def build(self, job: Job) -> EvidentialClassifier:
         settings, rule = self.settings, RULES[self.settings.fusion]()
         return MpEnn(job.layout, job.classes, rule, settings.hidden, settings.dropout, settings.prior_weight)
 

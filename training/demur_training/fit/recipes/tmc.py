@@ -6,7 +6,7 @@ from pydantic import model_validator
 from torch import Tensor
 
 from demur_model.manifest import Source
-from demur_model.nn.classifier import Classifier, Judgement, view_sources
+from demur_model.nn.classifier import EvidentialClassifier, Judgement, view_sources
 from demur_model.nn.features import FeatureLayout
 from demur_model.nn.fusion import RULES
 from demur_model.nn.tmc import Tmc
@@ -38,7 +38,7 @@ class TmcRecipe(ValidatedRecipe[TmcSettings]):
     def sources(self, layout: FeatureLayout) -> list[Source]:
         return view_sources(layout, joint=False)
 
-    def build(self, job: Job) -> Classifier:
+    def build(self, job: Job) -> EvidentialClassifier:
         settings, rule = self.settings, RULES[self.settings.fusion]()
         return Tmc(job.layout, self.sources(job.layout), job.classes, rule, settings.hidden, settings.dropout)
 

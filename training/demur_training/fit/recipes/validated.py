@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from demur_model.nn.classifier import Classifier, Judgement
+from demur_model.nn.classifier import EvidentialClassifier, Judgement
 from demur_training.data.splits import hold_out
 from demur_training.fit.job import Fitted, Fold, Job, Recipe
 from demur_training.fit.loop import CHUNK, run_epoch
@@ -26,7 +26,7 @@ Validated = TypeVar("Validated", bound=ValidatedSettings)
 
 class ValidatedRecipe(Recipe[Validated]):
     @abstractmethod
-    def build(self, job: Job) -> Classifier:
+    def build(self, job: Job) -> EvidentialClassifier:
         """An untrained classifier."""
 
     @abstractmethod
@@ -60,6 +60,6 @@ class ValidatedRecipe(Recipe[Validated]):
         classifier.load_state_dict(best_weights)
         return Fitted(classifier, [Fold(classifier, held)], "validation", {"chosen_epoch": best_epoch})
 
-    def _mean_loss(self, job: Job, classifier: Classifier, epoch: int, rows: Tensor) -> Tensor:
+    def _mean_loss(self, job: Job, classifier: EvidentialClassifier, epoch: int, rows: Tensor) -> Tensor:
         truth = one_hot(job.labels[rows], job.classes)
         return self.loss(classifier(job.features.take(rows)), truth, epoch).mean()

@@ -11,7 +11,7 @@ from torch.nn.functional import cross_entropy
 from torch.optim import AdamW
 from torch.optim.lr_scheduler import LambdaLR
 
-from demur_model.nn.classifier import Classifier, view_sources
+from demur_model.nn.classifier import EvidentialClassifier, view_sources
 from demur_model.nn.features import FeatureLayout
 from demur_model.nn.gaussians import Covariance, class_means
 from demur_model.nn.robust import Robust, soften
@@ -62,7 +62,7 @@ def train_smooth(job: Job, rows: Tensor, settings: RobustSettings) -> Robust:
     return classifier.eval()
 
 
-def examples_of(classifier: Classifier, job: Job, rows: Tensor) -> Examples:
+def examples_of(classifier: EvidentialClassifier, job: Job, rows: Tensor) -> Examples:
     """Fits the scaler. A glitch is pulled in towards its class, or it would decide a whole covariance."""
     features, labels = job.features.take(rows), job.labels[rows]
     classifier.scaler.fit(features, by="deviation")

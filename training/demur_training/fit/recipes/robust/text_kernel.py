@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot
 
-from demur_model.nn.text_kernel import Calibration, Space, TextKernel, kernel, unit
+from demur_model.nn.text_kernel import Space, TextKernel, VoteCalibration, kernel, unit
 from demur_model.views import TextView
 from demur_training.fit.encoders.features import encode_texts
 from demur_training.fit.job import Fitted, Fold, Job
@@ -54,7 +54,9 @@ def is_one_text(job: Job) -> bool:
 
 def fit_text_kernel(job: Job, splits: list[tuple[Tensor, Tensor]], settings: RobustSettings) -> Fitted:
     prior = (job.labels.bincount(minlength=job.classes) + 1) / (len(job.labels) + job.classes)
-    fitter = _Fitter(job, *_class_names(job), _courtesy_covariance(job), Calibration(prior.log()), settings)
+    fitter = _Fitter(
+        job, *_class_names(job), _courtesy_covariance(job), VoteCalibration(prior.log()), settings
+    )
     (kept, held), *others = splits
     ridge, best, least_loss = _RIDGES[0], None, math.inf
     for tried, classifier in zip(_RIDGES, fitter.classifiers(kept, _RIDGES), strict=True):
@@ -77,7 +79,7 @@ class _Fitter:
     names: Tensor
     name_labels: Tensor
     courtesy: Tensor
-    calibration: Calibration
+    calibration: VoteCalibration
     settings: RobustSettings
 
     def classifiers(self, rows: Tensor, ridges: Sequence[float]) -> Iterator[TextKernel]:

@@ -21,7 +21,7 @@ _TYPES = {int: AttributeProto.INTS, float: AttributeProto.FLOATS, str: Attribute
 _STEP = 1e9  # scales a hinge's margin, whose probability is 0 or 1
 
 
-class _Trees:
+class _BoosterTrees:
     """Each leaf adds to one class's score. With two classes, the first one's stays 0."""
 
     def __init__(self, per_round: int) -> None:
@@ -108,7 +108,7 @@ class LightGBM(Library):
         per_round = dump["num_tree_per_iteration"]
         scale = float(dict(each.split(":") for each in options).get("sigmoid", 1))
         scale /= len(dump["tree_info"]) / per_round if dump["average_output"] else 1
-        trees = _Trees(per_round)
+        trees = _BoosterTrees(per_round)
         for tree, each in enumerate(dump["tree_info"]):
             numbers, waiting = count(1), [(0, each["tree_structure"])]
             while waiting:
@@ -194,7 +194,7 @@ class XGBoost(Library):
         best = getattr(estimator, "best_iteration", None) if hasattr(estimator, "get_booster") else None
         used = model["trees"][: None if best is None else model["iteration_indptr"][best + 1]]
         weights = booster.get("weight_drop") or model.get("weight_drop") or [1] * len(used)
-        trees = _Trees(max(1, int(learner["learner_model_param"]["num_class"])))
+        trees = _BoosterTrees(max(1, int(learner["learner_model_param"]["num_class"])))
         for tree, each in enumerate(used):
             if int(each["tree_param"]["size_leaf_vector"]) > 1:
                 raise refusal(title, "it has multi_strategy='multi_output_tree'")
@@ -213,7 +213,9 @@ class XGBoost(Library):
         return estimator.get_booster() if hasattr(estimator, "get_booster") else estimator
 
 
-def _add_xgboost_tree(trees: _Trees, tree: int, given: dict[str, Any], target: int, weight: float) -> None:
+def _add_xgboost_tree(
+    trees: _BoosterTrees, tree: int, given: dict[str, Any], target: int, weight: float
+) -> None:
     """A leaf keeps its value where a split has its threshold. The categories that are listed go right."""
     spans = zip(
         given["categories_nodes"], given["categories_segments"], given["categories_sizes"], strict=True
