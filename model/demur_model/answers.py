@@ -19,6 +19,20 @@ REASONS = {name.removeprefix("abstain_"): name for name in names.OUTPUTS if name
 """Each reason to abstain, and the output that flags it. An older file lacks the later ones."""
 
 
+class Declined(dict[str, Any]):
+    """A record that also knows the graph's `belief_factors`. Callers get those only in an explanation."""
+
+    __slots__ = ("factors",)
+    factors: list[float]
+
+
+def with_factors(record: Record) -> Record:
+    """As it is explained, or stored to be explained later."""
+    if not isinstance(record, Declined):
+        return record
+    return record | {"belief_factors": dict(zip(names.FACTORS, record.factors, strict=True))}
+
+
 class AnswerWriter:
     def __init__(self, manifest: Manifest) -> None:
         self._classes = manifest.classes
@@ -65,7 +79,8 @@ class AnswerWriter:
         if (factors := outputs.get("belief_factors")) is not None:
             for row, record in enumerate(records):
                 if record["abstain"]:
-                    record["belief_factors"] = dict(zip(names.FACTORS, factors[row].tolist(), strict=True))
+                    records[row] = declined = Declined(record)
+                    declined.factors = factors[row].tolist()
         return records
 
 

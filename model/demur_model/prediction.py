@@ -79,11 +79,6 @@ class Prediction(_Shape):
     probability: list[float]
     prediction_set: list[str] | None = Field(description="Null unless the model has a coverage guarantee.")
     sources: dict[str, SourceOpinion]
-    belief_factors: dict[str, float] | None = Field(
-        default=None,
-        exclude_if=lambda value: value is None,
-        description="On a row that the model declines: the share of its belief that each doubt left.",
-    )
     explanation: Explanation | None = Field(default=None, exclude_if=lambda value: value is None)
     fallback: FallbackAnswer | None = Field(
         default=None,

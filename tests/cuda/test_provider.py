@@ -1,5 +1,6 @@
 """ONNX Runtime's real CUDA provider, over stand-in libraries."""
 
+import polars as pl
 import pytest
 
 import demur
@@ -49,6 +50,8 @@ def test_a_table_model_stays_on_the_device_but_for_its_trees(cuda):
 
 def test_a_text_model_stays_on_the_device(cuda, tmp_path):
     parts, encoders = media.write_parts(tmp_path), media.write_encoders(tmp_path)
-    options = {"texts": {"note": "remark"}, "encoders": {"note": encoders["bert"]}, "views": {}}
-    model = demur.train(parts, label="grade", **options, output=tmp_path / "notes.onnx").path
+    options = {"texts": {"note": "remark"}, "encoders": {"note": encoders["bert"]}}
+    model = demur.train(
+        pl.read_csv(parts).select("remark", "grade"), label="grade", **options, output=tmp_path / "notes.onnx"
+    ).path
     assert cuda.copies(model) == [[]]

@@ -13,7 +13,7 @@ KEY = "secret"
 
 
 def send(url, key=KEY, break_after=0, duration=1):
-    plan = traffic.Plan("top_right", rate=50, break_after=break_after, duration=duration)
+    plan = traffic.Schedule("top_right", rate=50, break_after=break_after, duration=duration)
     return traffic.send_traffic(url, key, json.loads(demo.TRAFFIC.read_text()), plan)
 
 

@@ -24,7 +24,9 @@ CLASSES = ("a", "b", "card", "card_arrival")
 def ask(chat, *rows, seconds=30, **settings):
     """The label and the error of each row, asked one after another."""
     config = Config(**{"kind": "openai", "url": chat.url, "model": "teacher"} | settings)
-    caller = Caller(config, limits.Limits(config.concurrency, config.max_calls_per_minute), lambda *_: None)
+    caller = Caller(
+        config, limits.CallLimits(config.concurrency, config.max_calls_per_minute), lambda *_: None
+    )
 
     async def each():
         try:
@@ -161,7 +163,7 @@ def test_the_cap_counts_every_call_and_opens_again_a_window_later(chat, monkeypa
 
 
 def test_no_call_is_paid_for_that_would_come_too_late(chat):
-    own = limits.Limits(1, 100)
+    own = limits.CallLimits(1, 100)
     caller = Caller(Config(kind="openai", url=chat.url, model="teacher"), own, lambda *_: None)
     chat.reply, question = lambda call: chat.hang(seconds=0.2), Question({"text": "Hello"}, CLASSES)
 
@@ -176,7 +178,7 @@ def test_no_call_is_paid_for_that_would_come_too_late(chat):
 
 
 def test_a_busy_worker_lets_another_have_its_turn(tmp_path):
-    busy, other = (limits.Limits(1, 10_000, tmp_path / "shared") for _ in range(2))
+    busy, other = (limits.CallLimits(1, 10_000, tmp_path / "shared") for _ in range(2))
     turns = []
 
     async def work(own, calls):
@@ -194,7 +196,7 @@ def test_a_busy_worker_lets_another_have_its_turn(tmp_path):
 
 
 def test_the_place_of_a_worker_that_died_comes_free(tmp_path):
-    dead, alive = (limits.Limits(1, 10, tmp_path / "shared") for _ in range(2))
+    dead, alive = (limits.CallLimits(1, 10, tmp_path / "shared") for _ in range(2))
     _, until = asyncio.run(dead.take(0.1, float("inf")))
     asyncio.run(alive.take(1, float("inf")))
     assert time.monotonic() >= until

@@ -44,7 +44,13 @@ def test_held_out_rows_meet_unseen_categories_as_often_as_new_rows(trained):
 def test_copies_that_differ_in_a_dropped_id_are_one_row(tmp_path):
     rows = pl.concat([sites(400, 0).drop("site").with_columns(z=pl.col("x") ** 2)] * 3).with_row_index("id")
     trained = demur.train(
-        rows, label="label", drop="id", output=tmp_path / "m.onnx", max_error=0.3, config=QUICK, quiet=True
+        rows,
+        label="label",
+        drop="id",
+        output=tmp_path / "m.onnx",
+        max_error=0.3,
+        config=QUICK | {"calibration_share": 0.25},
+        quiet=True,
     )
     assert trained.manifest.guarantees[0].rows == pytest.approx(100, abs=2)
     assert trained.manifest.held_out.rows == pytest.approx(90, abs=2)

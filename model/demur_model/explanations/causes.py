@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from demur_model.answers import Record
+from demur_model.answers import Record, with_factors
 from demur_model.guarantees import Guarantee
 from demur_model.instances import Row
 from demur_model.manifest import Manifest
@@ -90,7 +90,7 @@ def rank_causes(manifest: Manifest, prediction: Record, signs: Signs) -> list[st
     """Largest first, without those that cost little. Last comes whatever else is wrong with the row."""
     if not signs.trust:
         return ["missing"]
-    kept = prediction.get("belief_factors") or _factors_of_an_older_file(manifest, prediction)
+    kept = with_factors(prediction).get("belief_factors") or _factors_of_an_older_file(manifest, prediction)
     is_odd = bool(signs.distrusted) or any(oddity.is_far for oddity in signs.oddities)
     is_split, lacks = len(signs.votes) > 1, bool(signs.missing or signs.gaps)
     # Losses are logarithms, so that they add up.

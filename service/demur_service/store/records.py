@@ -88,6 +88,7 @@ def as_records(
     records = []
     for row in rows:
         prediction = {**fields_of(row.answer), "prediction_id": row.prediction_id}
+        prediction.pop("belief_factors", None)
         if explain:
             prediction["explanation"] = explainer_of(row.model, row.version).explain(row.answer, row.instance)
         history = [as_entry(entry) for entry in said.get(row.prediction_id, ())]

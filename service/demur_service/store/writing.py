@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from msgspec.json import encode
 from sqlalchemy import Connection, exists, select
 
-from demur_model.answers import Record
+from demur_model.answers import Record, with_factors
 from demur_model.manifest import Manifest
 from demur_service.settings import StoredInputs
 from demur_service.store import schema
@@ -88,7 +88,8 @@ def entries_of(served: Served, kept: StoredInputs, within: Collection[str] = ())
             categories = encode(categories_in(views, manifest, within)) if within else None
             drawn = Drawn(_decision(prediction), fingerprint(views), categories)
         # An explanation quotes the inputs, and can be made again.
-        answer = encode(_without(prediction, "explanation") if "explanation" in prediction else prediction)
+        kept = with_factors(prediction)
+        answer = encode(_without(kept, "explanation") if "explanation" in kept else kept)
         entries.append(
             Entry(None if given is None else given_key(given), abstain, answer, instance, place, drawn)
         )

@@ -112,3 +112,10 @@ def test_the_row_of_a_group_is_drawn_at_random_and_alike_each_time(certify):
     first, second = (certify(rows, max_error=0.9) for _ in range(2))
     assert 160 < first.guarantees[0].wrong < 240
     assert first.content == second.content
+
+
+def test_a_few_wrong_labels_among_the_surest_rows_do_not_end_an_easy_bound(certify):
+    rows = honest_votes(1000, seed=0)
+    surest = np.argsort(-rows.inputs["left"].max(1) / (1 + rows.inputs["left"].sum(1)))[:12]
+    rows.labels[surest] = (rows.labels[surest] + 1) % 3
+    assert certify(rows, max_error=0.25).guarantees[0].answered > 900

@@ -61,8 +61,12 @@ def test_a_row_is_not_cleared_without_the_column_that_would_show_its_fault(model
     rows = pl.DataFrame([USUAL | {"torque": None}, USUAL | {"air": None}])
     blind, harmless = models[views].predict(rows, explain=True).predictions
     assert (blind.abstain, blind.explanation.causes) == (True, ["missing"])
-    assert blind.belief_factors["completeness"] < 0.1 < blind.belief_factors["trust"]
-    assert (harmless.label, harmless.abstain, harmless.belief_factors) == ("healthy", False, None)
+    packer = models[views].packer
+    trust, _, completeness, _ = models[views].run(packer.stack(packer.pack_rows(rows.to_dicts())))[
+        "belief_factors"
+    ][0]
+    assert completeness < 0.1 < trust
+    assert (harmless.label, harmless.abstain) == ("healthy", False)
 
 
 def test_the_sources_all_name_another_class_only_on_the_edge_of_a_fault(models):

@@ -80,36 +80,40 @@ def certify_alone(
 ) -> float | None:
     """The loosest cut that passes in every sample, or None."""
     tested = [(_Tally(promise, sample), scores(promise, sample)) for sample in samples]
-    spans = [_passing_cuts(tally, own, level, curve) for tally, own in tested]
-    loosest, strictest = max(span[0] for span in spans), min(span[1] for span in spans)
     left_out = np.unique(np.concatenate([[-np.inf], *(own for _, own in tested)]))
-    for score in left_out[(left_out >= loosest) & (left_out < strictest)]:
-        if all(tally.p_value_despite_rounding(own - (score + _MARGIN)) <= level for tally, own in tested):
-            return float(score + _MARGIN)
+    passes = np.all([_passing(tally, own, left_out, level, curve) for tally, own in tested], 0)
+    for cut in left_out[passes & (left_out < np.inf)] + _MARGIN:
+        if all(tally.p_value_despite_rounding(own - cut) <= level for tally, own in tested):
+            return float(cut)
     return None
 
 
-def _passing_cuts(tally: _Tally, own: Scores, level: float, curve: ErrorCurve | None) -> tuple[float, float]:
-    """Each cut above the first number, and up to the second, passes."""
-    promise, moved = tally.promise, np.flatnonzero(np.isfinite(own) & tally.gain.any(0))
+def _passing(
+    tally: _Tally, own: Scores, left_out: Scores, level: float, curve: ErrorCurve | None
+) -> NDArray[np.bool_]:
+    """For each score in `left_out`, whether the sequence passes a cut just above it."""
+    promise, rate = tally.promise, tally.promise.failure_rate
+    moved = np.flatnonzero(np.isfinite(own) & tally.gain.any(0))
     moved = moved[np.argsort(-own[moved], kind="stable")]
     edges = np.r_[np.inf, own[moved], -np.inf]
     counts = np.flatnonzero(edges[:-1] > edges[1:])  # tied rows go together
     gained = np.r_[[[0, 0]], tally.gain[:, moved].T.cumsum(0)][counts] + tally.gain @ np.isinf(own)
-    passes, first = tally.p_value(gained) <= level, 0
+    starts = {0: level}
     if promise.counts_answers:
         trials = int(len(moved) / tally.rows_a_trial)
-        start = forecast.first_test(
-            trials, promise.failure_rate, level, None if promise.class_name else curve
-        )
-        if (first := int(np.searchsorted(counts, start * tally.rows_a_trial))) == len(counts):
-            return np.inf, -np.inf
+        starts = forecast.starts(trials, rate, level, None if promise.class_name else curve)
+    firsts = np.searchsorted(counts, np.array(list(starts)) * tally.rows_a_trial).tolist()
+    p_values, passes, held = tally.p_value(gained), np.zeros(len(counts), np.bool_), 0.0
+    for (start, share), first, end in zip(starts.items(), firsts, [*firsts[1:], len(counts)], strict=True):
+        # A sequence that comes as far as the next start hands its level on.
+        held += share
         # A tie may carry the first test past its start, which must not excuse the errors before it.
         early = gained[first - 1, 1] / tally.rows_a_trial
-        passes[first] &= binomial.p_value(start - early, early, promise.failure_rate) <= level
-    if not (run := int(np.logical_and.accumulate(passes[first:]).sum())):
-        return np.inf, -np.inf
-    return float(edges[counts[first + run - 1] + 1]), float(edges[counts[first]])
+        if start and binomial.p_value(start - early, early, rate) > held:
+            held = 0.0
+        passes[first:end] = np.logical_and.accumulate((p_values[first:end] <= held) & (held > 0))
+        held *= passes[first:end].all()
+    return passes[np.searchsorted(counts, np.searchsorted(-own[moved], -left_out))]
 
 
 def certify_together(

@@ -18,6 +18,7 @@ _SLICES, _DRAWS, _MOST_STEPS = 50, 400, 600
 # drift too, while a forecast is for rows like the held-out ones.
 _DOUBT_OF_A_START, _DOUBT_OF_A_FORECAST = 0.5, 0.2
 _NEARLY_BEST, _ROWS_TO_PLAN_ON = 0.99, 400
+_SECOND_CHANCE = 0.2
 _FAILURES_TRIED = np.unique(np.geomspace(1, 10_000, 42).astype(int)) - 1
 
 
@@ -44,35 +45,45 @@ def error_curve(outcomes: Outcomes, *, is_calibrated: bool) -> ErrorCurve | None
     )
 
 
-def first_test(rows: int, rate: float, level: float, curve: ErrorCurve | None = None) -> int:
-    """How many of the surest rows the sequence of tests starts with.
+def starts(rows: int, rate: float, level: float, curve: ErrorCurve | None = None) -> dict[int, float]:
+    """With how many of the surest rows the sequence of tests starts, and at what level.
 
     Too few, and one early error ends it. Too many, and it starts beyond what the bound allows.
     """
-    starts = binomial.rows_needed(_FAILURES_TRIED[rate * rows >= _FAILURES_TRIED], rate, level)
-    if curve is None or curve.rows < _ROWS_TO_PLAN_ON:
-        # Room for two errors, or for a twentieth of the rows, unless that is most of them.
-        wanted = min(max(starts[:3].max(), rows / 20), 0.7 * rows)
-        return int(starts[starts <= wanted].max(initial=starts[0]))
-    reached = _reached(curve, rows, rate, level, starts.tolist(), _DOUBT_OF_A_START).mean(1)
-    return int(starts[np.argmax(reached >= _NEARLY_BEST * reached.max())])
+    tried = binomial.rows_needed(_FAILURES_TRIED[rate * rows >= _FAILURES_TRIED], rate, level)
+    if curve is not None and curve.rows >= _ROWS_TO_PLAN_ON:
+        reached = _reached(curve, rows, rate, level, tried.tolist(), _DOUBT_OF_A_START).mean(1)
+        return {int(tried[np.argmax(reached >= _NEARLY_BEST * reached.max())]): level}
+    # Room for two errors, or for a twentieth of the rows, unless that is most of them.
+    wanted = min(max(tried[:3].max(), rows / 20), 0.7 * rows)
+    first = int(tried[tried <= wanted].max(initial=tried[0]))
+    if 3 * first > rows:
+        return {first: level}
+    # Wrong labels are as common among the surest rows, so keep a second chance for when they come early.
+    failures, own = binomial.failures_allowed(first, rate, level), (1 - _SECOND_CHANCE) * level
+    return {int(binomial.rows_needed(failures, rate, own)): own, round(0.6 * rows): level - own}
 
 
 def forecast(curve: ErrorCurve, rows: int, max_error: float, level: float) -> Forecast:
     answerable = round(rows * curve.answerable)
-    start = first_test(answerable, max_error, level, curve)
-    (reached,) = _reached(curve, answerable, max_error, level, [start], _DOUBT_OF_A_FORECAST)
+    reached = np.max(
+        [
+            _reached(curve, answerable, max_error, own, [start], _DOUBT_OF_A_FORECAST)[0]
+            for start, own in starts(answerable, max_error, level, curve).items()
+        ],
+        0,
+    )
     return Forecast(float(reached.mean()) / rows, float((reached > 0).mean()))
 
 
 def _reached(
-    curve: ErrorCurve, rows: int, rate: float, level: float, starts: Sequence[int], doubt: float
+    curve: ErrorCurve, rows: int, rate: float, level: float, firsts: Sequence[int], doubt: float
 ) -> NDArray[np.int64]:
     """[starts, draws]: how many rows pass in simulated calibrations."""
-    reached = np.zeros((len(starts), _DRAWS), np.int64)
-    if rows < min(starts):
+    reached = np.zeros((len(firsts), _DRAWS), np.int64)
+    if rows < min(firsts):
         return reached
-    steps = np.unique(np.r_[np.linspace(1, rows, _MOST_STEPS).astype(int), np.minimum(starts, rows)])
+    steps = np.unique(np.r_[np.linspace(1, rows, _MOST_STEPS).astype(int), np.minimum(firsts, rows)])
     slices = np.linspace(0, rows, len(curve.error_rates) + 1)
     expected = np.interp(np.r_[0, steps], slices, np.r_[0, np.cumsum(curve.error_rates)] * slices[1])
     random, sizes = np.random.default_rng(0), np.diff(steps, prepend=0)
@@ -80,7 +91,7 @@ def _reached(
     passes = random.binomial(sizes, rates.clip(0, 1)).cumsum(1) <= binomial.failures_allowed(
         steps, rate, level
     )
-    for index, start in enumerate(starts):
+    for index, start in enumerate(firsts):
         if start <= rows:
             first = np.searchsorted(steps, start)
             run = np.logical_and.accumulate(passes[:, first:], 1).sum(1)

@@ -4,9 +4,10 @@ Such a model bends around each row, so it is right on a row more often than half
 class. So is an excellent model of an intricate task. Two further tests tell them apart, and read no label.
 """
 
+from typing import Literal
+
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import rankdata
 
 from demur_model.errors import CertificationError
 from demur_model.names import VIEWS_PRESENT
@@ -23,6 +24,7 @@ _HARDER = 1.1
 _LEAST_GAP, _LEAST_ODDNESS = 2.5, 2.5  # in standard errors
 _STEP, _LEAST_FLIPS = 0.3, 0.62
 _COMMON_VALUE = 0.02
+_SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 
 Cells = NDArray[np.float32]
 
@@ -62,8 +64,11 @@ class _Probe:
         comparable = np.nan_to_num(cells, nan=-np.inf)
         once = np.sort(np.unique(comparable, axis=0, return_index=True)[1])
         self._cells, self._labels = cells[once, None], dataset.labels[rows[once], None]  # [N, 1, C], [N, 1]
-        low, high = (rankdata(comparable[once], side, axis=0) for side in ("min", "max"))
-        self._is_common = (high - low >= _COMMON_VALUE * len(once))[:, None]
+        low, high = (
+            np.column_stack([np.searchsorted(np.sort(each), each, side) for each in comparable[once].T])
+            for side in _SIDES
+        )
+        self._is_common = (high - low > _COMMON_VALUE * len(once))[:, None]
         self._distances = _distances(low + high, self._is_number)
         self._answers = self._ask(self._cells)
 

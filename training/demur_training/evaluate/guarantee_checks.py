@@ -232,7 +232,9 @@ def _check(guarantee: Guarantee, samples: Sequence[Sample], level: float) -> Gua
         kind=promise.kind,
         **vars(promise),
         rows=shown.rows,
-        observed=promise.as_promised(shown.rate) if shown.rows else None,
+        observed=(shown.rows - shown.failed if promise.is_floor else shown.failed) / shown.rows
+        if shown.rows
+        else None,
         status=status,
         rows_needed=needed,
         doubt=doubt,

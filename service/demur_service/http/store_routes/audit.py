@@ -18,7 +18,7 @@ async def audit(store: CurrentStore, model: str | None = None, history: bool = F
         findings, serving = store.upkeep.live_check.of(connection, model), store.upkeep.serving()
         guarantees: list[dict[str, Any]] = []
         declines = store.settings.when_broken == "decline"
-        for found, check in ((found, check) for found in findings for check in found.checks):
+        for found, check in ((each, check) for each in findings for check in each.checks):
             is_serving = (check.model, check.version) in serving
             its_own = (check.kind, check.of_class, check.within)
             is_broken = any(

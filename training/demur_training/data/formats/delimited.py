@@ -17,7 +17,7 @@ from demur_model.errors import DataError
 from demur_model.quoting import FORMULA
 from demur_training.data import limits
 from demur_training.data.column_names import numbered
-from demur_training.data.exports import own_columns
+from demur_training.data.exports import RANDOM_SAMPLE, own_columns
 from demur_training.data.formats.header import (
     SEARCHED_ROWS,
     check_header,
@@ -71,7 +71,8 @@ class DelimitedTable(Table):
             sample += islice(lines, 3)
         if not "".join(sample).strip():
             raise DataError(f"{path} is empty.")
-        start = max((_split(sample, mark, expected) for mark in _SEPARATORS), key=lambda start: start.fit)
+        sought = [*expected, RANDOM_SAMPLE]  # in an export, the expected names may be guarded
+        start = max((_split(sample, mark, sought) for mark in _SEPARATORS), key=lambda start: start.fit)
         header, self._skipped = start.rows[start.header], start.last_lines[start.header]
         self._separator, self._width = start.separator, len(header)
         if is_headless(has_header, start.expected_found):

@@ -234,7 +234,7 @@ class OnnxModel(TableModel):
                 free = self._takes(usual, place, np.array([-_FAR, _FAR]))
                 seen = torch.cat([sample.cells[:, place].nan_to_num(), torch.zeros(1)])
                 low[place], high[place] = (-(2.0**62), 2.0**62) if free else seen.aminmax()
-        return _InputSlot(low, high) if low.isfinite().any() else nn.Identity()
+        return _RangeCheck(low, high) if low.isfinite().any() else nn.Identity()
 
     def _feed(self, builder: Builder, cells: str, given: _GraphInput, features: Sequence[Feature]) -> str:
         if given.places != list(range(len(features))) or len(given.shape) == 1:
@@ -252,7 +252,7 @@ class OnnxModel(TableModel):
         )
 
 
-class _InputSlot(nn.Module):
+class _RangeCheck(nn.Module):
     """Refuses what lies beyond the limits, in the columns where those aren't NaN."""
 
     def __init__(self, low: Tensor, high: Tensor) -> None:
