@@ -58,7 +58,7 @@ class CellReader:
     """Decodes to types that are made for the model, so that the parser checks each name, length and cell."""
 
     def __init__(self, views: Sequence[TableView]) -> None:
-        self._tables = [_TableReader(view) for view in views]
+        self._tables = [_ViewLayout(view) for view in views]
         fields = {"_id": str | int | None, **{each.view.name: each.type for each in self._tables}}
         request = _struct({"instances": list[_struct(fields, None)]})  # type: ignore[misc]
         self._decode = Decoder(request).decode
@@ -88,7 +88,7 @@ class CellReader:
         return counts, list(ids), [*block, bytes(present)]
 
 
-class _TableReader:
+class _ViewLayout:
     def __init__(self, view: TableView) -> None:
         self.view, self._gaps = view, (None,) * len(view.columns)
         self._worded = [(at, _Codes(each)) for at, each in enumerate(view.columns) if each.kind != "number"]
