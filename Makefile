@@ -11,7 +11,9 @@ export ORT_DISABLE_TELEMETRY := 1
 run: $(VENV)/.serving
 	$(BIN)/demur demo
 
+# The tests start some 150 processes, each of which would compile the source where Python may not cache it.
 test: $(VENV)/.developing
+	$(BIN)/python -m compileall -q demur model service training
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile
 
 lint: $(VENV)/.developing
@@ -25,7 +27,7 @@ format: $(VENV)/.developing
 	$(BIN)/ruff format
 
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Demur needs Python 3.11 or later; set PYTHON to one.")'
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15) and "Demur needs Python 3.11 to 3.14; set PYTHON to one.")'
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.serving: pyproject.toml | $(BIN)/python

@@ -91,13 +91,13 @@ class Offered(NamedTuple):
 class GivenRows(NamedTuple):
     """The same rows twice, with a column for each feature."""
 
-    originals: list[NDArray[Any]]
+    raw_columns: list[NDArray[Any]]
     """As the model was used to them: words as words, and numbers in their full precision."""
     cells: Tensor
     """As the graph has them: float32, with slots for categories."""
 
     def take(self, rows: NDArray[Any]) -> "GivenRows":
-        return GivenRows([column[rows] for column in self.originals], self.cells[rows])
+        return GivenRows([column[rows] for column in self.raw_columns], self.cells[rows])
 
 
 def _plain(name: str) -> str:

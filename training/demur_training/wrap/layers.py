@@ -147,7 +147,7 @@ class Decimals(nn.Module):
 
     def __init__(self, sample: GivenRows) -> None:
         super().__init__()
-        pairs = zip(sample.originals, sample.cells.numpy().T, strict=True)
+        pairs = zip(sample.raw_columns, sample.cells.numpy().T, strict=True)
         self.scales = nn.Buffer(torch.tensor([_decimal_scale(*pair) for pair in pairs], dtype=torch.float64))
 
     def forward(self, cells: Cells) -> Cells:

@@ -105,11 +105,11 @@ def read_rows(
     )
     everything = np.column_stack([each.rows[np.arange(len(dataset))] for each in read])
     cells = entry(Cells(torch.from_numpy(everything))).values
-    originals = [
+    raw_columns = [
         _original(feature, column, exact.get(feature.column or ""))
         for feature, column in zip(features, cells.numpy().T, strict=True)
     ]
-    return ModelRows(dataset, features, GivenRows(originals, cells), entry)
+    return ModelRows(dataset, features, GivenRows(raw_columns, cells), entry)
 
 
 def learn_numbers(dataset: Dataset, rows: Indices) -> Dataset:

@@ -48,7 +48,7 @@ class TableModel(UserModel):
         """Layers from `Cells` to `Scores`, that can be exported."""
 
     @abstractmethod
-    def answer(self, originals: Sequence[NDArray[Any]]) -> Reference: ...
+    def answer(self, raw_columns: Sequence[NDArray[Any]]) -> Reference: ...
 
     def prepare(
         self, data: "Data | Sequence[Data]", selection: Selection, encoding: str, reporter: Reporter
@@ -138,13 +138,13 @@ def _compare(model: TableModel, layers: nn.Module, rows: ModelRows, sample: Give
     differs, relabelled, rounded = np.zeros((3, len(labels)), np.bool_)
     if len(kept := np.flatnonzero(accepted)):
         differs[kept], relabelled[kept] = _unlike(
-            model, sample.take(kept).originals, values[kept], labels[kept]
+            model, sample.take(kept).raw_columns, values[kept], labels[kept]
         )
     if len(odd := np.flatnonzero(differs | relabelled)):
         for nudge in _NUDGES:
             nudged = [
                 column if feature.levels else _nudged(column, nudge)
-                for feature, column in zip(rows.features, sample.take(odd).originals, strict=True)
+                for feature, column in zip(rows.features, sample.take(odd).raw_columns, strict=True)
             ]
             rounded[odd] |= ~np.any(_unlike(model, nudged, values[odd], labels[odd]), 0)
     return _Differences(labels, differs, relabelled, rounded)
@@ -157,11 +157,11 @@ def _nudged(column: NDArray[Any], nudge: float) -> NDArray[Any]:
 
 
 def _unlike(
-    model: TableModel, originals: list[NDArray[Any]], scores: NDArray[Any], labels: NDArray[np.int64]
+    model: TableModel, raw_columns: list[NDArray[Any]], scores: NDArray[Any], labels: NDArray[np.int64]
 ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     """For each row, whether the original has other scores, and whether another label that is no tie."""
     try:
-        expected = model.answer(originals)
+        expected = model.answer(raw_columns)
     except DemurError:
         raise
     except Exception as error:  # a user's model may raise anything
@@ -177,7 +177,9 @@ def _unlike(
 
 def _too_precise(rows: ModelRows) -> str:
     """Float32 keeps about seven digits, which isn't enough for a timestamp or a long id."""
-    for feature, exact, cells in zip(rows.features, rows.sample.originals, rows.sample.cells.T, strict=True):
+    for feature, exact, cells in zip(
+        rows.features, rows.sample.raw_columns, rows.sample.cells.T, strict=True
+    ):
         if feature.levels is None and len(np.unique(cells.numpy())) < 0.99 * len(np.unique(exact)):
             return f" The column {feature.column!r} has more digits than the file's float32 keeps."
     return ""

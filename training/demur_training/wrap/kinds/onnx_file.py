@@ -52,8 +52,8 @@ class _GraphInput(NamedTuple):
     def dtype(self) -> np.dtype[Any]:
         return np.dtype(helper.tensor_dtype_to_np_dtype(self.element_type))
 
-    def tensor(self, originals: Sequence[NDArray[Any]]) -> NDArray[Any]:
-        block = np.column_stack([originals[place] for place in self.places]).astype(self.dtype)
+    def tensor(self, raw_columns: Sequence[NDArray[Any]]) -> NDArray[Any]:
+        block = np.column_stack([raw_columns[place] for place in self.places]).astype(self.dtype)
         return block if len(self.shape) == 2 else block[:, 0]
 
 
@@ -149,8 +149,8 @@ class OnnxModel(TableModel):
                 ) from error
             raise ConversionError(f"{self.name} can't be converted: {devices.first_line(error)}") from error
 
-    def answer(self, originals: Sequence[NDArray[Any]]) -> Reference:
-        outputs = self._run(originals)
+    def answer(self, raw_columns: Sequence[NDArray[Any]]) -> Reference:
+        outputs = self._run(raw_columns)
         scores = self._scores(outputs)
         if self._outputs.label is None:
             return Reference(label_of(scores), scores)
@@ -168,13 +168,13 @@ class OnnxModel(TableModel):
             return [offered.named(name)]
         raise DataError(f"Name the {width:,} columns of the input {quoted(name)}, with --view {name}=COLS.")
 
-    def _run(self, originals: Sequence[NDArray[Any]]) -> dict[str, list[Any]]:
+    def _run(self, raw_columns: Sequence[NDArray[Any]]) -> dict[str, list[Any]]:
         """The file as it was given, in batches of the size that it asks for."""
-        rows = len(originals[0])
+        rows = len(raw_columns[0])
         step = max(each.shape[0] for each in self._inputs) or rows
         outputs: dict[str, list[Any]] = {value.name: [] for value in self._session.get_outputs()}
         for start in range(0, rows, step):
-            part = [column[np.arange(start, start + step) % rows] for column in originals]
+            part = [column[np.arange(start, start + step) % rows] for column in raw_columns]
             results = self._session.run(None, {each.name: each.tensor(part) for each in self._inputs})
             for collected, result in zip(outputs.values(), results, strict=True):
                 collected.extend(result[: rows - start])
@@ -191,11 +191,11 @@ class OnnxModel(TableModel):
             each.levels.array()[:1]
             if each.levels
             else np.nan_to_num(column[np.isnan(column).argmin(keepdims=True)])
-            for each, column in zip(features, sample.originals, strict=True)
+            for each, column in zip(features, sample.raw_columns, strict=True)
         ]
         for rows in [
             row,
-            *(sample.take(np.array([index])).originals for index in range(min(20, len(sample.cells)))),
+            *(sample.take(np.array([index])).raw_columns for index in range(min(20, len(sample.cells)))),
         ]:
             try:
                 self._run(rows)

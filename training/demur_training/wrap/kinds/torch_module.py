@@ -62,8 +62,8 @@ class TorchModel(TableModel):
         takes_gaps = self._scores(torch.full_like(rows, torch.nan)).isfinite().all()
         return layers if takes_gaps else nn.Sequential(RefuseGaps(), layers)
 
-    def answer(self, originals: Sequence[NDArray[Any]]) -> Reference:
-        scores = self._scores(torch.tensor(np.column_stack(originals)).float()).double().numpy()
+    def answer(self, raw_columns: Sequence[NDArray[Any]]) -> Reference:
+        scores = self._scores(torch.tensor(np.column_stack(raw_columns)).float()).double().numpy()
         return Reference(label_of(scores), scores)
 
     @torch.no_grad()

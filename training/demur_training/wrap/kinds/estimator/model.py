@@ -60,24 +60,24 @@ class EstimatorModel(TableModel):
         decimals = Decimals(sample)
         with warnings.catch_warnings(action="ignore"):
             cells = decimals(Cells(sample.cells)).values
-            flow = Flow(self._frame(sample.originals), cells, [each.levels for each in features])
+            flow = Flow(self._frame(sample.raw_columns), cells, [each.levels for each in features])
             return nn.Sequential(decimals, convert_estimator(self._estimator, flow))
 
-    def answer(self, originals: Sequence[NDArray[Any]]) -> Reference:
+    def answer(self, raw_columns: Sequence[NDArray[Any]]) -> Reference:
         with warnings.catch_warnings(action="ignore"):
-            scores = self._probabilities(originals)
+            scores = self._probabilities(raw_columns)
             if self.classes is None:
                 return Reference(scores.argmax(1), scores)
-            labels = np.ravel(self._estimator.predict(self._frame(originals)))
+            labels = np.ravel(self._estimator.predict(self._frame(raw_columns)))
         # CatBoost gives a class that is a boolean as text.
         return Reference(pd.Index(map(str, self.classes)).get_indexer(labels.astype(str)), scores)
 
-    def _probabilities(self, originals: Sequence[NDArray[Any]]) -> Any:
-        return library_of(self._estimator).probabilities(self._estimator, self._frame(originals))
+    def _probabilities(self, raw_columns: Sequence[NDArray[Any]]) -> Any:
+        return library_of(self._estimator).probabilities(self._estimator, self._frame(raw_columns))
 
-    def _frame(self, originals: Sequence[NDArray[Any]]) -> Any:
+    def _frame(self, raw_columns: Sequence[NDArray[Any]]) -> Any:
         columns = {}
-        for place, (feature, cells) in enumerate(zip(self._features, originals, strict=True)):
+        for place, (feature, cells) in enumerate(zip(self._features, raw_columns, strict=True)):
             columns[place] = pd.Series(cells, dtype=cells.dtype)
             if feature.levels and place in self._native:
                 codes = pd.Index(feature.levels.known).get_indexer(cells)
