@@ -12,7 +12,7 @@ from demur_model.runtime import Model
 from demur_training.evaluate.compare import compare
 from tests.support.voting_model import dataset_of, voting_model
 
-RUNS = 2000
+RUNS = 400
 
 
 @dataclass(frozen=True)

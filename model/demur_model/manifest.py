@@ -27,7 +27,6 @@ class Source(_Record):
 class ErrorCurve(_Record):
     """How the error grows as less sure rows are answered. Calibrations are planned from it."""
 
-    rows: int
     answerable: float
     """The share of rows that aren't too strange to answer."""
     error_rates: tuple[float, ...]

@@ -17,7 +17,7 @@ _SLICES, _DRAWS, _MOST_STEPS = 50, 400, 600
 # How far off a curve's error rates may be, as the deviation of their logarithm. A start must allow for
 # drift too, while a forecast is for rows like the held-out ones.
 _DOUBT_OF_A_START, _DOUBT_OF_A_FORECAST = 0.5, 0.2
-_NEARLY_BEST, _ROWS_TO_PLAN_ON = 0.99, 400
+_NEARLY_BEST = 0.99
 _SECOND_CHANCE = 0.2
 _FAILURES_TRIED = np.unique(np.geomspace(1, 10_000, 42).astype(int)) - 1
 
@@ -40,9 +40,7 @@ def error_curve(outcomes: Outcomes, *, is_calibrated: bool) -> ErrorCurve | None
     wrong = np.r_[0, isotonic_regression(errors).x.cumsum()]
     by_slice = np.diff(np.interp(np.linspace(0, len(errors), _SLICES + 1), np.arange(len(wrong)), wrong))
     rates = [float(f"{rate:.3g}") for rate in by_slice * _SLICES / len(errors)]
-    return ErrorCurve(
-        rows=len(outcomes), answerable=round(len(errors) / len(outcomes), 4), error_rates=tuple(rates)
-    )
+    return ErrorCurve(answerable=round(len(errors) / len(outcomes), 4), error_rates=tuple(rates))
 
 
 def starts(rows: int, rate: float, level: float, curve: ErrorCurve | None = None) -> dict[int, float]:
@@ -51,7 +49,7 @@ def starts(rows: int, rate: float, level: float, curve: ErrorCurve | None = None
     Too few, and one early error ends it. Too many, and it starts beyond what the bound allows.
     """
     tried = binomial.rows_needed(_FAILURES_TRIED[rate * rows >= _FAILURES_TRIED], rate, level)
-    if curve is not None and curve.rows >= _ROWS_TO_PLAN_ON:
+    if curve is not None:
         reached = _reached(curve, rows, rate, level, tried.tolist(), _DOUBT_OF_A_START).mean(1)
         return {int(tried[np.argmax(reached >= _NEARLY_BEST * reached.max())]): level}
     # Room for two errors, or for a twentieth of the rows, unless that is most of them.
@@ -66,13 +64,8 @@ def starts(rows: int, rate: float, level: float, curve: ErrorCurve | None = None
 
 def forecast(curve: ErrorCurve, rows: int, max_error: float, level: float) -> Forecast:
     answerable = round(rows * curve.answerable)
-    reached = np.max(
-        [
-            _reached(curve, answerable, max_error, own, [start], _DOUBT_OF_A_FORECAST)[0]
-            for start, own in starts(answerable, max_error, level, curve).items()
-        ],
-        0,
-    )
+    (start,) = starts(answerable, max_error, level, curve)
+    (reached,) = _reached(curve, answerable, max_error, level, [start], _DOUBT_OF_A_FORECAST)
     return Forecast(float(reached.mean()) / rows, float((reached > 0).mean()))
 
 
