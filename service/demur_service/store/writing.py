@@ -88,8 +88,8 @@ def entries_of(served: Served, kept: StoredInputs, within: Collection[str] = ())
             categories = encode(categories_in(views, manifest, within)) if within else None
             drawn = Drawn(_decision(prediction), fingerprint(views), categories)
         # An explanation quotes the inputs, and can be made again.
-        kept = with_factors(prediction)
-        answer = encode(_without(kept, "explanation") if "explanation" in kept else kept)
+        record = with_factors(prediction)
+        answer = encode(_without(record, "explanation") if "explanation" in record else record)
         entries.append(
             Entry(None if given is None else given_key(given), abstain, answer, instance, place, drawn)
         )
