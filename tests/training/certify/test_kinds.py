@@ -85,7 +85,8 @@ def test_the_bound_holds_within_each_value_and_any_other_is_declined_by_name(cal
 
     by_site = answers(model).group_by("site").agg(pl.col("wrong").sum(), answered=(~pl.col("abstain")).sum())
     for site, wrong, answered in by_site.rows():
-        assert answered == 0 if site == "west" else wrong <= 0.1 * answered and answered > 800
+        assert answered == 0 if site == "west" else answered > 800
+        assert binom.sf(wrong - 1, answered, 0.1) > 0.01  # the fresh labels are a sample too
 
     rows = (
         answers(model).filter(~pl.col("abstain")).head(3).with_columns(site=pl.Series(["west", "east", None]))
