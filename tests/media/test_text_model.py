@@ -9,7 +9,7 @@ import torch
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 import demur
-from demur_model.nn.text_kernel import kernel, unit
+from demur_model.nn.text_kernel import curvature, linear_features, unit
 from demur_training.fit.recipes.robust import text_kernel
 
 TOPICS = [f"topic{letter}" for letter in "abcdefgh"]
@@ -90,15 +90,16 @@ def test_no_centre_is_a_training_text_even_if_that_is_repeated_or_alone():
     assert (centres @ distinct.T).max() < 0.85
 
 
-def test_fewer_centres_than_points_give_nearly_the_exact_regression():
-    points = unit(torch.randn(300, 3, generator=torch.Generator().manual_seed(0)))
-    targets = (points > 0).float()
-    exact = kernel(points @ points.T) @ torch.linalg.solve(
-        kernel(points @ points.T) + torch.eye(300), targets
-    )
-    for centres, tolerance in (points, 0.01), (points[:100], 0.05):
-        [coefficients] = text_kernel._regress(points, targets, centres, [1.0])
-        assert (kernel(points @ centres.T) @ coefficients - exact).abs().max() < tolerance
+@pytest.mark.parametrize(("width", "centres", "tolerance"), [(3, 300, 0.01), (3, 100, 0.05), (100, 10, 0.3)])
+def test_fewer_centres_than_points_give_nearly_the_exact_regression(width, centres, tolerance):
+    """Ten centres in a hundred dimensions would by themselves miss most of it."""
+    points, new = unit(torch.randn(600, width, generator=torch.Generator().manual_seed(0))).split(300)
+    targets, kept = (points[:, :3] > 0).float(), points[:centres]
+    among, to_new = (((each @ points.T - 1) * 2).exp() for each in (points, new))
+    exact = to_new @ torch.linalg.solve(among + torch.eye(300), targets)
+    [coefficients] = text_kernel._regress(points, targets, kept, [1.0])
+    features = torch.cat([curvature(new @ kept.T), linear_features(new)], 1)
+    assert (features @ coefficients - exact).abs().max() < tolerance
 
 
 def test_a_cut_text_is_declined_inside_the_file_whatever_the_other_views_say(tmp_path):

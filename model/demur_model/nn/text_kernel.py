@@ -1,5 +1,7 @@
 """`robust`'s classifier for one text alone: kernel ridge regression on the texts' whitened embeddings."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -19,8 +21,16 @@ def unit(vectors: Tensor) -> Tensor:
     return vectors / (vectors * vectors).sum(1, keepdim=True).clamp(min=1e-20).sqrt()
 
 
-def kernel(cosines: Tensor) -> Tensor:
-    return ((cosines - 1) * _SHARPNESS).exp()
+def linear_features(points: Tensor) -> Tensor:
+    """[N, D + 1]. Their products are the first two terms of the kernel exp(s·(cosine − 1)), as a series."""
+    constant = (points[:, :1] * 0 + 1) * math.exp(-_SHARPNESS / 2)
+    return torch.cat([points * math.sqrt(_SHARPNESS * math.exp(-_SHARPNESS)), constant], 1)
+
+
+def curvature(cosines: Tensor) -> Tensor:
+    """The rest of that kernel, which alone needs centres."""
+    scaled = cosines * _SHARPNESS
+    return (scaled.exp() - scaled - 1) * math.exp(-_SHARPNESS)
 
 
 class Space(nn.Module):
@@ -53,7 +63,8 @@ class VoteCalibration(nn.Module):
 
 
 class TextKernel(EvidentialClassifier):
-    """`centres` [D, M] are means of training texts, and `coefficients` [M, K] what each says for a class."""
+    """`centres` [D, M] are means of training texts. `coefficients` [M + D + 1, K] weigh their curvature and
+    the linear features."""
 
     def __init__(
         self,
@@ -70,8 +81,9 @@ class TextKernel(EvidentialClassifier):
 
     def read(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
         """The votes [N, K], and the likeness [N, 1]: the cosine to the nearest centre."""
-        cosines = self.space(embeddings) @ self.centres
-        return kernel(cosines) @ self.coefficients, cosines.amax(1, keepdim=True)
+        cosines = (points := self.space(embeddings)) @ self.centres
+        features = torch.cat([curvature(cosines), linear_features(points)], 1)
+        return features @ self.coefficients, cosines.amax(1, keepdim=True)
 
     def judge(self, scaled: Scaled) -> Judgement:
         votes, likeness = self.read(scaled.values)

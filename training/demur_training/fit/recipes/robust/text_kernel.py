@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot
 
-from demur_model.nn.text_kernel import Space, TextKernel, VoteCalibration, kernel, unit
+from demur_model.nn.text_kernel import Space, TextKernel, VoteCalibration, curvature, linear_features, unit
 from demur_model.views import TextView
 from demur_training.fit.encoders.features import encode_texts
 from demur_training.fit.job import Fitted, Fold, Job
@@ -132,17 +132,24 @@ def _pooled(points: Tensor, truth: Tensor, most: int) -> Tensor:
 
 
 def _regress(points: Tensor, targets: Tensor, centres: Tensor, ridges: Sequence[float]) -> Iterator[Tensor]:
-    """Kernel ridge regression by Nyström's method, in time linear in the points."""
-    identity = torch.eye(len(centres), device=centres.device)
-    basis = torch.linalg.cholesky(kernel(centres @ centres.T) + _JITTER * identity)
-    gram, moments = torch.zeros_like(identity), targets.new_zeros(len(centres), targets.shape[1])
+    """Kernel ridge regression in time linear in the points, by Nyström's method for the curvature.
+
+    The linear part is exact, since the few centres of a small file span only a part of the space.
+    """
+    among = curvature(centres @ centres.T)
+    among.diagonal().add_(_JITTER)
+    basis, width = torch.linalg.cholesky(among), sum(centres.shape) + 1
+    gram, moments = points.new_zeros(width, width), points.new_zeros(width, targets.shape[1])
     for part, wanted in zip(points.split(CHUNK), targets.split(CHUNK), strict=True):
-        features = torch.linalg.solve_triangular(basis, kernel(centres @ part.T), upper=False)
+        curved = torch.linalg.solve_triangular(basis, curvature(centres @ part.T), upper=False)
+        features = torch.cat([curved, linear_features(part).T])
         gram.addmm_(features, features.T)
         moments.addmm_(features, wanted)
+    identity = torch.eye(width, device=points.device)
     for ridge in ridges:
         weights = torch.cholesky_solve(moments, torch.linalg.cholesky(gram + ridge * identity))
-        yield torch.linalg.solve_triangular(basis.T, weights, upper=True)
+        weights[: len(basis)] = torch.linalg.solve_triangular(basis.T, weights[: len(basis)], upper=True)
+        yield weights
 
 
 def _calibrate(job: Job, folds: list[Fold]) -> float:
