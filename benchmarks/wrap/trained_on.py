@@ -83,7 +83,9 @@ def main() -> None:
     paths = parser.parse_args().tables
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "wrapped.onnx")
-        real = [run for path in paths for run in measure(path.stem, read(path)[:4000], [0, 0.5, 1], output)]
+        real = [
+            run for path in paths for run in measure(path.stem, read(path)[:4000], [0, 0.5, 0.8, 1], output)
+        ]
         made = [run for name, table in intricate() for run in measure(name, table, [0], output)]
     runs = pd.concat(
         [pd.DataFrame(real).assign(kind="Tables"), pd.DataFrame(made).assign(kind="Intricate tasks")]

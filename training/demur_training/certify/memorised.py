@@ -1,10 +1,11 @@
 """Noticing rows that a wrapped model was trained on, from its file alone.
 
-Such a model bends around each row, so it is right on a row more often than halfway to a neighbour of the same
-class. So is an excellent model of an intricate task. Two further tests tell them apart, and read no label.
+Such a model bends around each row. Where cells can move a little, it is surest exactly on the row, as it
+can't be on one that it never met. Elsewhere, it is right on a row more often than between the row and a
+neighbour. So is an excellent model of an intricate task, which a test that reads no label tells apart.
 """
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,8 +23,11 @@ _NEIGHBOURS = (0, 0, 1, 1, 2, 2, 3, 4)  # by their rank in distance, one for eac
 # A point between two rows is a little unlike any real one, and may be this much harder.
 _HARDER = 1.1
 _LEAST_GAP, _LEAST_ODDNESS = 2.5, 2.5  # in standard errors
-_STEP, _LEAST_FLIPS = 0.3, 0.62
-_COMMON_VALUE = 0.02
+_STEP = 0.1  # of the way to a neighbour
+# Rows that resemble a training row make a slight peak too, of up to this share of the model's doubt.
+_SLIGHT_PEAK = 0.015
+_PLAIN_PEAK, _FAINT_PEAK = 2.5, 1.5  # in standard errors
+_COMMON_VALUE = 0.06
 _SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 
 Cells = NDArray[np.float32]
@@ -37,15 +41,18 @@ def refuse_memorised(model: Model, dataset: Dataset) -> None:
     if any(view.costly for view in manifest.views) or len(dataset) < _FEWEST_ROWS:
         return
     probe = _Probe(model, dataset)
-    on_rows, between = probe.errors()
-    if _standard_errors(between - _HARDER * on_rows) < _LEAST_GAP:
-        return
-    if _standard_errors(probe.oddness()) < _LEAST_ODDNESS or probe.rows_lie_deep():
-        return
+    peak = probe.peak()
+    if peak < _PLAIN_PEAK:
+        if peak < _FAINT_PEAK and probe.moves.mean() > 0.5:
+            return
+        if (
+            _standard_errors(probe.error_gap()) < _LEAST_GAP
+            or _standard_errors(probe.oddness()) < _LEAST_ODDNESS
+        ):
+            return
     raise CertificationError(
         f"{manifest.settings.get('model')} seems to have been trained on these rows, or on many of them: it "
-        f"is wrong on {on_rows.mean():.1%} of them, but on {between.mean():.1%} of the points halfway "
-        "between a row and its neighbours of the same class. New rows will be harder, so no figure or "
+        "does better exactly on them than on points close by. New rows will be harder, so no figure or "
         "guarantee from these would hold. Give rows that it never trained on. If you know that these are "
         "such rows, say so with --unseen."
     )
@@ -68,12 +75,31 @@ class _Probe:
             np.column_stack([np.searchsorted(np.sort(each), each, side) for each in comparable[once].T])
             for side in _SIDES
         )
-        self._is_common = (high - low > _COMMON_VALUE * len(once))[:, None]
         self._distances = _distances(low + high, self._is_number)
+        self._nearest = _nearest(self._distances)
+        self._others = self._cells[self._nearest, 0]  # [N, P, C]
+        is_common = (high - low > _COMMON_VALUE * len(once))[:, None]
+        self.moves = self._is_measured(self._cells) & self._is_measured(self._others) & ~is_common
         self._answers = self._ask(self._cells)
 
-    def errors(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """[N] each: on the row, and halfway to the nearest rows of its class."""
+    def peak(self) -> float:
+        """In standard errors: how much more a first small step from a row costs than a second one.
+
+        Around a new row, the two cost the same on average, in sureness, however intricate the model is. The
+        label's probability must agree, since only that makes a figure wrong.
+        """
+        if not self.moves.any():
+            return 0
+        way = np.where(self.moves, self._others - self._cells, 0)
+        # A whole number must reach the next one, or no tree would notice.
+        first = np.sign(way) * np.maximum(abs(way) * _STEP, [*map(_spacing, self._cells[:, 0].T)])
+        first = np.concatenate([first, -first], 1)
+        second = np.roll(first, 3, 1) * self._random.choice([-1, 1], first.shape[:2])[..., None]
+        own, one, two = (self._doubts(self._cells + steps) for steps in (0, first, first + second))
+        return min(map(_standard_errors, (one - own) - (two - one) - _SLIGHT_PEAK * own))
+
+    def error_gap(self) -> NDArray[np.float64]:
+        """[N]: how much more often the model is wrong halfway to the nearest rows of a row's class."""
         of_class = np.where(self._labels == self._labels.T, self._distances, np.inf)
         own, others = self._cells, self._cells[_nearest(of_class), 0]
         either = np.where(self._random.random(others.shape) < 0.5, own, others)
@@ -81,17 +107,16 @@ class _Probe:
         between = self._ask(halfway)
         counts = (self._answers >= 0) & (between >= 0)
         on_rows, between = ((counts & (each != self._labels)).mean(1) for each in (self._answers, between))
-        return on_rows, between
+        return np.asarray(between - _HARDER * on_rows)
 
     def oddness(self) -> NDArray[np.float64]:
         """[N]: two neighbours swap half of their cells. How much more often a real row is the odd one out.
 
         It is 0 on average where the swapped rows are as likely as real ones, however intricate the model is.
         """
-        nearest = _nearest(self._distances)
-        own, others = self._cells, self._cells[nearest, 0]
+        own, others = self._cells, self._others
         swapped = self._random.random(others.shape) < 0.5
-        real = self._answers, self._answers[nearest, 0]
+        real = self._answers, self._answers[self._nearest, 0]
         mixed = self._ask(np.where(swapped, others, own)), self._ask(np.where(swapped, own, others))
         odd_real, odd_mixed = (
             np.sum([(each != rest[0]) & (each != rest[1]) for each in pair], 0)
@@ -99,33 +124,25 @@ class _Probe:
         )
         return np.asarray((odd_real - odd_mixed).mean(1))
 
-    def rows_lie_deep(self) -> bool:
-        """Whether a small step changes the answer far less often from a row than from a point near one.
-
-        Rows in tight clusters lie deep in their regions. A region that was bent around a row just holds it.
-        """
-        own, others = self._cells, self._cells[_nearest(self._distances), 0]
-        moves = self._is_measured(own) & self._is_measured(others) & ~self._is_common
-        step = np.where(moves, others - own, 0) * _STEP
-        first, second = (each * self._random.choice([-1, 1], step.shape) for each in (step, step[:, ::-1]))
-        from_row = self._ask(own + second) != self._answers
-        from_near = self._ask(own + first + second) != self._ask(own + first)
-        shortfall = _LEAST_FLIPS * from_near.mean(1) - from_row.mean(1)
-        return _standard_errors(shortfall) > 0.5
+    def _doubts(self, points: NDArray[np.floating]) -> NDArray[np.float64]:
+        """[2, N]: what the likeliest class, and what the label, lacks of certainty around each row."""
+        probability = self._ask(points, "probability").astype(np.float64)
+        is_label = np.arange(probability.shape[2]) == self._labels[..., None]
+        return np.asarray(1 - np.stack([probability.max(2), (probability * is_label).sum(2)]).mean(2))
 
     def _is_measured(self, cells: Cells) -> NDArray[np.bool_]:
         return np.asarray(self._is_number & np.isfinite(cells) & (cells != self._sentinels))
 
-    def _ask(self, points: NDArray[np.floating]) -> NDArray[np.int64]:
-        """[N, P, C] to labels [N, P], which are −1 where the model has none."""
-        cells, labels = points.reshape(-1, points.shape[2]).astype(np.float32), []
+    def _ask(self, points: NDArray[np.floating], output: str = "label_index") -> NDArray[Any]:
+        """[N, P, C] to [N, P, …]. A label is −1 where the model has none."""
+        cells, found = points.reshape(-1, points.shape[2]).astype(np.float32), []
         ends = np.cumsum([len(view.columns) for view in self._views])[:-1]
         for start in range(0, len(cells), _ROWS_AT_ONCE):
             parts = [np.ascontiguousarray(each) for each in np.split(cells[start:][:_ROWS_AT_ONCE], ends, 1)]
             inputs = {view.name: part for view, part in zip(self._views, parts, strict=True)}
             present = np.column_stack([~np.isnan(part).all(1) for part in parts])
-            labels.append(self._model.run({**inputs, VIEWS_PRESENT: present})["label_index"])
-        return np.concatenate(labels).reshape(points.shape[:2])
+            found.append(self._model.run({**inputs, VIEWS_PRESENT: present})[output])
+        return np.concatenate(found).reshape(*points.shape[:2], *found[0].shape[1:])
 
 
 def _distances(ranks: NDArray[np.floating], is_number: NDArray[np.bool_]) -> NDArray[np.float32]:
@@ -138,6 +155,11 @@ def _distances(ranks: NDArray[np.floating], is_number: NDArray[np.bool_]) -> NDA
         distances += np.float32(3) * (codes[:, None] != codes)
     np.fill_diagonal(distances, np.inf)
     return np.asarray(distances)
+
+
+def _spacing(column: Cells) -> float:
+    gaps = np.diff(np.unique(column[np.isfinite(column)]))
+    return float(np.median(gaps)) if len(gaps) else 0
 
 
 def _nearest(distances: NDArray[np.float32]) -> NDArray[np.intp]:
