@@ -32,6 +32,20 @@ def test_wrap_refuses_rows_of_which_half_were_trained_on(model, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("whole_numbers", [False, True])
+def test_a_booster_is_noticed_that_errs_too_seldom_to_show_it(whole_numbers, tmp_path):
+    random = np.random.default_rng(0)
+    worn = random.random(1400) < 0.5
+    cells = 10 * (random.normal(size=(1400, 12)) + 1.2 * worn[:, None])
+    rows = pd.DataFrame(cells.round() if whole_numbers else cells).add_prefix("x")
+    rows["state"] = np.where(worn, "worn", "ok")
+    model = LGBMClassifier(n_jobs=1, verbose=-1).fit(features(rows[400:]), rows["state"][400:])
+    options = {"label": "state", "output": tmp_path / "out.onnx"}
+    with pytest.raises(demur.CertificationError, match="seems to have been trained on"):
+        demur.wrap(model, rows[400:800], **options)
+    assert demur.wrap(model, rows[:400], **options).manifest.held_out.accuracy > 0.9
+
+
 def test_a_user_who_knows_better_can_say_so(tmp_path):
     options = {"label": "state", "max_error": 0.1, "output": tmp_path / "out.onnx"}
     assert demur.wrap(FOREST, TRAINING[:200], unseen=True, **options).manifest.guarantees

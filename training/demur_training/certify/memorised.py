@@ -26,7 +26,10 @@ _LEAST_GAP, _LEAST_ODDNESS = 2.5, 2.5  # in standard errors
 _STEP = 0.1  # of the way to a neighbour
 # Rows that resemble a training row make a slight peak too, of up to this share of the model's doubt.
 _SLIGHT_PEAK = 0.015
-_PLAIN_PEAK, _FAINT_PEAK = 2.5, 1.5  # in standard errors
+# Doubts are compared by their rank, to this power: only hard rows get memorised, and a booster has no
+# large doubt left even about those.
+_FOCUS = 10
+_PLAIN_PEAK, _FAINT_PEAK = 3.0, 1.5  # in standard errors
 _COMMON_VALUE = 0.06
 _SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 
@@ -95,8 +98,13 @@ class _Probe:
         first = np.sign(way) * np.maximum(abs(way) * _STEP, [*map(_spacing, self._cells[:, 0].T)])
         first = np.concatenate([first, -first], 1)
         second = np.roll(first, 3, 1) * self._random.choice([-1, 1], first.shape[:2])[..., None]
-        own, one, two = (self._doubts(self._cells + steps) for steps in (0, first, first + second))
-        return min(map(_standard_errors, (one - own) - (two - one) - _SLIGHT_PEAK * own))
+        doubts = [self._doubts(self._cells + steps) for steps in (0, first, first + second)]
+        peaks = []
+        for kind in zip(*doubts, strict=True):
+            usual = np.sort(kind[1], None)
+            own, one, two = (((usual.searchsorted(each) / len(usual)) ** _FOCUS).mean(1) for each in kind)
+            peaks.append(_standard_errors((one - own) - (two - one) - _SLIGHT_PEAK * own))
+        return min(peaks)
 
     def error_gap(self) -> NDArray[np.float64]:
         """[N]: how much more often the model is wrong halfway to the nearest rows of a row's class."""
@@ -124,11 +132,14 @@ class _Probe:
         )
         return np.asarray((odd_real - odd_mixed).mean(1))
 
-    def _doubts(self, points: NDArray[np.floating]) -> NDArray[np.float64]:
-        """[2, N]: what the likeliest class, and what the label, lacks of certainty around each row."""
-        probability = self._ask(points, "probability").astype(np.float64)
-        is_label = np.arange(probability.shape[2]) == self._labels[..., None]
-        return np.asarray(1 - np.stack([probability.max(2), (probability * is_label).sum(2)]).mean(2))
+    def _doubts(self, points: NDArray[np.floating]) -> list[Cells]:
+        """[N, P] each: the probability against the likeliest class, and against the label."""
+        probability = self._ask(points, "probability")
+        classes = np.arange(probability.shape[2])
+        return [
+            (probability * (classes != own[..., None])).sum(2)
+            for own in (probability.argmax(2), self._labels)
+        ]
 
     def _is_measured(self, cells: Cells) -> NDArray[np.bool_]:
         return np.asarray(self._is_number & np.isfinite(cells) & (cells != self._sentinels))
