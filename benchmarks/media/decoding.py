@@ -18,6 +18,7 @@ FILES = {
     "WebP": (8000, "WEBP", {"method": 0}),
     "Lossless WebP": (8000, "WEBP", {"lossless": True, "method": 1, "quality": 10}),
     "Lossless WebP, packed loosely": (8000, "WEBP", {"lossless": True, "method": 0, "quality": 0}),
+    "The same, with alpha": (8000, "WEBP", {"lossless": True, "method": 0, "quality": 0, "exact": True}),
     "Animated WebP": (5000, "WEBP", {"lossless": True, "method": 0, "quality": 0, "save_all": True}),
 }
 
@@ -31,6 +32,8 @@ def peak(server):
 def measure(side, format, options):
     ramp = Image.linear_gradient("L")
     picture = Image.merge("RGB", [ramp, ramp.rotate(90), ramp.rotate(180)]).resize((side, side), 0)
+    if "exact" in options:
+        picture.putalpha(200)
     frames = {"append_images": [picture.rotate(180)]} if "save_all" in options else {}
     content = encoded(picture, format, **options, **frames)
     body = {"instances": [{"photo": b64(content)}]}

@@ -1,6 +1,7 @@
 """A view that is a picture: colour, grey or depth."""
 
 import base64
+import binascii
 import io
 import re
 from collections.abc import Mapping, Sequence
@@ -122,7 +123,7 @@ def _from_base64(text: object) -> bytes:
     if start := _DATA_URL_START.match(text):
         text = text[start.end() :]
     try:
-        # The base64 command wraps its lines.
-        return base64.b64decode(text.encode("ascii").translate(None, b" \t\r\n"), validate=True)
+        # The base64 command wraps its lines. A text that is one line is read with no copy of it.
+        return binascii.a2b_base64("".join(text.split()), strict_mode=True)
     except ValueError:
         raise InstanceError("b64 isn't valid base64") from None

@@ -2,7 +2,7 @@
 
 import io
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
@@ -23,6 +23,7 @@ _STEPS_PER_8_BIT_LEVEL = 257
 _REDUCING_GAP = 3
 _STRIP_PIXELS = 2**19
 
+_Crop = Callable[[tuple[int, int, int, int]], Image.Image]
 _Turn = Image.Transpose
 _TURNS = {
     2: _Turn.FLIP_LEFT_RIGHT,
@@ -150,16 +151,17 @@ def _resized(
     resampling: Image.Resampling,
 ) -> Image.Image:
     """What `resize` with a reducing gap gives. Each step makes a copy, so they go by strips."""
-    header, picture = picture, _loaded(picture)
-    turn = _TURNS.get(header.getexif().get(ExifTags.Base.Orientation, 1))
+    crop = _loaded(picture)
+    turn = _TURNS.get(picture.getexif().get(ExifTags.Base.Orientation, 1))
     across, down = picture.size[::-1] if turn in _SIDEWAYS else picture.size
     factors = max(1, int(across / width / _REDUCING_GAP)), max(1, int(down / height / _REDUCING_GAP))
     factors = (min(factors), min(factors)) if centre else factors
     reduced = Image.new(mode, (-(-across // factors[0]), -(-down // factors[1])))
     rows = factors[1] * max(1, _STRIP_PIXELS // (across * factors[1]))
     for top in range(0, down, rows):
-        strip = _upright_rows(picture, turn, top, min(top + rows, down))
+        strip = _upright_rows(crop, picture.size, turn, top, min(top + rows, down))
         reduced.paste(_opaque(strip, mode).reduce(factors), (0, top // factors[1]))
+    del crop
     picture.close()
     (left, right), (upper, lower) = (
         _span(side, min(across, down), pixels, centre) / factor
@@ -175,14 +177,14 @@ def _span(side: int, shorter: int, pixels: int, centre: float | None) -> NDArray
     return np.array([start * side / resized, (start + pixels) * side / resized])
 
 
-def _loaded(picture: Image.Image) -> Image.Image:
+def _loaded(picture: Image.Image) -> _Crop:
     if picture.format != "WEBP" or _is_animated_webp(picture):
         picture.load()
-        return picture
+        return picture.crop
     # Pillow decodes every WebP file as an animation, in over twice the memory.
-    mode = "RGBA" if picture.has_transparency_data else "RGBX"
-    pixels = webp.WebPData.from_buffer(_content(picture)).decode()
-    return Image.frombuffer(mode, picture.size, pixels, "raw", mode, 0, 1)
+    mode = webp.WebPColorMode.RGBA if picture.has_transparency_data else webp.WebPColorMode.RGB
+    pixels = webp.WebPData.from_buffer(_content(picture)).decode(mode)
+    return lambda box: Image.fromarray(pixels[box[1] : box[3], box[0] : box[2]])
 
 
 def _is_animated_webp(picture: Image.Image) -> bool:
@@ -198,13 +200,14 @@ def _content(picture: Image.Image) -> bytes:
     return picture.fp.getvalue()
 
 
-def _upright_rows(picture: Image.Image, turn: Image.Transpose | None, top: int, bottom: int) -> Image.Image:
+def _upright_rows(
+    crop: _Crop, size: tuple[int, int], turn: Image.Transpose | None, top: int, bottom: int
+) -> Image.Image:
+    width, height = size
     if turn in _FROM_THE_FAR_END:
-        end = picture.width if turn in _SIDEWAYS else picture.height
+        end = width if turn in _SIDEWAYS else height
         top, bottom = end - bottom, end - top
-    strip = picture.crop(
-        (top, 0, bottom, picture.height) if turn in _SIDEWAYS else (0, top, picture.width, bottom)
-    )
+    strip = crop((top, 0, bottom, height) if turn in _SIDEWAYS else (0, top, width, bottom))
     return strip if turn is None else strip.transpose(turn)
 
 
