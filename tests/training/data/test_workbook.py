@@ -136,3 +136,10 @@ def test_a_stray_cell_in_the_far_corner_is_refused_before_loading(workbook):
 def test_a_sheet_that_is_no_table_is_named(workbook, rows, message):
     with pytest.raises(DataError, match=message):
         read(workbook(rows))
+
+
+@pytest.mark.parametrize("row", [700, 1500])
+def test_an_error_is_found_far_down_a_sheet(workbook, row):
+    rows = [ROWS[0], *([number, "ab"[number % 2]] for number in range(1499))]
+    with pytest.raises(DataError, match=f"row {row}, column 'x': '#DIV/0!'"):
+        read(workbook(rows, lambda sheet: sheet.cell(row, 1, "#DIV/0!")))

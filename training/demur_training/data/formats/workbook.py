@@ -222,7 +222,7 @@ def _survey_sheets(path: Path) -> dict[str, Survey]:
 def _survey(file: IO[bytes], awaits_calculation: bool) -> Survey:
     survey, calculated = Survey(), set()
     zeros: dict[int, int] = {}
-    for row, column, cell in _filled_cells(file, survey.merges):
+    for row, column, cell in _telling_cells(file, survey.merges):
         survey.rows, survey.columns = max(survey.rows, row), max(survey.columns, column + 1)
         kind, has_formula = cell.get("t", "n"), cell[0].tag[-1] == "f"
         if kind != "e" and not has_formula:
@@ -241,20 +241,37 @@ def _survey(file: IO[bytes], awaits_calculation: bool) -> Survey:
     return survey
 
 
-def _filled_cells(file: IO[bytes], merges: list[Span]) -> Iterator[tuple[int, int, ElementTree.Element]]:
-    """Each with its row and column, and adds to `merges`. Without an address, it follows the one before."""
-    row = 0
-    for _, element in ElementTree.iterparse(file):
-        if element.tag.endswith("}row"):
-            row, column = int(element.get("r", row + 1)), -1
-            for cell in element:
-                column, own_row = _place(address) if (address := cell.get("r")) else (column + 1, row)
-                if len(cell):
-                    yield own_row, column, cell
-            element.clear()
-        elif element.tag.endswith("}mergeCell") and ":" in (corners := element.get("ref", "")):
-            first, last = corners.split(":")
-            merges.append((*_place(first), *_place(last)))
+def _telling_cells(file: IO[bytes], merges: list[Span]) -> Iterator[tuple[int, int, ElementTree.Element]]:
+    """Filled cells, each with its row and column. Without an address, it follows the one before."""
+    row, letters = 0, set[str]()
+    for element in _rows(file, merges):
+        row, column = int(element.get("r", row + 1)), -1
+        number, cells = str(row), [cell for cell in element if len(cell)]
+        # A row of plain values in known columns tells only that the sheet goes on.
+        is_plain = letters.issuperset([cell.get("r", "").removesuffix(number) for cell in cells]) and not [
+            cell for cell in cells if cell[0].tag[-1] == "f" or cell.get("t") == "e"
+        ]
+        for cell in cells[:1] if is_plain else element:
+            column, own_row = _place(address) if (address := cell.get("r")) else (column + 1, row)
+            if len(cell):
+                letters.update([address.rstrip(digits)] if address else [])
+                yield own_row, column, cell
+
+
+def _rows(file: IO[bytes], merges: list[Span]) -> Iterator[ElementTree.Element]:
+    """It adds to `merges`. `iterparse` would stop in Python for each cell and each value."""
+    builder = ElementTree.TreeBuilder()
+    document, parser = builder.start("document", {}), ElementTree.XMLParser(target=builder)
+    while block := file.read(2**14):
+        parser.feed(block)
+        for rows in document.iterfind("*/{*}sheetData"):
+            yield from rows[:-1]  # the last may be unfinished
+            del rows[:-1]
+    parser.close()
+    yield from document.iterfind("*/{*}sheetData/{*}row")
+    for merge in document.iterfind(".//{*}mergeCell"):
+        first, _, last = merge.get("ref", "").partition(":")
+        merges += [(*_place(first), *_place(last))] if last else []
 
 
 def _place(address: str) -> tuple[int, int]:
