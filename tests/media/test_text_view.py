@@ -7,7 +7,8 @@ from tokenizers import Tokenizer
 
 from demur_model.errors import InstanceError, ModelFileError
 from demur_model.views import TextView, tokenizer_metadata, with_tokenizers
-from demur_training.data.media.rows import learn_text
+from demur_model.views.text import LONGEST_INPUT
+from demur_training.data.media.rows import TextRows
 from demur_training.fit.encoders import text_networks
 from demur_training.fit.encoders.pretrained import Pretrained
 from demur_training.fit.encoders.settings import EncoderSettings
@@ -119,7 +120,8 @@ def test_unknown_characters_change_nothing_until_they_are_many(bert):
 
 def fitted(texts, capsys, view=None, **settings):
     """A view that is fitted to these texts, and what was said. By default each byte is a token."""
-    rows, settings = learn_text("note", ["remark"], [texts]), EncoderSettings(**settings)
+    plain = TextView(name="note", columns=("remark",), length=LONGEST_INPUT)
+    rows, settings = TextRows(plain, [texts]), EncoderSettings(**settings)
     view = view or text_networks.own_network(rows.view, torch.nn.Identity(), None, settings)[0]
     return text_networks.fit_to_texts(view, rows, settings, Reporter()), capsys.readouterr().err
 

@@ -12,6 +12,7 @@ from demur_model.errors import DataError, SettingsError
 from demur_model.runtime import Model
 from demur_training.data import table
 from demur_training.predict.job import predict_file
+from demur_training.predict.unlabelled import Unlabelled
 from demur_training.reporter import Reporter
 from tests.support import media
 from tests.support.programs import ROOT
@@ -212,3 +213,15 @@ def test_the_command_prints_json_lines_without_the_optional_packages(pump_model,
     failed = subprocess.run([*command, tmp_path / "short.csv"], capture_output=True, text=True)
     assert (failed.returncode, failed.stdout) == (2, "")
     assert "no column 'temp', which the model needs" in failed.stderr
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_labelled_rows_are_written_with_their_nested_cells(suffix, tmp_path):
+    (tmp_path / "in.jsonl").write_text('{"note": "Leaks", "tags": ["a", {"b": 1}]}')
+    rows = Unlabelled(tmp_path / "in.jsonl", None, ["note"], [], "utf-8", Reporter())
+    rows.write(["leak"], output := tmp_path / f"out.{suffix}")
+    [row] = rows_of(output)
+    assert (row["label"], row["tags"] if suffix == "jsonl" else json.loads(row["tags"])) == (
+        "leak",
+        ["a", {"b": 1}],
+    )

@@ -78,17 +78,26 @@ def test_what_are_no_probabilities_get_no_label(gate, scores):
     assert (found.abstain, found.label) == (True, None)
 
 
-def test_classes_follow_the_columns_as_they_are_named(tmp_path):
+@pytest.mark.parametrize("scores", ["z,x,y", "z*,x,[y]"])
+def test_classes_follow_the_columns_as_they_are_named(scores, tmp_path):
     given = scored(200, 0)[0].rename(columns=dict(zip(COLUMNS, "xyz", strict=True)))
-    options = {"scores": "z,x,y", "classes": ["leak", "ok", "not ok"], "output": tmp_path / "gate.onnx"}
+    options = {"scores": scores, "classes": ["leak", "ok", "not ok"], "output": tmp_path / "gate.onnx"}
     assert demur.wrap(None, given, label="state", **options).manifest.held_out.accuracy > 0.6
 
 
-def test_numbered_columns_find_their_classes(tmp_path):
-    given = scored(200, 0)[0].rename(columns=dict(zip(COLUMNS, ["p11", "p1", "p-1"], strict=True)))
-    given["state"] = given["state"].map(dict(zip(CLASSES, [11, 1, -1], strict=True)))
+@pytest.mark.parametrize(
+    ("columns", "classes"),
+    [
+        (["p11", "p1", "p-1"], ("11", "1", "-1")),
+        (["p_2.0", "p_1.0", "p_0.0"], ("2", "1", "0")),
+        (["p_00", "p(leak)", "p_leak (oil)"], ("0", "leak", "leak (oil)")),
+    ],
+)
+def test_columns_find_their_classes(columns, classes, tmp_path):
+    given = scored(200, 0)[0].rename(columns=dict(zip(COLUMNS, columns, strict=True)))
+    given["state"] = given["state"].map(dict(zip(CLASSES, classes, strict=True)))
     manifest = demur.wrap(None, given, scores="p*", label="state", output=tmp_path / "gate.onnx").manifest
-    assert manifest.classes == ("11", "1", "-1")
+    assert manifest.classes == classes
 
 
 @pytest.mark.parametrize(
@@ -96,6 +105,7 @@ def test_numbered_columns_find_their_classes(tmp_path):
     [
         (lambda rows: rows.assign(p_ok=rows["p_ok"].mask(rows.index == 7)), "p_*", "'p_ok'.* finite number"),
         (lambda rows: rows.assign(p_ok=rows["p_ok"].mask(rows.index == 7, -np.inf)), "p_*", "'p_ok'.*finite"),
+        (lambda rows: rows.assign(p_ok=rows["p_ok"].mask(rows.index == 7, -1)), "p_*", "row 8.*unlike -1"),
         (lambda rows: rows.assign(p_max=0.5), "p_*", "must end in its class, unlike 'p_max'"),
         (lambda rows: rows.assign(p_also_ok=0.5), "p_*", "end in the same class"),
         (lambda rows: rows, "p_ok", "a column for each class"),
@@ -113,3 +123,12 @@ def test_scores_that_cannot_be_used_are_named(change, scores, message, tmp_path)
 def test_a_model_or_its_scores_are_given_and_not_both(model, scores, tmp_path):
     with pytest.raises(demur.SettingsError, match="either a model, or"):
         demur.wrap(model, scored(50, 0)[0], scores=scores, label="state", output=tmp_path / "gate.onnx")
+
+
+def test_a_model_of_many_classes_may_have_one_row_of_most(tmp_path):
+    labels = np.r_[:50, :10]
+    logits = np.random.default_rng(0).normal(size=(60, 50)) + 3 * np.eye(50)[labels]
+    done = demur.wrap(
+        None, {"p": logits, "state": labels}, scores="p", label="state", output=tmp_path / "o.onnx"
+    )
+    assert len(done.manifest.classes) == 50

@@ -7,9 +7,11 @@ from typing import Any, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from demur_model.errors import DataError
 from demur_model.instances import Tensors
 from demur_model.names import VIEWS_PRESENT
 from demur_model.views import Column, View
+from demur_training.data.column_names import quoted
 from demur_training.data.labels import Labelled
 from demur_training.data.table import Table
 
@@ -99,6 +101,12 @@ class Dataset:
             dates=(),
             origin=None,
         )
+
+    def fault(self, row: int, column: str, cause: str) -> DataError:
+        """Names the cell as its file has it."""
+        assert self.origin is not None
+        table, labelled = self.origin
+        return DataError(f"{table.origin}, row {labelled.rows[row]}, column {quoted(column)}: {cause}")
 
     def tensors(self, rows: Indices) -> Tensors:
         """The graph's inputs for these rows."""

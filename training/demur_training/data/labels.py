@@ -15,6 +15,7 @@ from demur_training.data.table import Chunk, Table
 from demur_training.reporter import Reporter
 
 _MOST_SINGLE_ROWS = 20
+_ADVICE = "A label must be a class, not a measurement or an id."
 
 
 @dataclass(frozen=True)
@@ -53,16 +54,15 @@ def read_labels(
     """Classes that aren't `known` come after those that are."""
     values, codes = distinct(chunk[column])
     origin = f"The label column {quoted(column)} of {chunk.origin}"
-    advice = "A label must be a class, not a measurement or an id."
     # Before the work on each value; the factor leaves room for several spellings of a class.
-    limits.check(origin, len(values) // 10, limits.CLASSES, "classes", advice)
+    limits.check(origin, len(values) // 10, limits.CLASSES, "classes", _ADVICE)
     names = names_of(values, meaningful=NONE)
     if as_written:
         names = {value: value for value in values if value} | codes_of(values, NONE)
     vocabulary = Vocabulary(known)
     names |= {value: known[index] for value in values if (index := vocabulary.find(value)) is not None}
     classes = (*known, *natural_order(set(names.values()).difference(known)))
-    limits.check(origin, len(classes), limits.CLASSES, "classes", advice)
+    limits.check(origin, len(classes), limits.CLASSES, "classes", _ADVICE)
     index_of = {name: index for index, name in enumerate(classes)}
     indices = np.array([index_of[names[value]] if value in names else -1 for value in values])[codes]
     labelled = indices >= 0
@@ -82,14 +82,19 @@ def read_labels(
             f"The labels {listed(texts)} are the same number, and count as one class. "
             f"If they are different codes, keep them apart with --categories {column}."
         )
-    single = int((np.bincount(indices[labelled]) == 1).sum())
-    if not known and single > max(_MOST_SINGLE_ROWS, labelled.sum() / 2):
-        raise DataError(f"{origin} has {single:,} values that occur only once. {advice}")
     for alike in lookalikes(classes):
         reporter.warn(
             f"The labels {listed(alike)} differ only in case or spelling, and are separate classes."
         )
     return RowLabels(classes, indices[labelled].astype(np.int64), Labelled(labelled, chunk.rows[labelled]))
+
+
+def check_learnable(classes: Sequence[str], labels: NDArray[np.int64], column: str, origin: str) -> None:
+    subject = f"The label column {quoted(column)} of {origin}"
+    if len(classes) < 2:
+        raise DataError(f"{subject} has one class, {quoted(classes[0])}. Training needs at least two.")
+    if (single := int((np.bincount(labels) == 1).sum())) > max(_MOST_SINGLE_ROWS, len(labels) / 2):
+        raise DataError(f"{subject} has {single:,} values that occur only once. {_ADVICE}")
 
 
 def read_groups(chunk: Chunk, column: str) -> NDArray[np.int64]:

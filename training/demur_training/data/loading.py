@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,10 +23,10 @@ from demur_training.data.columns.times import read_times
 from demur_training.data.dataset import Dataset
 from demur_training.data.exports import LABELLED_BY, RANDOM_SAMPLE, in_sample, outside_sample, own_columns
 from demur_training.data.formats import Data as Data
-from demur_training.data.labels import Labelled, RowLabels, read_groups, read_labels
-from demur_training.data.media import media_views
+from demur_training.data.labels import Labelled, RowLabels, check_learnable, read_groups, read_labels
+from demur_training.data.media import reading as media
 from demur_training.data.overview import show_overview
-from demur_training.data.selection import ROW_ORDER, Selection, lay_out
+from demur_training.data.selection import ROW_ORDER, ColumnRoles, Selection, lay_out
 from demur_training.data.signals import reading as signals
 from demur_training.data.signals.advice import signal_advice
 from demur_training.data.signals.columns import as_held_by
@@ -33,72 +35,85 @@ from demur_training.data.table import Table
 from demur_training.reporter import Reporter
 
 
+class OpenedRows(NamedTuple):
+    table: Table
+    roles: ColumnRoles
+    labelled: Labelled
+    dataset: Dataset
+    """It has the labels, groups and times, and no views yet."""
+
+
+def open_labelled(
+    data: "Data | Sequence[Data]", selection: Selection, encoding: str, reporter: Reporter
+) -> OpenedRows:
+    images = list(selection.images.values())
+    table = open_sources(
+        data, selection.label, images, selection.names, encoding, reporter, selection.has_header
+    )
+    roles = lay_out(replace(selection, drop=(*selection.drop, *own_columns(table))), table)
+    names = [name for name in (roles.label, roles.group, roles.time) if name]
+    require_in_each(table, [*names, *selection.media_columns])
+    keys = table.whole([*names, *roles.unnamed, *filter(table.has, [RANDOM_SAMPLE])])
+    if unnamed := [name for name in roles.unnamed if (as_text(keys[name]).str.strip_chars() != "").any()]:
+        reporter.note(f"Left out as a saved index, or for having no name: {listed(unnamed)}.")
+    labels = read_labels(keys, roles.label, reporter, as_written=roles.label in roles.categories)
+    keys = keys.filter(labels.labelled.mask)
+    times = np.arange(len(keys)) if selection.time == ROW_ORDER else None
+    dataset = Dataset(
+        views=(),
+        inputs={},
+        present=np.empty((len(keys), 0), np.bool_),
+        classes=labels.classes,
+        labels=labels.indices,
+        groups=None if roles.group is None else read_groups(keys, roles.group),
+        times=times if roles.time is None else read_times(keys, roles.time, semicolons=table.semicolons),
+        outside_sample=outside_sample(keys),
+        origin=(table, labels.labelled),
+        label_column=tidy(selection.label),
+        group_column=selection.group and tidy(selection.group),
+        time_column=selection.time and tidy(selection.time),
+    )
+    return OpenedRows(table, roles, labels.labelled, dataset)
+
+
+def with_views(dataset: Dataset, views: Sequence[ReadView]) -> Dataset:
+    return replace(
+        dataset,
+        views=tuple(read.view for read in views),
+        inputs={read.view.name: read.rows for read in views},
+        present=np.column_stack([read.present for read in views]),
+    )
+
+
 def load_training(
     data: "Data | Sequence[Data]",
     selection: Selection,
     *,
     encoding: str = "utf-8",
     reporter: Reporter,
-    advise: bool = True,
+    for_wrapping: bool = False,
 ) -> Dataset:
     """Read rows to train on, and say what was understood. After a split, learn the columns again."""
-    table = open_sources(
-        data,
-        selection.label,
-        list(selection.images.values()),
-        selection.names,
-        encoding,
-        reporter,
-        selection.has_header,
-    )
-    layout = lay_out(replace(selection, drop=(*selection.drop, *own_columns(table))), table)
-    roles = [name for name in (layout.label, layout.group, layout.time) if name]
-    require_in_each(table, [*roles, *selection.media_columns])
-    keys = table.whole([*roles, *layout.unnamed, *filter(table.has, [RANDOM_SAMPLE])])
-    if unnamed := [name for name in layout.unnamed if (as_text(keys[name]).str.strip_chars() != "").any()]:
-        reporter.note(f"Left out as a saved index, or for having no name: {listed(unnamed)}.")
-    labels = read_labels(keys, layout.label, reporter, as_written=layout.label in layout.categories)
-    if len(labels.classes) < 2:
-        raise DataError(
-            f"The label column {quoted(selection.label)} of {table.origin} has one class, "
-            f"{quoted(labels.classes[0])}. Training needs at least two."
-        )
-    keys = keys.filter(labels.labelled.mask)
-    groups = None if layout.group is None else read_groups(keys, layout.group)
-    times = np.arange(len(keys)) if selection.time == ROW_ORDER else None
-    if layout.time is not None:
-        times = read_times(keys, layout.time, semicolons=table.semicolons)
-    columns = NewColumns(layout, table, labels.labelled, reporter)
-    views = _collect(table, columns, labels.labelled)
-    views += media_views.learn_views(selection, table, labels.labelled)
-    views += signals.read_new(layout.signals, table, labels.labelled)
+    table, roles, labelled, dataset = open_labelled(data, selection, encoding, reporter)
+    if not for_wrapping:
+        check_learnable(dataset.classes, dataset.labels, roles.label, table.origin)
+    columns = NewColumns(roles, table, labelled, reporter)
+    views = _collect(table, columns, labelled)
+    views += media.read_new(selection, table, labelled)
+    views += signals.read_new(roles.signals, table, labelled)
     used = [name for read in views for name in read.view.column_names]
     require_in_each(table, used, ", which another file has (--drop leaves a column out)")
     if not any(read.present.any() for read in views):
         raise DataError(f"{table.origin} has no values left to learn from, beside the label.")
-    dataset = Dataset(
-        views=tuple(read.view for read in views),
-        inputs={read.view.name: read.rows for read in views},
-        present=np.column_stack([read.present for read in views]),
-        classes=labels.classes,
-        labels=labels.indices,
-        groups=groups,
-        times=times,
-        outside_sample=outside_sample(keys),
-        dates=tuple(columns.dates),
-        origin=(table, labels.labelled),
-        label_column=tidy(selection.label),
-        group_column=selection.group and tidy(selection.group),
-        time_column=selection.time and tidy(selection.time),
-    )
+    dataset = replace(with_views(dataset, views), dates=tuple(columns.dates))
     dataset = learn_columns(dataset, np.arange(len(dataset)))
-    show_overview(dataset, table, layout.unused, reporter)
+    show_overview(dataset, table, roles.unused, reporter)
     if dataset.outside_sample is not None:
         reporter.note(
             f"{dataset.outside_sample.sum():,} exported rows aren't in the random sample, and may have been "
             "picked for being hard. They are fitted, but no figure, guarantee or policy rests on them."
         )
-    for caution in (*cautions(dataset), *signal_advice(dataset)) if advise else ():
+    for caution in () if for_wrapping else (*cautions(dataset), *signal_advice(dataset)):
         reporter.warn(caution)
     return dataset
 
@@ -143,7 +158,7 @@ def labeller(dataset: Dataset) -> str | None:
 
 def _read_for_model(table: Table, manifest: Manifest, labels: RowLabels, reporter: Reporter) -> Dataset:
     found = _collect(table, KnownColumns(manifest.views, table, reporter), labels.labelled)
-    found += media_views.read_views(manifest.views, table, labels.labelled)
+    found += media.read_known(manifest.views, partial(labels.labelled.chunks, table), table.folder)
     found += signals.read_known(manifest.views, table, labels.labelled)
     views = {read.view.name: read for read in found}
     return Dataset(

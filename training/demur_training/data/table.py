@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
@@ -45,6 +46,10 @@ class Chunk:
 
     def __getitem__(self, name: str) -> pl.Series:
         return self.frame.get_column(name)
+
+    def chunks(self, names: Sequence[str]) -> list[Self]:
+        """So that it can stand in for its table."""
+        return [replace(self, frame=pl.DataFrame([self[name] for name in dict.fromkeys(names)]))]
 
     def filter(self, wanted: NDArray[np.bool_]) -> Self:
         if wanted.all():
@@ -136,8 +141,11 @@ class Table(ABC):
         return columns[0]
 
     def match(self, patterns: Sequence[str], purpose: str) -> list[str]:
-        """The columns that names and globs stand for, in file order. A name is never read as a glob."""
-        found: set[str] = set()
+        """The columns that names and globs stand for, in file order."""
+        return sorted(set(chain(*self.matches(patterns, purpose))), key=self.position.__getitem__)
+
+    def matches(self, patterns: Sequence[str], purpose: str) -> Iterator[list[str]]:
+        """Each one's columns. A name is never read as a glob."""
         for pattern in self._rejoined([tidy(pattern) for pattern in patterns]):
             if self.has(pattern) or not set(pattern) & set("*?["):
                 if not self.has(pattern):
@@ -150,8 +158,8 @@ class Table(ABC):
                     f"The glob {quoted(pattern)} of {purpose} matches no column of {self.origin}. "
                     + suggestion(pattern, self._offered())
                 )
-            found.update(column for name in names for column in self.arrays.get(name, [name]))
-        return sorted(found, key=self.position.__getitem__)
+            found = {column for name in names for column in self.arrays.get(name, [name])}
+            yield sorted(found, key=self.position.__getitem__)
 
     def _offered(self) -> list[str]:
         return list(self.arrays or self.columns)

@@ -5,13 +5,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from demur_model.errors import SettingsError
-from demur_model.files import replacing
 from demur_model.runtime import Model
 from demur_training.data.column_names import listed, quoted
 from demur_training.data.loading import open_for_model
 from demur_training.predict.batches import Batch, no_answers, predict_batches
-from demur_training.predict.outputs import Output, check_output
+from demur_training.predict.outputs import Output, check_output, writing
 from demur_training.reporter import Reporter
 
 _WRITERS = {".jsonl": Output.write_json_lines, ".csv": Output.write_csv, ".parquet": Output.write_parquet}
@@ -43,11 +41,8 @@ def predict_file(
         writer.write_json_lines(batches, sys.stdout.buffer)
         sys.stdout.buffer.flush()
     else:
-        try:
-            with replacing(output) as draft, draft.open("wb") as file:
-                _WRITERS[output.suffix.lower()](writer, batches, file)
-        except OSError as error:
-            raise SettingsError(f"{output} can't be written: {error.strerror or error}.") from error
+        with writing(output) as file:
+            _WRITERS[output.suffix.lower()](writer, batches, file)
     reporter.note(
         f"Answered {counts[False]:,} of {counts.total():,} rows and abstained on {counts[True]:,}. "
         f"The classes, in order: {listed(loaded.manifest.classes, 12)}."

@@ -1,23 +1,25 @@
 """Writing predictions as JSON Lines, CSV or Parquet."""
 
-from collections import deque
+import os
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from io import BytesIO
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
 import msgspec
 import polars as pl
+from polars.io.plugins import register_io_source
 
 from demur_model.errors import SettingsError
 from demur_model.files import check_writable, replacing
 from demur_model.manifest import Manifest
 from demur_model.prediction import drivers_in_words
 from demur_model.quoting import FORMULA, NUMBER
-from demur_training.predict.batches import Batch
-from demur_training.predict.parquet_sink import sink_parquet
+from demur_training.predict.batches import Batch, one_ahead
 
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 
@@ -39,36 +41,26 @@ class Output:
 
     def write_json_lines(self, batches: Iterable[Batch], file: IO[bytes]) -> None:
         """Spelling the numbers takes about as long as the model, so it goes on beside the next batch."""
-        spelled = deque[Future[bytes]]()
         with ThreadPoolExecutor(1) as pool:
-            for batch in batches:
-                spelled.append(pool.submit(self._json_lines, batch))
-                if len(spelled) > 1:
-                    file.write(spelled.popleft().result())
-            for last in spelled:
-                file.write(last.result())
+            for spelled in one_ahead(pool.submit(self._json_lines, batch) for batch in batches):
+                file.write(spelled.result())
+                # The disk starts on it now, or the last sync would wait for all rows. Only Linux's files can.
+                with suppress(AttributeError, OSError):
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def write_csv(self, batches: Iterable[Batch], file: IO[bytes]) -> None:
-        file.write(as_csv(pl.DataFrame(schema=[*self.kept_names, *self._flat])))
+        file.write(_as_csv(pl.DataFrame(schema=[*self.kept_names, *self._flat])))
         for batch in batches:
             columns = [*self._renamed(batch), *batch.answers.select(**self._flat)]
-            file.write(as_csv(pl.DataFrame(columns), has_header=False))
+            file.write(_as_csv(pl.DataFrame(columns), has_header=False))
 
     def write_parquet(self, batches: Iterable[Batch], file: IO[bytes]) -> None:
-        frames = (
-            pl.DataFrame(
-                [
-                    *(_plain(kept) if kept.dtype == pl.Object else kept for kept in self._renamed(batch)),
-                    *batch.answers,
-                ]
-            )
-            for batch in batches
-        )
+        frames = (_for_parquet([*self._renamed(batch), *batch.answers]) for batch in batches)
         first = next(
             frames, pl.DataFrame(schema={**dict.fromkeys(self.kept_names, pl.String), **self._schema})
         )
         classes = {"demur.classes": _encode(self._manifest.classes).decode()}
-        sink_parquet(first, frames, file, classes)
+        _sink_parquet(first, frames, file, classes)
 
     def _json_lines(self, batch: Batch) -> bytes:
         # With the digits of a double, as the service writes them.
@@ -79,9 +71,9 @@ class Output:
             told = zip(text.splitlines(), map(_encode, batch.explanations), strict=True)
             text = b"".join(b'%b,"explanation":%b}\n' % (line[:-1], own) for line, own in told)
         if batch.kept:
-            rows = zip(*map(_json_cells, batch.kept), strict=True)
-            kept = (_encode(dict(zip(self.kept_names, row, strict=True))) for row in rows)
-            pairs = zip(kept, text.splitlines(keepends=True), strict=True)
+            pairs = zip(
+                _json_objects(list(self._renamed(batch))), text.splitlines(keepends=True), strict=True
+            )
             text = b"".join(b"%b,%b" % (start[:-1], line[1:]) for start, line in pairs)
         return text
 
@@ -121,30 +113,74 @@ def check_output(output: Path, *inputs: Path) -> None:
         raise SettingsError(f"{output} is an input, and would be overwritten; give another name to write.")
 
 
-def write_table(frame: pl.DataFrame, output: Path) -> None:
-    """Any other rows, in the format that the name ends in."""
+@contextmanager
+def writing(output: Path) -> Iterator[IO[bytes]]:
     try:
-        with replacing(output) as draft:
-            if (suffix := output.suffix.lower()) == ".parquet":
-                pl.DataFrame(_plain(c) if c.dtype == pl.Object else c for c in frame).write_parquet(draft)
-            elif suffix == ".jsonl":
-                rows = zip(*map(_json_cells, frame), strict=True)
-                draft.write_bytes(
-                    b"".join(_encode(dict(zip(frame.columns, row, strict=True))) + b"\n" for row in rows)
-                )
-            else:
-                safe = pl.DataFrame(_as_text_in_a_spreadsheet(_plain(column)) for column in frame)
-                safe.columns = _as_text_in_a_spreadsheet(pl.Series(frame.columns)).to_list()
-                safe.write_csv(draft)
+        with replacing(output) as draft, draft.open("wb") as file:
+            yield file
     except OSError as error:
         raise SettingsError(f"{output} can't be written: {error.strerror or error}.") from error
 
 
-def as_csv(frame: pl.DataFrame, *, has_header: bool = True, separator: str = ",") -> bytes:
+def write_table(frame: pl.DataFrame, output: Path, separator: str = ",") -> None:
+    """Any other rows, in the format that the name ends in."""
+    with writing(output) as file:
+        match output.suffix.lower():
+            case ".parquet":
+                _sink_parquet(_for_parquet(frame), (), file, {})
+            case ".jsonl":
+                file.writelines(line + b"\n" for line in _json_objects(frame.get_columns()))
+            case _:
+                unquoted = frame.with_columns(pl.col(pl.String).replace("", None))
+                file.write(_as_csv(unquoted, separator=separator))
+
+
+def _as_csv(frame: pl.DataFrame, *, has_header: bool = True, separator: str = ",") -> bytes:
     parts = [pl.DataFrame(_as_text_in_a_spreadsheet(_plain(column)) for column in frame)]
     if has_header:
         parts.insert(0, _as_text_in_a_spreadsheet(pl.Series(frame.columns)).to_frame().transpose())
     return "".join(part.write_csv(include_header=False, separator=separator) for part in parts).encode()
+
+
+def _for_parquet(columns: Iterable[pl.Series]) -> pl.DataFrame:
+    return pl.DataFrame([_plain(column) if column.dtype == pl.Object else column for column in columns])
+
+
+def _sink_parquet(
+    first: pl.DataFrame, rest: Iterable[pl.DataFrame], file: IO[bytes], metadata: dict[str, str]
+) -> None:
+    """Raises what `rest` raises, and OSError if the file can't be written."""
+    failures: list[BaseException] = []
+
+    def source(*_: object) -> Iterator[pl.DataFrame]:
+        try:
+            for frame in chain([first], rest):
+                if failures:
+                    return
+                yield frame
+        except Exception as error:  # Polars would wrap it in one of its own
+            failures.append(error)
+
+    rows = register_io_source(source, schema=first.schema)
+    # A main thread that waited inside Polars would hear no signal until the last row.
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            pool.submit(
+                rows.sink_parquet, file, row_group_size=max(1, first.height), metadata=metadata
+            ).result()
+        except pl.exceptions.PolarsError as error:
+            failures.append(OSError(str(error).rpartition("underlying IO error: ")[2]))
+        except BaseException as error:
+            failures.append(error)
+    if failures:
+        raise failures[0]
+
+
+def _json_objects(columns: Sequence[pl.Series]) -> Iterator[bytes]:
+    names = [column.name for column in columns]
+    return (
+        _encode(dict(zip(names, row, strict=True))) for row in zip(*map(_json_cells, columns), strict=True)
+    )
 
 
 def _widened(dtype: Any) -> Any:

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from demur_model.errors import DataError, SettingsError
-from demur_model.files import replacing
+from demur_model.errors import DataError
 from demur_model.guarantees import MODEL_LABELLED
 from demur_model.manifest import Manifest
 from demur_model.views import ImageView, tables_of
@@ -17,10 +16,9 @@ from demur_training.data.columns.known import KnownColumns
 from demur_training.data.exports import LABELLED_BY, own_columns
 from demur_training.data.formats import Data
 from demur_training.data.loading import model_columns, open_for_model
-from demur_training.data.media.rows import ImageRows
-from demur_training.data.media.spool import Spool
+from demur_training.data.media.reading import read_images
 from demur_training.data.sources import open_sources
-from demur_training.predict.outputs import as_csv
+from demur_training.predict.outputs import write_table
 from demur_training.reporter import Reporter
 
 LABEL, EARLIER_LABEL = "label", "_input_label"
@@ -62,11 +60,12 @@ class Unlabelled:
                 for index, column in enumerate(view.columns)
                 if column.kind == "number"
             )
-        self._images: dict[str, ImageRows] = {}
-        for name in images:
-            (spool := Spool()).extend(sent[name])
-            view_of_it = ImageView(name="image", column=name, height=1, width=1)
-            self._images[name] = ImageRows(view_of_it, spool, table.folder, sent.rows)
+        self._images = {
+            name: read_images(
+                ImageView(name="image", column=name, height=1, width=1), sent.chunks, table.folder
+            )
+            for name in images
+        }
         if bulky := [column.name for column in self._sent if column.dtype in (pl.Binary, pl.Object)]:
             raise DataError(f"The column {bulky[0]!r} holds bytes. If they are images, use --image NAME=COL.")
 
@@ -97,16 +96,5 @@ class Unlabelled:
             pl.Series(LABEL, labels, pl.String),
             pl.Series(LABELLED_BY, [label and MODEL_LABELLED for label in labels], pl.String),
         )
-        try:
-            with replacing(output) as draft:
-                match output.suffix.lower():
-                    case ".parquet":
-                        frame.write_parquet(draft)
-                    case ".jsonl":
-                        frame.write_ndjson(draft)
-                    case _:
-                        unquoted = frame.with_columns(pl.col(pl.String).replace("", None))
-                        draft.write_bytes(as_csv(unquoted, separator=";" if self._table.semicolons else ","))
-        except OSError as error:
-            raise SettingsError(f"{output} can't be written: {error.strerror or error}.") from error
+        write_table(frame, output, ";" if self._table.semicolons else ",")
         return frame

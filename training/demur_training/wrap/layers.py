@@ -23,21 +23,16 @@ class Cells(NamedTuple):
     values: Tensor  # [N, D]
     refusals: tuple[Tensor, ...] = ()  # each [N, any], bool: the original would raise an error on this row
 
-    def accepted(self) -> NDArray[np.bool_]:
-        return accepted(len(self.values), self.refusals)
-
 
 class Scores(NamedTuple):
     values: Tensor  # [N, K], or [N, 1] for the second of two classes: probabilities, or logits
     label: Tensor  # [N, 1]
     refusals: tuple[Tensor, ...]
 
-    def accepted(self) -> NDArray[np.bool_]:
-        return accepted(len(self.values), self.refusals)
 
-
-def accepted(rows: int, refusals: Sequence[Tensor]) -> NDArray[np.bool_]:
-    return ~torch.cat([torch.zeros(rows, 1, dtype=torch.bool), *refusals], 1).any(1).numpy()
+def accepted(result: Cells | Scores) -> NDArray[np.bool_]:
+    none = torch.zeros(len(result.values), 1, dtype=torch.bool)
+    return ~torch.cat([none, *result.refusals], 1).any(1).numpy()
 
 
 def are_probabilities(scores: Tensor) -> bool:

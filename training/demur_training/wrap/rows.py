@@ -11,21 +11,17 @@ from numpy.typing import NDArray
 
 from demur_model.errors import ConversionError, DataError
 from demur_model.views import Column, TableView, View
-from demur_model.views.words import GAPS
 from demur_training.data.column_names import listed, quoted, tidy
-from demur_training.data.columns.kinds import kind_of
+from demur_training.data.columns.kinds import count_filled, kind_of
 from demur_training.data.columns.known import KnownColumns
 from demur_training.data.columns.learning import learn_columns, with_typical
 from demur_training.data.columns.spellings import distinct
-from demur_training.data.columns.times import read_times
 from demur_training.data.dataset import Dataset, Indices
-from demur_training.data.exports import RANDOM_SAMPLE, outside_sample, own_columns
 from demur_training.data.formats import Data
-from demur_training.data.labels import Labelled, read_groups, read_labels
+from demur_training.data.loading import open_labelled, with_views
 from demur_training.data.overview import show_overview
-from demur_training.data.selection import ROW_ORDER, Selection, lay_out
-from demur_training.data.sources import open_sources, require_in_each
-from demur_training.data.table import Table
+from demur_training.data.selection import Selection
+from demur_training.data.sources import require_in_each
 from demur_training.reporter import Reporter
 from demur_training.wrap.inputs import Feature, GivenRows, Levels, Offered
 from demur_training.wrap.layers import Cells, Pick, Slots
@@ -48,21 +44,15 @@ def read_rows(
     encoding: str,
     reporter: Reporter,
 ) -> ModelRows:
-    table = open_sources(data, selection.label, [], selection.names, encoding, reporter, selection.has_header)
-    roles = lay_out(replace(selection, drop=(*selection.drop, *own_columns(table))), table)
-    keys = table.whole(
-        name for name in (roles.label, roles.group, roles.time, RANDOM_SAMPLE) if name and table.has(name)
-    )
-    labels = read_labels(keys, roles.label, reporter)
-    keys = keys.filter(labels.labelled.mask)
-    times = np.arange(len(keys)) if selection.time == ROW_ORDER else None
-    if roles.time is not None:
-        times = read_times(keys, roles.time, semicolons=table.semicolons)
-
+    table, roles, labelled, dataset = open_labelled(data, selection, encoding, reporter)
     offered = sorted(
         {name for names in roles.views.values() for name in names}, key=table.position.__getitem__
     )
-    kinds = _kinds(table, labels.labelled, offered)
+    first = next(labelled.chunks(table, offered))
+    kinds = {
+        name: "number" if first[name].dtype.is_numeric() else kind_of(count_filled(*distinct(first[name])))
+        for name in offered
+    }
     worded = {name for name, kind in kinds.items() if kind in ("category", "id", "time")}
     features = features_of(Offered(table.origin, offered, roles.views, worded))
     columns = {name: _column(name, levels, kinds[name]) for name, levels in features if name is not None}
@@ -72,27 +62,14 @@ def read_rows(
         if (taken := tuple(columns[name] for name in names if name in columns))
     )
 
-    require_in_each(table, [roles.label, *columns])
+    require_in_each(table, list(columns))
     reader, exact = KnownColumns(views, table, reporter), dict[str, list[NDArray[Any]]]()
-    for chunk in labels.labelled.chunks(table, list(columns)):
+    for chunk in labelled.chunks(table, list(columns)):
         reader.add(chunk)
         for name in (name for name, column in columns.items() if column.kind == "number"):
             exact.setdefault(name, []).append(_exact_numbers(chunk[name]))
     read = reader.finish()
-    dataset = Dataset(
-        views=views,
-        inputs={each.view.name: each.rows for each in read},
-        present=np.column_stack([each.present for each in read]),
-        classes=labels.classes,
-        labels=labels.indices,
-        groups=None if roles.group is None else read_groups(keys, roles.group),
-        times=times,
-        outside_sample=outside_sample(keys),
-        origin=(table, labels.labelled),
-        label_column=tidy(selection.label),
-        group_column=selection.group and tidy(selection.group),
-        time_column=selection.time and tidy(selection.time),
-    )
+    dataset = with_views(dataset, read)
     show_overview(
         dataset, table, [*roles.unused, *(name for name in offered if name not in columns)], reporter
     )
@@ -125,17 +102,6 @@ def learn_numbers(dataset: Dataset, rows: Indices) -> Dataset:
         )
         views.append(with_typical(view, dataset.inputs[own.name][rows], np.arange(len(rows))))
     return replace(dataset, views=tuple(views))
-
-
-def _kinds(table: Table, labelled: Labelled, names: Sequence[str]) -> dict[str, str]:
-    """What each column seems to hold, by its first rows."""
-    chunk, kinds = next(labelled.chunks(table, names)), dict.fromkeys(names, "number")
-    for name in (name for name in names if not chunk[name].dtype.is_numeric()):
-        texts, codes = distinct(chunk[name])
-        counts = zip(texts, np.bincount(codes).tolist(), strict=True)
-        if filled := {text: count for text, count in counts if text.lower() not in GAPS}:
-            kinds[name] = kind_of(filled)
-    return kinds
 
 
 def _column(name: str, levels: Levels | None, kind: str) -> Column:

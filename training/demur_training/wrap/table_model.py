@@ -18,7 +18,7 @@ from demur_training.data.selection import Selection
 from demur_training.fit.threads import torch_threads
 from demur_training.reporter import Reporter
 from demur_training.wrap.inputs import Feature, GivenRows, Offered
-from demur_training.wrap.layers import Cells, Scores
+from demur_training.wrap.layers import Cells, Scores, accepted
 from demur_training.wrap.rows import ModelRows, read_rows
 from demur_training.wrap.user_model import Converted, Prepared, UserModel, some_rows
 
@@ -133,10 +133,10 @@ def _check(model: TableModel, layers: nn.Module, rows: ModelRows, reporter: Repo
 
 def _compare(model: TableModel, layers: nn.Module, rows: ModelRows, sample: GivenRows) -> _Differences:
     scores: Scores = layers(Cells(sample.cells))
-    values, accepted = scores.values.numpy(), scores.accepted()
-    labels = np.where(accepted, scores.label[:, 0].numpy(), -1)
+    values, answered = scores.values.numpy(), accepted(scores)
+    labels = np.where(answered, scores.label[:, 0].numpy(), -1)
     differs, relabelled, rounded = np.zeros((3, len(labels)), np.bool_)
-    if len(kept := np.flatnonzero(accepted)):
+    if len(kept := np.flatnonzero(answered)):
         differs[kept], relabelled[kept] = _unlike(
             model, sample.take(kept).raw_columns, values[kept], labels[kept]
         )

@@ -16,7 +16,7 @@ from demur_training.data.dataset import Dataset, Indices
 from demur_training.data.formats import Data
 from demur_training.data.selection import Selection
 from demur_training.reporter import Reporter
-from demur_training.wrap.layers import Cells, Scores, are_probabilities
+from demur_training.wrap.layers import Cells, Scores, accepted, are_probabilities
 
 _SAMPLED_ROWS = 2000
 _WIDEST_USUAL_LEAD = 8.0
@@ -29,7 +29,7 @@ class Converted(nn.Module):
         super().__init__()
         self.layers = layers
         given: Scores = layers(Cells(sample))
-        kept = torch.from_numpy(given.accepted())
+        kept = torch.from_numpy(accepted(given))
         scores, label = given.values[kept], given.label[kept]
         self.classes = max(2, scores.shape[1])
         self.gives_probabilities = are_probabilities(scores)

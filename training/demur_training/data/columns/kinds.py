@@ -1,10 +1,13 @@
 """Telling what a column holds when not all of it reads as numbers."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
 
-from demur_model.views.words import BOOLEANS, truth_of
+import numpy as np
+from numpy.typing import NDArray
+
+from demur_model.views.words import BOOLEANS, GAPS, truth_of
 from demur_training.data.columns.times import looks_like_time
 
 Kind = Literal["number", "measurement", "boolean", "category", "time", "id"]
@@ -19,8 +22,13 @@ _MEASUREMENT = re.compile(rf"[-(<>≤≥=~'$€£¥\s]{{0,4}}{_DIGITS}(\s[^\s0-9
 _FRACTION = re.compile(r"[0-9][.,][0-9]")
 
 
+def count_filled(texts: Sequence[str], codes: NDArray[np.int64]) -> dict[str, int]:
+    """The number of rows for each text that is no gap."""
+    counts = zip(texts, np.bincount(codes).tolist(), strict=True)
+    return {text: count for text, count in counts if text.lower() not in GAPS}
+
+
 def kind_of(counts: Mapping[str, int]) -> Kind:
-    """`counts` has the number of rows for each text that is no gap."""
     values = list(counts)[:: 1 + len(counts) // _SAMPLED_VALUES]
     rows = sum(counts[value] for value in values)
 

@@ -8,12 +8,16 @@ from numpy.typing import NDArray
 from demur_model.views import Column, SignalView, TableView, tables_of
 from demur_model.views.column import UNSEEN_CATEGORY, rounded_range
 from demur_model.views.table import TYPICAL_CELLS
-from demur_training.data.columns.sentinels import find_sentinel
 from demur_training.data.dataset import Dataset, Indices
 from demur_training.data.signals.usual import learn_usual
 
 _USUAL_QUANTILES = (0.005, 0.995)
 _TYPICAL_CELLS_A_VIEW, _ROWS_FOR_TYPICAL = 500, 20_000
+# Numbers that programs write for a gap.
+_NINES = (999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 999999, 9999999, 99999999, 999999999)
+_NEGATIVE = (99, 99.9, 99.99, 999.25, 32767, 32768, 2**31, 1e30, 3.4028235e38, *_NINES)
+_POSITIVE = (32767, 65535, 2**31 - 1, 1e20, 1e30, 9.96921e36, 3.4028235e38, *_NINES)
+_SENTINELS = {float(np.float32(code)): float(code) for code in (*(-code for code in _NEGATIVE), *_POSITIVE)}
 
 
 def learn_columns(dataset: Dataset, rows: Indices) -> Dataset:
@@ -67,9 +71,24 @@ def _learn(column: Column, cells: NDArray[np.float32], rows: Indices) -> Column:
         cells[cells >= 0] = codes[cells[cells >= 0].astype(np.intp)]
         learned = {"categories": tuple(column.categories[code] for code in seen)}
     elif column.kind == "number" and len(values):
-        if (sentinel := find_sentinel(values)) is not None:
+        if (sentinel := _find_sentinel(values)) is not None:
             values = values[values != np.float32(sentinel)]
         usual = rounded_range(*np.quantile(values, _USUAL_QUANTILES, method="nearest").tolist())
         learned = {"mean": values.mean(), "spread": values.std(), "usual": usual, "sentinel": sentinel}
     learned["gap_share"] = 1 - len(values) / len(rows)
     return Column.model_validate(column.model_dump(exclude={"mean", "spread", "usual", "sentinel"}) | learned)
+
+
+def _find_sentinel(values: NDArray[np.float64]) -> float | None:
+    """A customary code that lies far beyond all other values. A positive one might be a price or a cap, so
+    it must recur, and lie further out."""
+    for end in (values.min(), values.max()):
+        if end in _SENTINELS and len(others := values[values != end]):
+            low, high = others.min(), others.max()
+            if end < 0:
+                is_apart = low >= 0 or low - end > high - low
+            else:
+                is_apart = len(others) < len(values) - 1 and end - high > 3 * (high - low)
+            if is_apart and low < high:
+                return _SENTINELS[end]
+    return None

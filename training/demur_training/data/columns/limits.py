@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from demur_model.errors import DataError, SettingsError
+from demur_model.errors import SettingsError
 from demur_model.quoting import listed, quoted
 from demur_model.views import Column, TableView, tables_of
 from demur_model.views.column import FLOAT32_MAX, rounded_range
@@ -99,11 +99,7 @@ def _refuse_rows_outside(
 ) -> None:
     low, high, gap = np.array([*ends, column.sentinel], np.float32)
     if len(outside := np.flatnonzero(((cells < low) | (cells > high)) & (cells != gap))):
-        assert dataset.origin is not None
-        table, labelled = dataset.origin
-        first, stated = outside[0], ":".join("" if end is None else f"{end:.7g}" for end in ends)
+        stated = ":".join("" if end is None else f"{end:.7g}" for end in ends)
         more = f", and so are {len(outside) - 1:,} more" * (len(outside) > 1)
-        raise DataError(
-            f"{table.origin}, row {labelled.rows[first]}, column {quoted(column.name)}: {cells[first]:.7g} "
-            f"is outside its valid range {stated}{more}. Mend or remove such rows, or widen --valid."
-        )
+        cause = f"{cells[outside[0]]:.7g} is outside its valid range {stated}{more}"
+        raise dataset.fault(outside[0], column.name, f"{cause}. Mend or remove such rows, or widen --valid.")

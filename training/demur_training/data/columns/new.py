@@ -2,18 +2,18 @@
 
 import math
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from demur_model.views import Column, TableView
-from demur_model.views.words import GAPS, NONE, codes_of, names_of, natural_order, truth_of
+from demur_model.views.words import NONE, codes_of, names_of, natural_order, truth_of
 from demur_training.data import limits
 from demur_training.data.column_names import listed, quoted
-from demur_training.data.columns.kinds import Kind, kind_of
+from demur_training.data.columns.kinds import Kind, count_filled, kind_of
 from demur_training.data.columns.known import ReadView, gather_view
-from demur_training.data.columns.lost_digits import lost_digits
 from demur_training.data.columns.numbers import UNITS_ADVICE, NumberReader, fault_error
 from demur_training.data.columns.spellings import distinct, lookalikes
 from demur_training.data.columns.times import read_dates
@@ -23,6 +23,7 @@ from demur_training.data.selection import ColumnRoles
 from demur_training.data.table import Chunk, Table
 from demur_training.reporter import Reporter
 
+_FEWEST_STEPS = 100  # of float32, over a column's range
 _INDEX_NAMES = ("index", "level_0", "X")
 _SUSPECT = {"time": "looks like a timestamp (see --time)", "id": "looks like an id or free text (see --text)"}
 
@@ -87,8 +88,8 @@ class NewColumns:
         for name, reason in self._left_out.items():
             self._reporter.warn(f"The column {quoted(name)} {reason}, and is left out.")
         numbers = [name for name in self.columns if name not in worded and name not in self._left_out]
-        for warning in lost_digits(self._first_chunk, numbers, self._parts, place, self._table.semicolons):
-            self._reporter.warn(warning)
+        self._warn_of_leading_zeros(numbers)
+        self._warn_of_lost_digits(numbers, place)
         views, absent = [], {*self._left_out, *(date.column.name for date in self.dates)}
         for view, names in self._layout.views.items():
             if kept := [name for name in names if name not in absent]:
@@ -97,10 +98,35 @@ class NewColumns:
         self._parts.clear()
         return views
 
+    def _warn_of_leading_zeros(self, numbers: list[str]) -> None:
+        if texts := [
+            cells for cells in map(self._first_chunk.__getitem__, numbers) if cells.dtype == pl.String
+        ]:
+            is_padded = pl.concat(texts).str.contains(r"^\s*0[0-9]{2,}\s*$").fill_null(False).to_numpy()
+            if padded := [texts[at].name for at in np.flatnonzero(is_padded.reshape(len(texts), -1).any(1))]:
+                self._reporter.warn(
+                    f"Read as numbers, although some cells have leading zeros: {listed(padded)}. "
+                    "If they hold codes, such as postcodes, name them in --categories."
+                )
+
+    def _warn_of_lost_digits(self, numbers: list[str], place: dict[str, int]) -> None:
+        low, high = (
+            end.reduce([end.reduce(part) for part in self._parts]).astype(np.float64)
+            for end in (np.fmin, np.fmax)
+        )
+        is_narrow = high - low < _FEWEST_STEPS * np.spacing(np.abs(high), dtype=np.float32)
+        narrow = [name for name in numbers if is_narrow[place[name]]]
+        exact, _ = NumberReader(semicolons=self._table.semicolons).read(self._first_chunk, narrow, np.float64)
+        is_merged = (len(np.unique(cells.astype(np.float32))) < len(np.unique(cells)) for cells in exact.T)
+        if merged := list(compress(narrow, is_merged)):
+            self._reporter.warn(
+                f"Values that differ only after the seventh digit become equal in float32: {listed(merged)}. "
+                "Subtract the part that all rows share, here and in new rows."
+            )
+
     def _read_words(self, chunk: Chunk, name: str) -> _Words | None:
         texts, codes = distinct(chunk[name])
-        counts = zip(texts, np.bincount(codes).tolist(), strict=True)
-        filled = {text: count for text, count in counts if text.lower() not in GAPS}
+        filled = count_filled(texts, codes)
         kind = "category" if name in self._declared else kind_of(filled)
         if kind == "boolean":
             truths = [truth_of(text) if text in filled else math.nan for text in texts]

@@ -14,13 +14,9 @@ from PIL import Image
 from demur_model.errors import DataError, InstanceError
 from demur_model.views import ImageView, TextView
 from demur_model.views.image import is_all_nan, open_picture
-from demur_model.views.image_decoding import is_16_bit, is_grey
-from demur_model.views.text import LONGEST_INPUT
 from demur_training.data.dataset import Indices
 
 LARGEST_FILE = 512 * 2**20
-# Until an encoder chooses the size, a view has its images' own, up to this.
-_LARGEST_OWN_SIDE = 224
 
 Media = TypeVar("Media", ImageView, TextView)
 
@@ -158,38 +154,3 @@ class TextRows(MediaRows[TextView]):
 
     def _place(self, cell: int) -> str:
         return f"column {' or '.join(map(repr, self.view.columns))}"
-
-
-def learn_image(
-    name: str, column: str, cells: MediaCells, folder: Path, row_numbers: Indices | None = None
-) -> ImageRows:
-    """Read every header, to find faults early and to learn whether the view is colour, grey or depth."""
-    rows = ImageRows(ImageView(name=name, column=column, height=1, width=1), cells, folder, row_numbers)
-    if not rows.present.any():
-        raise DataError(f"The column {column!r} holds no image.")
-    facts = np.array([(p.height, p.width, is_grey(p), is_16_bit(p)) for p in rows.headers()])
-    size = np.median(facts[:, :2], 0)
-    height, width = np.ceil(size * min(1, _LARGEST_OWN_SIDE / size.max()) - 1e-6).astype(int).tolist()
-    grey = facts[:, 2].all()
-    return rows.with_view(
-        ImageView(
-            name=name,
-            column=column,
-            height=height,
-            width=width,
-            channels=1 if grey else 3,
-            bits=16 if grey and facts[:, 3].any() else 8,
-        )
-    )
-
-
-def learn_text(
-    name: str, columns: Sequence[str], cells: Sequence[MediaCells], row_numbers: Indices | None = None
-) -> TextRows:
-    """The view gets its tokenizer and its length later, from its encoder."""
-    if len(columns) not in (1, 2):
-        raise DataError(f"The text view {name!r} has {len(columns)} columns; it takes one text or a pair.")
-    rows = TextRows(TextView(name=name, columns=tuple(columns), length=LONGEST_INPUT), cells, row_numbers)
-    if not rows.present.any():
-        raise DataError(f"The text view {name!r} is empty in every row.")
-    return rows

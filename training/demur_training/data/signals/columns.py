@@ -23,9 +23,8 @@ def choose_columns(
 ) -> list[list[str]]:
     """For each channel, its readings' columns or its one column of lists. That may hold several channels."""
     purpose, exact = f"--signal {view}", {tidy(pattern) for pattern in patterns}
-    # Channels come in the order given, unless a comma may be part of a name.
-    parts = [patterns] if any("," in name for name in table.columns) else [[each] for each in patterns]
-    matched = [[name for name in table.match(part, purpose) if name not in taken] for part in parts]
+    # Channels come in the order given.
+    matched = [[name for name in match if name not in taken] for match in table.matches(patterns, purpose)]
     if clash := exact.intersection(taken):
         raise DataError(f"The signal {quoted(view)} can't hold {listed(clash)}, which has another role.")
     names = _by_array([name for part in matched for name in part], table)

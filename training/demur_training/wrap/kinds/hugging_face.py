@@ -51,7 +51,7 @@ class HuggingFaceModel(UserModel):
         self.classes = _classes_of(self._model.config, self.name)
         if not (selection.views or selection.views_by_prefix):
             selection = replace(selection, drop=["*"])
-        dataset = load_training(data, selection, encoding=encoding, reporter=reporter, advise=False)
+        dataset = load_training(data, selection, encoding=encoding, reporter=reporter, for_wrapping=True)
         reader = (
             _TextReader(self._source, self._model)
             if selection.texts

@@ -24,7 +24,7 @@ from demur_training.reporter import Reporter
 from demur_training.wrap.layers import Cells, Scores
 from demur_training.wrap.user_model import Converted, Prepared, UserModel, some_rows
 
-_ROUNDING = 1e-3
+_ROUNDING, _MOST_ROWS = 1e-3, 0.9
 
 
 class ScoreColumns(UserModel):
@@ -42,14 +42,14 @@ class ScoreColumns(UserModel):
                 f"--scores makes the view {SCORES!r}. Give any others with --view, under other names."
             )
         selection = replace(selection, views={SCORES: self._columns, **selection.views})
-        dataset = load_training(data, selection, encoding=encoding, reporter=reporter, advise=False)
+        dataset = load_training(data, selection, encoding=encoding, reporter=reporter, for_wrapping=True)
         dataset = _in_order_given(dataset, self._columns)
         view, scores = dataset.views[0], dataset.inputs[SCORES][np.arange(len(dataset))]
         assert isinstance(view, TableView)
         _check(dataset, view, scores)
         if self.classes is None:
             self.classes = _classes_named_by(view.column_names, dataset.classes)
-        self._top = _top(scores)
+        self._top = _top(dataset, view, scores)
         tried = some_rows(dataset)
         sample = torch.from_numpy(scores[tried])
         model = Converted(_FirstColumns(len(view.columns), self._top), sample)
@@ -83,22 +83,30 @@ class _FirstColumns(nn.Module):
         return Scores(scores / total.clamp(min=1e-30), label, (~is_valid, total == 0))
 
 
-def _top(scores: NDArray[np.float32]) -> int | None:
-    if scores.min() < -_ROUNDING:
-        return None
-    if scores.max() <= 1 + _ROUNDING:
-        return 1
-    return 100 if np.allclose(scores.sum(1), 100, atol=scores.shape[1]) else None
+def _top(dataset: Dataset, view: TableView, scores: NDArray[np.float32]) -> int | None:
+    """1 for probabilities, 100 for percentages, and None for logits."""
+    for top in (1, 100):
+        outside = (scores < -_ROUNDING) | (scores > top * (1 + _ROUNDING))
+        adds_up = np.isclose(scores.sum(1), top, atol=top * min(0.1, 0.01 * scores.shape[1]))
+        is_usual = (adds_up & ~outside.any(1)).mean() > _MOST_ROWS
+        if not outside.any() and (top == 1 or is_usual):
+            return top
+        if is_usual:
+            row, place = np.argwhere(outside)[0]
+            cause = f"the other rows' scores lie from 0 to {top}, unlike {scores[row, place]:.7g}"
+            raise dataset.fault(row, view.column_names[place], f"{cause}. Score the row again.")
+    return None
 
 
 def _in_order_given(dataset: Dataset, given: Sequence[str]) -> Dataset:
-    """Columns that are named one by one keep that order, which --classes follows."""
+    """The columns come in the order of their names and globs, which --classes follows."""
     view = dataset.views[0]
     if not isinstance(view, TableView) or view.name != SCORES:
         raise DataError("The columns of --scores hold no numbers.")
-    if sorted(given) != sorted(view.column_names):
-        return dataset
-    order = [view.column_names.index(name) for name in given]
+    assert dataset.origin is not None
+    table, _ = dataset.origin
+    named = dict.fromkeys(name for match in table.matches(given, "--scores") for name in match)
+    order = [view.column_names.index(name) for name in named if name in view.column_names]
     return replace(
         dataset,
         views=(TableView(name=SCORES, columns=tuple(view.columns[at] for at in order)), *dataset.views[1:]),
@@ -115,12 +123,11 @@ def _check(dataset: Dataset, view: TableView, scores: NDArray[np.float32]) -> No
     if words := [column.name for column in view.columns if column.kind == "category"]:
         raise DataError(f"Scores must be numbers, and there are words in {listed(words)}.")
     if len(faults := np.argwhere(~np.isfinite(scores))):
-        assert dataset.origin is not None
-        (table, labelled), (row, place) = dataset.origin, faults[0]
-        raise DataError(
-            f"{table.origin}, row {labelled.rows[row]}, column {quoted(view.column_names[place])}: a score "
-            f"must be a finite number, and this one is empty, NaN or infinite "
-            f"({counted(len(faults), 'such score')} in all). For the logarithm of 0, write −100."
+        raise dataset.fault(
+            faults[0, 0],
+            view.column_names[faults[0, 1]],
+            "a score must be a finite number, and this one is empty, NaN or infinite "
+            f"({counted(len(faults), 'such score')} in all). For the logarithm of 0, write −100.",
         )
 
 
@@ -137,11 +144,15 @@ def _classes_named_by(columns: Sequence[str], labels: Sequence[str]) -> tuple[st
 
 
 def _ending(name: str, labels: Sequence[str]) -> str | None:
-    """The longest label that the name ends in, whatever the case and signs. `p_11` doesn't end in 1."""
-    ends = (each for each in labels if re.search(rf"(?!(?<=\d)\d){_plain(each)}$", _plain(name)))
-    return max(
-        ends, key=lambda end: (len(_plain(end).strip("_")), name.endswith(end), len(end)), default=None
-    )
+    """The longest label that the name ends in, whatever the case and signs.
+
+    `p_11` doesn't end in 1, while `p_1.0`, `p_01` and `P(1)` do.
+    """
+    bare = re.sub(r"(?<![\d.])0+(?=\d+$)", "", name.rstrip(")]}'\""))
+    for spelling in (name.removesuffix(".0"), name, bare.removesuffix(".0")):
+        if ends := [end for end in labels if re.search(rf"(?!(?<=\d)\d){_plain(end)}$", _plain(spelling))]:
+            return max(ends, key=lambda end: (len(_plain(end).strip("_")), spelling.endswith(end), len(end)))
+    return None
 
 
 def _plain(text: str) -> str:

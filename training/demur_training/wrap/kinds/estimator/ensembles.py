@@ -10,7 +10,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import VotingClassifier
 from torch import Tensor, nn
 
-from demur_training.wrap.layers import Cells, Scores, top_label
+from demur_training.wrap.layers import Cells, Scores, accepted, top_label
 
 _NO_PROBABILITY = 1e-12
 
@@ -23,7 +23,7 @@ class Response(nn.Module):
         self.member, self.sign = member, 1.0
         scores: Scores = member(Cells(cells))
         if scores.values.shape[1] == 2:  # an SVM's come with the opposite sign
-            kept = np.flatnonzero(scores.accepted())
+            kept = np.flatnonzero(accepted(scores))
             last = np.reshape(expected(kept), (len(kept), -1))[:, -1]
             self.sign = float(np.sign(last @ scores.values[kept, 1].numpy()))
 

@@ -47,6 +47,7 @@ from demur_training.wrap.layers import (
     Scores,
     SideBySide,
     Transform,
+    accepted,
     as_numbers,
 )
 from demur_training.wrap.table_model import MOST_DIFFERING, differing
@@ -68,7 +69,7 @@ def convert_transformers(steps: list[tuple[str, Any]], flow: Flow) -> tuple[nn.M
     for title, step in steps:
         layer, levels = _blaming(title, _transformer, title, step, flow)
         result = layer(Cells(flow.cells))
-        kept = np.flatnonzero(result.accepted())
+        kept = np.flatnonzero(accepted(result))
         if not len(kept):
             raise ConversionError(
                 f"{title} takes none of the rows: each has a gap or a category that it refuses."
@@ -116,7 +117,7 @@ def _ensemble(title: str, estimator: Any, flow: Flow, raw: bool) -> nn.Module:
     )
     stacked.extend([as_numbers(flow.levels)] * estimator.passthrough)
     result = stacked(Cells(flow.cells))
-    original = estimator.transform(_safe_indexing(flow.original, kept := np.flatnonzero(result.accepted())))
+    original = estimator.transform(_safe_indexing(flow.original, kept := np.flatnonzero(accepted(result))))
     flow = Flow(original, result.values[kept], [None] * result.values.shape[1])
     return nn.Sequential(stacked, convert_estimator(estimator.final_estimator_, flow, raw=raw))
 
