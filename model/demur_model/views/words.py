@@ -129,4 +129,4 @@ def _number(text: str) -> str:
 def _value(text: str) -> str:
     if _NUMBER.fullmatch(text):
         return _number(text)
-    return text.lower() if text.lower() in BOOLEANS else text
+    return text.lower() if text.lower() in BOOLEANS else text.replace("\N{NO-BREAK SPACE}", " ")

@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 from demur_model.errors import DataError
+from demur_model.views import Column
 from tests.support.tables import read
 
 UNSEEN = -1
@@ -161,3 +162,8 @@ def test_a_column_that_was_empty_in_training_takes_words_later(saved):
 def test_a_view_without_cells_is_missing_in_that_row(saved):
     found = read(saved("a_1,a_2,b_1,y\n1,,2,a\n,NaN,3,b\n,,,a\n"), views_by_prefix=True)
     assert found.dataset.present.tolist() == [[True, True], [False, True], [False, False]]
+
+
+def test_a_category_is_found_with_a_space_that_does_not_break():
+    column = Column(name="city", kind="category", categories=("Oslo", "St. Louis"))
+    assert column.to_cell("St.\N{NO-BREAK SPACE}Louis") == 1

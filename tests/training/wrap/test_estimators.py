@@ -12,6 +12,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.ensemble import (
+    BaggingClassifier,
     GradientBoostingClassifier,
     HistGradientBoostingClassifier,
     RandomForestClassifier,
@@ -305,6 +306,13 @@ class Doubler(TransformerMixin, BaseEstimator):
             r"\(FunctionTransformer\).*Python function",
         ),
         (lambda: prepared(ordinal(), boosted(), QuantileTransformer()), r"\(QuantileTransformer\)"),
+        (
+            lambda: prepared(
+                ordinal(), BaggingClassifier(make_pipeline(QuantileTransformer(), GaussianNB()), 2)
+            ),
+            "the QuantileTransformer inside it",
+        ),
+        (lambda: prepared(ordinal(), BaggingClassifier(boosted(), 2)), "the LGBMClassifier inside it"),
         (lambda: prepared(ordinal(), boosted(linear_tree=True)), "linear_tree=True"),
         (lambda: cat_boost(cat_features=WORDS), "CatBoostClassifier .* its own categories"),
         (

@@ -12,6 +12,7 @@ import torch
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer
 from sklearn.ensemble import StackingClassifier, VotingClassifier
+from sklearn.feature_selection import SelectorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
@@ -190,10 +191,8 @@ class ColumnSurvey:
             if step.func not in FUNCTIONS or step.kw_args:
                 known = ", ".join(each.__name__ for each in FUNCTIONS)
                 raise refusal(title, f"it runs a Python function, and not one of NumPy's {known}")
-        elif isinstance(step, QuantileTransformer):
-            raise refusal(title, "its converter doesn't finish in a useful time")
-        elif library_of(step).needs_skl2onnx and not _has_converter(step):
-            raise refusal(title, "skl2onnx has no converter for it")
+        elif library_of(step).needs_skl2onnx:
+            _check_converters(title, step)
         for place in origins:
             if place is not None and self._columns[place] in self._worded:
                 raise ConversionError(
@@ -208,3 +207,14 @@ def _has_converter(step: Any) -> bool:
     except RuntimeError:
         return False
     return True
+
+
+def _check_converters(title: str, step: Any) -> None:
+    """Of a step that skl2onnx takes whole, and of those inside it. A selector's act in training only."""
+    has_parts = hasattr(step, "get_params") and not isinstance(step, SelectorMixin)
+    for part in (step, *(step.get_params().values() if has_parts else ())):
+        name = "it" if part is step else f"the {type(part).__name__} inside it"
+        if isinstance(part, QuantileTransformer):
+            raise refusal(title, f"the converter for {name} doesn't finish in a useful time")
+        if (part is step or not library_of(part).needs_skl2onnx) and not _has_converter(part):
+            raise refusal(title, f"skl2onnx has no converter for {name}")
