@@ -75,6 +75,18 @@ def test_complaints_do_not_bias_it(store, audit):
     assert check.observed == pytest.approx(0.05, abs=0.02)
 
 
+def test_the_alarm_keeps_its_time_while_the_backlog_is_worked_off(sqlite_store):
+    """`calibrate --store` takes the rows after it, and would find none."""
+    truth = traffic(sqlite_store, 400, 0.3)
+    while not (alarm := sqlite_store.check().alarm):
+        review(sqlite_store, truth, 20)
+    truth |= traffic(sqlite_store, 400, 0.3)
+    for _ in range(4):
+        review(sqlite_store, truth, 200)
+        assert sqlite_store.check().alarm.time == alarm.time
+    assert sqlite_store.check().rows == 800
+
+
 def test_complaints_alone_can_prove_a_breach(sqlite_store):
     complain(sqlite_store, traffic(sqlite_store, 400, 0.3))
     assert (sqlite_store.check().status, sqlite_store.check().observed) == ("broken", None)

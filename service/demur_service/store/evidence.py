@@ -3,7 +3,7 @@
 Both rest on Ville's inequality: a fair bettor's wealth ever reaches 1/α with a chance of at most α.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import lgamma
 from typing import NamedTuple, Self
 
@@ -27,8 +27,23 @@ class AuditTrials:
     passed: Flags
     failed: Flags
     may_pass: Flags
-    """No label, and some label would make it a pass."""
+    """Some label would make it a pass. It matters only while there is none."""
     may_fail: Flags
+
+    @property
+    def at_best(self) -> Flags:
+        """The rows that pass, or still may."""
+        return self.passed | (self.may_pass & ~self.labelled)
+
+    @property
+    def at_worst(self) -> Flags:
+        return self.failed | (self.may_fail & ~self.labelled)
+
+    def knowing(self, rows: Flags) -> Self:
+        """As it was when only these rows could have a label."""
+        return replace(
+            self, labelled=self.labelled & rows, passed=self.passed & rows, failed=self.failed & rows
+        )
 
     def take(self, rows: NDArray[np.intp]) -> Self:
         return type(self)(*(flags[rows] for flags in vars(self).values()))
@@ -54,7 +69,7 @@ def first_alarm(trials: AuditTrials, bound: float, alpha: float) -> Alarm | None
         return None
     rows = np.flatnonzero(trials.failed)[-1] + 1
     failures = np.r_[0, trials.failed[:rows].cumsum()]
-    counted = failures + np.r_[0, (trials.passed | trials.may_pass)[:rows].cumsum()]
+    counted = failures + np.r_[0, trials.at_best[:rows].cumsum()]
     unstaked = (1 + np.arange(rows + 1) / _EARLY_ROWS) ** -0.5
     log_stakes = np.log(-np.diff(unstaked) / len(_ODDS))
 
@@ -89,12 +104,12 @@ def reach(labelled: Flags, least_share: float = 0.5) -> Reach:
 
 def intervals(trials: AuditTrials, stops: NDArray[np.intp], alpha: float) -> NDArray[np.float64]:
     """[low, high] of the rate in the rows before each stop. With a chance of 1 − `alpha`, all hold."""
-    passed, failed, may_pass, may_fail = (
+    passed, failed, at_best, at_worst = (
         np.r_[0, flags.cumsum()][stops]
-        for flags in (trials.passed, trials.failed, trials.may_pass, trials.may_fail)
+        for flags in (trials.passed, trials.failed, trials.at_best, trials.at_worst)
     )
-    low = _limit(failed, passed + may_pass, alpha, towards=0.0)
-    return np.stack([low, _limit(failed + may_fail, passed, alpha, towards=1.0)], 1)
+    low = _limit(failed, at_best, alpha, towards=0.0)
+    return np.stack([low, _limit(at_worst, passed, alpha, towards=1.0)], 1)
 
 
 def _limit(

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from bisect import bisect_left
 from collections import Counter
 from datetime import datetime
 from typing import Literal, NamedTuple
@@ -13,7 +14,7 @@ from sqlalchemy import Connection, select
 
 from demur_model.guarantees import MaxError, Promise, Within
 from demur_model.manifest import Manifest
-from demur_service.store.evidence import Alarm, AuditTrials, first_alarm, intervals, reach
+from demur_service.store.evidence import Alarm, AuditTrials, Flags, first_alarm, intervals, reach
 from demur_service.store.identifiers import to_datetime
 from demur_service.store.labels import model_labelled
 from demur_service.store.sample import AuditSample, Rows, read_sample
@@ -163,7 +164,8 @@ def _check(key: VersionKey, promise: Promise, alpha: float, drawn: AuditSample) 
         _Reading(promise, alpha / 2, trials, drawn, order[could_count[order]]) for order in drawn.orders
     ]
     shown = max(readings, key=lambda reading: reading.lead)
-    alarm = next((reading.breach() for reading in (shown, *readings) if reading.broken_at), None)
+    breaches = [reading.breach() for reading in readings if reading.broken_at]
+    alarm = min(breaches, key=lambda breach: breach.time, default=None)
 
     *history, last = shown.history()
     if any(count.alarm for reading in readings for count in reading.counts):
@@ -210,14 +212,14 @@ class _Reading:
         self, promise: Promise, alpha: float, trials: AuditTrials, drawn: AuditSample, order: Rows
     ) -> None:
         self._promise, self._alpha, trials = promise, alpha, trials.take(order)
-        is_first = np.zeros(len(order), np.bool_)
-        is_first[np.unique(drawn.inputs[order], return_index=True)[1]] = True
+        is_first = _is_first(drawn.inputs[order])
         ways = [trials] if is_first.all() else [trials, trials.only(is_first)]
         self.counts = [_Count(each, promise.failure_rate, alpha) for each in ways]
         """Of every row, and last of each input once."""
         self._stops = [count.alarm.stop for count in self.counts if count.alarm]
         self.broken_at = max(self._stops) if len(self._stops) == len(ways) else None
-        self._times: NDArray[np.int64] = np.maximum.accumulate(np.r_[0, drawn.label_times[order]])
+        self._label_times = drawn.label_times[order]
+        self._times: NDArray[np.int64] = np.maximum.accumulate(np.r_[0, self._label_times])
         self.lead, self.reach = reach(trials.labelled)
 
     def history(self) -> list[Point]:
@@ -241,12 +243,30 @@ class _Reading:
         """By the count that was the later to show it."""
         count = self.counts[self._stops.index(self.broken_at or 0)]
         start, stop = count.alarm or Alarm(0, 0)
-        rows = int(count.rows[stop] - count.rows[start] + count.trials.may_pass[start:stop].sum())
-        observed = self._as_promised((count.failures[stop] - count.failures[start]) / rows)
-        return Breach(to_datetime(int(self._times[stop])), rows, observed)
+        failures = count.failures[stop] - count.failures[start]
+        rows = int(failures + count.trials.at_best[start:stop].sum())
+        return Breach(to_datetime(self._found_at()), rows, self._as_promised(failures / rows))
+
+    def _found_at(self) -> int:
+        """When the labels first showed it. Those that came later, even of older rows, must not move that."""
+
+        def showed_it(moment: int) -> bool:
+            known = self._label_times <= moment
+            most = self._promise.failure_rate
+            return all(first_alarm(each.trials.knowing(known), most, self._alpha) for each in self.counts)
+
+        latest = int(self._times[self.broken_at or 0])
+        moments = np.unique(self._label_times[self.counts[0].trials.failed & (self._label_times < latest)])
+        return int(np.r_[moments, latest][bisect_left(moments, True, key=showed_it)])
 
     def _as_promised(self, rate: float) -> float:
         return round(self._promise.as_promised(float(rate)), 9)
+
+
+def _is_first(numbers: Rows) -> Flags:
+    is_first = np.zeros(len(numbers), np.bool_)
+    is_first[np.unique(numbers, return_index=True)[1]] = True
+    return is_first
 
 
 def _pairings(key: VersionKey, drawn: AuditSample) -> list[Pairing]:

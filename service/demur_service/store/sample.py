@@ -48,12 +48,9 @@ class Decisions:
         judged = []
         for answer, in_set, truth in self.cases:
             may = possible(answer, *in_set or ())
-            if truth is None:
-                flags = (False, False, False, False in may, True in may)
-            else:
-                fails = promise.judge(answer, in_set, truth)
-                flags = (True, fails is False, fails is True, False, False)
-            judged.append((*flags, may != {None}))
+            fails = None if truth is None else promise.judge(answer, in_set, truth)
+            outcome = truth is not None, fails is False, fails is True
+            judged.append((*outcome, False in may, True in may, may != {None}))
         *trials, could_count = np.array(judged, np.bool_).reshape(-1, 6)[self.case_of].T
         return AuditTrials(*trials), could_count
 
