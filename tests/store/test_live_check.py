@@ -236,6 +236,48 @@ def test_a_few_wrong_inputs_that_keep_coming_never_read_holding(sqlite_store, go
     assert all(point.status != "holding" for point in check.history if point.rows > good_rows * 1.1)
 
 
+COARSE = manifest(
+    guarantee(),
+    views=[
+        TableView(
+            name="left",
+            columns=[
+                Column(name="site", kind="category", categories=["Oslo", "Ulm"]),
+                Column(name="grade", usual=(0, 5), typical=range(6)),
+            ],
+        )
+    ],
+)
+
+
+def coarse_traffic(store, cells, labels, ids):
+    answers = [answer(given=given) for given in ids]
+    named = store.add(answers, model=COARSE, instance=lambda row: {"left": cells[row]})
+    return label_all(store, dict(zip(named, labels, strict=True)))
+
+
+def coarse_rows(count, error):
+    cells = [[random.choice(["Oslo", "Ulm"]), random.randrange(6)] for _ in range(count)]
+    return cells, ["b" if random.random() < error else "a" for _ in range(count)]
+
+
+def test_a_model_with_a_dozen_inputs_breaks_by_its_cases(store):
+    assert coarse_traffic(store, *coarse_rows(600, 0.08), range(600)).status == "undecided"
+    check = coarse_traffic(store, *coarse_rows(300, 0.3), range(600, 900))
+    assert (check.status, check.inputs, check.recurring) == ("broken", 12, False)
+
+
+@pytest.mark.parametrize(
+    ("rows", "ids"),
+    [(1, range(1000, 1500)), (6, [*"uvwxyz"] * 500), (6, [None] * 3000)],
+    ids=["with a new _id", "of several rows", "without an _id"],
+)
+def test_nor_does_a_retried_request_break_such_a_model(sqlite_store, rows, ids):
+    coarse_traffic(sqlite_store, *coarse_rows(600, 0.08), range(600))
+    check = coarse_traffic(sqlite_store, [["Ulm", grade] for grade in range(rows)] * 500, "b" * len(ids), ids)
+    assert (check.status, check.recurring) == ("undecided", True)
+
+
 def test_rows_that_the_service_declines_are_judged_by_the_models_own_answer(sqlite_store):
     declined = answer(abstain=True) | {"reasons": ["broken"]}
     flood = sqlite_store.add([declined] * 3000, audit=0)

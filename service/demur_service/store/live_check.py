@@ -4,7 +4,10 @@ import threading
 import time
 from bisect import bisect_left
 from collections import Counter
+from dataclasses import replace
 from datetime import datetime
+from functools import partial
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -14,7 +17,7 @@ from sqlalchemy import Connection, select
 
 from demur_model.guarantees import MaxError, Promise, Within
 from demur_model.manifest import Manifest
-from demur_service.store.evidence import Alarm, AuditTrials, Flags, first_alarm, intervals, reach
+from demur_service.store.evidence import AuditTrials, Flags, first_alarm, intervals, reach
 from demur_service.store.identifiers import to_datetime
 from demur_service.store.labels import model_labelled
 from demur_service.store.sample import AuditSample, Rows, read_sample
@@ -23,6 +26,9 @@ from demur_service.store.versions import VersionKey, manifest_of, revisions
 
 ALPHA = 0.05
 _HISTORY_POINTS = 100
+_LOTS = 16
+"""Inputs are excused in so many lots, since one by one would take too long."""
+_STOP = attrgetter("stop")
 _ANY_ERROR = MaxError(1)
 """It stands in for a guarantee where the error is only estimated."""
 
@@ -164,11 +170,11 @@ def _check(key: VersionKey, promise: Promise, alpha: float, drawn: AuditSample) 
         _Reading(promise, alpha / 2, trials, drawn, order[could_count[order]]) for order in drawn.orders
     ]
     shown = max(readings, key=lambda reading: reading.lead)
-    breaches = [reading.breach() for reading in readings if reading.broken_at]
+    breaches = filter(None, (reading.breach() for reading in readings))
     alarm = min(breaches, key=lambda breach: breach.time, default=None)
 
     *history, last = shown.history()
-    if any(count.alarm for reading in readings for count in reading.counts):
+    if any(count.stop for reading in readings for count in reading.counts):
         last.status = "broken" if alarm else "undecided"
     is_promised = promise is not _ANY_ERROR
     return Check(
@@ -186,7 +192,7 @@ def _check(key: VersionKey, promise: Promise, alpha: float, drawn: AuditSample) 
         interval=last.interval,
         status=last.status,
         alarm=alarm,
-        recurring=not alarm and any(reading.counts[0].alarm for reading in readings),
+        recurring=not alarm and any(reading.counts[0].stop for reading in readings),
         history=[*history, last] if last.rows else [],
     )
 
@@ -198,7 +204,8 @@ class _Count:
         self.trials = trials
         self.failures = np.r_[0, trials.failed.cumsum()]
         self.rows = self.failures + np.r_[0, trials.passed.cumsum()]
-        self.alarm = first_alarm(trials, most, alpha)
+        self.start, self.stop = first_alarm(trials, most, alpha) or (0, 0)
+        """Of the stretch that raises the alarm, if one does."""
 
 
 class _Reading:
@@ -206,18 +213,26 @@ class _Reading:
 
     A repeated input is a retry, which is no new evidence, or a recurrence, which carries its weight. Nothing
     tells which, so it is counted both ways, and a status needs both counts.
+
+    A model with few inputs could never break so. There, each `_id` counts in place of each input. A retry may
+    bring a new `_id`, so the bound must also break whichever input's failures are excused.
     """
 
     def __init__(
         self, promise: Promise, alpha: float, trials: AuditTrials, drawn: AuditSample, order: Rows
     ) -> None:
         self._promise, self._alpha, trials = promise, alpha, trials.take(order)
-        is_first = _is_first(drawn.inputs[order])
-        ways = [trials] if is_first.all() else [trials, trials.only(is_first)]
-        self.counts = [_Count(each, promise.failure_rate, alpha) for each in ways]
+        count = partial(_Count, most=promise.failure_rate, alpha=alpha)
+        is_first = _is_first(inputs := drawn.inputs[order])
+        self.counts = [count(trials), *([] if is_first.all() else [count(trials.only(is_first))])]
         """Of every row, and last of each input once."""
-        self._stops = [count.alarm.stop for count in self.counts if count.alarm]
-        self.broken_at = max(self._stops) if len(self._stops) == len(ways) else None
+        proofs = [self.counts]
+        if drawn.cases is not None and self.counts[0].stop:
+            cases, lots = trials.only(_is_first(drawn.cases[order])), inputs % _LOTS
+            excused = (cases.failed & (lots != lot) for lot in np.unique(lots[trials.failed]))
+            proofs.append([self.counts[0], *(count(replace(cases, failed=each)) for each in excused)])
+        self._proofs = [counts for counts in proofs if all(each.stop for each in counts)]
+        self._last_to_show = min((max(each, key=_STOP) for each in self._proofs), key=_STOP, default=None)
         self._label_times = drawn.label_times[order]
         self._times: NDArray[np.int64] = np.maximum.accumulate(np.r_[0, self._label_times])
         self.lead, self.reach = reach(trials.labelled)
@@ -228,9 +243,11 @@ class _Reading:
         limits = np.array([intervals(count.trials, stops, self._alpha) for count in self.counts])
         for stop, low, high in zip(stops, limits[..., 0].min(0), limits[..., 1].max(0), strict=True):
             status: Status = "undecided"
-            if self.broken_at and stop >= self.broken_at:
+            if self._last_to_show and stop >= self._last_to_show.stop:
                 status = "broken"
-            elif high <= self._promise.failure_rate < 1 and all(stop < each for each in self._stops):
+            elif high <= self._promise.failure_rate < 1 and not any(
+                0 < each.stop <= stop for each in self.counts
+            ):
                 status = "holding"
             rows = int(every_row.rows[stop])
             low, high = sorted((self._as_promised(low), self._as_promised(high)))
@@ -239,25 +256,24 @@ class _Reading:
             points.append(Point(rows, when, observed, (low, high), status))
         return [point for point in points[:-1] if point.rows] + points[-1:]
 
-    def breach(self) -> Breach:
-        """By the count that was the later to show it."""
-        count = self.counts[self._stops.index(self.broken_at or 0)]
-        start, stop = count.alarm or Alarm(0, 0)
-        failures = count.failures[stop] - count.failures[start]
-        rows = int(failures + count.trials.at_best[start:stop].sum())
-        return Breach(to_datetime(self._found_at()), rows, self._as_promised(failures / rows))
-
-    def _found_at(self) -> int:
-        """When the labels first showed it. Those that came later, even of older rows, must not move that."""
+    def breach(self) -> Breach | None:
+        """Its time is when the labels first showed it. Later ones, even of older rows, must not move that."""
+        if (count := self._last_to_show) is None:
+            return None
 
         def showed_it(moment: int) -> bool:
-            known = self._label_times <= moment
-            most = self._promise.failure_rate
-            return all(first_alarm(each.trials.knowing(known), most, self._alpha) for each in self.counts)
+            known, most = self._label_times <= moment, self._promise.failure_rate
+            return any(
+                all(first_alarm(each.trials.knowing(known), most, self._alpha) for each in counts)
+                for counts in self._proofs
+            )
 
-        latest = int(self._times[self.broken_at or 0])
+        latest = self._times[count.stop]
         moments = np.unique(self._label_times[self.counts[0].trials.failed & (self._label_times < latest)])
-        return int(np.r_[moments, latest][bisect_left(moments, True, key=showed_it)])
+        found_at = np.r_[moments, latest][bisect_left(moments, True, key=showed_it)]
+        failures = count.failures[count.stop] - count.failures[count.start]
+        rows = int(failures + count.trials.at_best[count.start : count.stop].sum())
+        return Breach(to_datetime(int(found_at)), rows, self._as_promised(failures / rows))
 
     def _as_promised(self, rate: float) -> float:
         return round(self._promise.as_promised(float(rate)), 9)

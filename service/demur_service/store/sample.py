@@ -1,5 +1,6 @@
 """One version's audit rows, and the two orders in which they may be counted."""
 
+import math
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Self
@@ -10,13 +11,16 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection, select
 
 from demur_model.guarantees import Promise, Within
+from demur_model.manifest import Manifest
+from demur_model.views import Column, TableView
 from demur_service.store.evidence import AuditTrials, Flags, reach
 from demur_service.store.queue import NEVER
-from demur_service.store.schema import sample, shadows
-from demur_service.store.versions import VersionKey
+from demur_service.store.schema import predictions, sample, shadows
+from demur_service.store.versions import VersionKey, manifest_of
 
 Rows = NDArray[np.intp]
 _ANOTHER_CLASS = ""
+_FEW_INPUTS = 1000
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,8 @@ class AuditSample:
     label_times: NDArray[np.int64]
     inputs: Rows
     """A number that rows with the same inputs share."""
+    cases: Rows | None
+    """The same for inputs and `_id`, if the model has so few inputs that they repeat by chance."""
     categories: tuple[list[bytes | None], Rows]
     orders: tuple[Rows, Rows]
     """As drawn, which suits labels that come back by themselves; and as the queue came to them."""
@@ -100,6 +106,12 @@ def read_sample(connection: Connection, key: VersionKey) -> AuditSample:
     )
     turn = np.array([NEVER if turn is None else turn for turn in turns], np.int64)
     by_turn = np.lexsort((np.array(places, np.int64), turn))
+    inputs, cases = [each or name for each, name in zip(fingerprints, ids, strict=True)], None
+    if _has_few_inputs(manifest_of(connection, key)):
+        named = select(sample.c.prediction_id, predictions.c.given_id).filter_by(model=key.model)
+        named = named.join_from(sample, predictions, sample.c.prediction_id == predictions.c.prediction_id)
+        given_ids = dict(connection.execute(named).all())
+        cases = _numbered(zip(inputs, map(given_ids.get, ids), strict=True))[1]
     return AuditSample(
         list(ids),
         Decisions.of(decisions, truths),
@@ -107,10 +119,27 @@ def read_sample(connection: Connection, key: VersionKey) -> AuditSample:
         Decisions.of(served, truths),
         np.array([truth is not None for truth in truths], np.bool_),
         np.array([time or 0 for time in times], np.int64),
-        _numbered(each or name for each, name in zip(fingerprints, ids, strict=True))[1],
+        _numbered(inputs)[1],
+        cases,
         _numbered(categories),
         (np.arange(len(rows)), by_turn[turn[by_turn] != NEVER]),
     )
+
+
+def _has_few_inputs(manifest: Manifest) -> bool:
+    def values(column: Column) -> float:
+        cells = [cell for cell in column.typical if cell is not None]
+        if column.kind != "number":
+            return len(column.codes)
+        if 0 < 2 * len(set(cells)) < len(cells):
+            return len(set(cells))
+        is_whole = cells and not any(cell % 1 for cell in cells)
+        return column.usual[1] - column.usual[0] + 1 if is_whole and column.usual else math.inf
+
+    sizes = (
+        map(values, view.columns) if isinstance(view, TableView) else [math.inf] for view in manifest.views
+    )
+    return math.prod(float(size) for some in sizes for size in some) <= _FEW_INPUTS
 
 
 def _numbered(values: Any) -> tuple[list[Any], Rows]:
