@@ -1,7 +1,9 @@
 """A real `demur serve` process on loopback."""
 
+import multiprocessing
 import os
 import re
+import runpy
 import signal
 import socket
 import subprocess
@@ -16,6 +18,11 @@ from prometheus_client.parser import text_string_to_metric_families
 
 PATIENCE = 90
 _COUNTS = ("_total", "_count", "_sum", "_bucket")
+_FORKS = multiprocessing.get_context("forkserver")
+_PRELOADED = "process.worker http.store_routes store.migrations fallback.cascade"
+_FORKS.set_forkserver_preload(
+    [__name__, "demur.cli", "psycopg", *(f"demur_service.{name}" for name in _PRELOADED.split())]
+)
 
 
 def free_port():
@@ -37,24 +44,59 @@ def _series(sample):
     return sample.name, *sample.labels.items()
 
 
+class _Fork(_FORKS.Process):
+    """`python -m MODULE ...`, with as much of `Popen` as tests use.
+
+    It is forked from a process that has done the imports, which are most of a server's start.
+    """
+
+    def __init__(self, command, env, log):
+        super().__init__()
+        self._job = command, env, log
+        self.start()
+
+    def run(self):
+        sys.argv, env, log = self._job
+        os.environ.clear()
+        os.environ.update(env)
+        for stream in (1, 2):
+            os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), stream)
+        runpy.run_module(sys.argv[0], run_name="__main__")
+
+    def poll(self):
+        return self.exitcode
+
+    def wait(self, timeout):
+        self.join(timeout)
+        assert self.exitcode is not None, f"it still runs after {timeout} s"
+        return self.exitcode
+
+    def send_signal(self, number):
+        if self.exitcode is None:
+            os.kill(self.pid, number)
+
+
 class Server:
     """`with Server(model, "--workers", "2", env={"DEMUR_API_KEYS": "k"}) as server: ...`
 
     It is ready when the constructor returns. `module` is what `python -m` runs, and `launcher`
-    a command that ends by becoming the rest of its arguments.
+    a command that ends by becoming the rest of its arguments. A test's server is a fork, unless it has a
+    launcher, workers of its own or other libraries to load.
     """
 
     def __init__(self, model, *options, env=None, port=0, module="demur", launcher=()):
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("DEMUR_")}
         self._log_start, self._earlier_counts = 0, {}
         self.path = Path(model)
-        self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115
-        self.process = subprocess.Popen(
-            [*launcher, sys.executable, "-m", module, "serve", str(model), "--port", str(port), *options],
-            env={**inherited, "DEMUR_DRAIN_SECONDS": "0", "DEMUR_WORKERS": "1", **(env or {})},
-            stdout=self._log,
-            stderr=self._log,
-        )
+        self._log = tempfile.NamedTemporaryFile("a+b")  # noqa: SIM115
+        command = [module, "serve", str(model), "--port", str(port), *map(str, options)]
+        env = {"DEMUR_DRAIN_SECONDS": "0", "DEMUR_WORKERS": "1", **(env or {})}
+        has_workers = env["DEMUR_WORKERS"] != "1" or re.search("--workers[ =](?!1)", " ".join(command))
+        if launcher or has_workers or "LD_LIBRARY_PATH" in env or "PYTEST_VERSION" not in os.environ:
+            whole = [*launcher, sys.executable, "-m", *command]
+            self.process = subprocess.Popen(whole, env=inherited | env, stdout=self._log, stderr=self._log)
+        else:
+            self.process = _Fork(command, inherited | env, self._log.name)
         try:
             self.url = wait_for(self._announced_url)
         except BaseException:
