@@ -1,6 +1,8 @@
 """A bound breaks, its rows are declined, and `calibrate --store` brings the answers back."""
 
 import itertools
+import json
+import shutil
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
@@ -18,8 +20,11 @@ from demur_model.views import Column, TableView
 from demur_service.store.declining import spoken_of
 from demur_service.store.identifiers import to_moment
 from demur_service.store.versions import VersionKey
+from tests.conftest import newest_fixture
 from tests.store.filling import answer, manifest
+from tests.support.chat_server import ChatServer, says
 from tests.support.commands import run_demur
+from tests.support.pumps import STATES, pump_instances, pump_table
 from tests.support.server import Server, wait_for
 from tests.support.voting_model import voting_model
 
@@ -138,6 +143,61 @@ def test_from_a_broken_bound_back_to_service(model, postgres):
             draft.write_bytes(broken_file)
         wait_for(lambda: server.http.get("/model").json()["version"] == entry["version"])
         assert server.predict(SURE).json()["predictions"][0]["reasons"] == ["broken"]
+
+
+def test_with_no_person_one_line_breaks_goes_to_the_fallback_and_is_renewed(postgres, tmp_path):
+    model, location = shutil.copy(newest_fixture("within"), tmp_path / "pump.onnx"), postgres.new_database()
+    truths = {}
+
+    def send(table):
+        truths.update((row[:4], row[-1]) for row in table.rows())
+        answer = server.http.post("/predict", json={"rows": table.drop("state").to_dicts()})
+        wait_for(lambda: checks()[0]["model_labelled"] == len(truths))
+        return answer.json()["predictions"]
+
+    def checks():
+        return server.http.get("/audit").json()["guarantees"]
+
+    def teach(call):
+        cells = json.loads(call.row)
+        return says(truths.get(tuple(cells[f"vib_{place}"] for place in range(4)), "ok"))
+
+    def infer():
+        request = {"inputs": inputs, "parameters": {"trial": True}}
+        with httpx.Client(base_url=server.url, trust_env=False, timeout=60) as fresh:
+            given = fresh.post("/v2/models/pump/infer", json=request).json()["parameters"]
+        return given.get("broken"), json.loads(given["fallback"])
+
+    loaded, clear = demur.load(model), pump_table(3, noise=0).filter(state="ok")
+    probes = pump_instances(pl.concat(clear.with_columns(line=pl.lit(line)) for line in "ABC"))
+    inputs = [
+        {"name": name, "datatype": "FP32", "shape": tensor.shape, "data": tensor.tolist()}
+        for name, tensor in loaded.packer.stack(loaded.packer.pack(probes)).items()
+        if name != "views_present"
+    ]
+    with ChatServer(teach) as chat:
+        settings = {"labels": True, "max_calls_per_minute": 10**4, "timeout_seconds": 60}
+        options = ("--fallback", chat.write_config(tmp_path / "llm.toml", **settings), "--workers=2")
+        with Server(model, "--store", location, *options, env={"DEMUR_AUDIT_SHARE": "1"}) as server:
+            assert infer() == (None, [None] * 3)
+            another = pl.col("state").replace(STATES, [*STATES[1:], STATES[0]])
+            drift = pl.when(line="B").then(another).otherwise("state").alias("state")
+            send(pump_table(60, seed=1).with_columns(drift))
+            passed_on = "1", [None, {"label": "ok", "error": None}, None]
+            wait_for(lambda: on_each_worker(server, infer) == [passed_on] * 2)
+            assert {each["within"]["value"] for each in checks() if each["declining"]} == {"B"}
+
+            later = pump_table(330, seed=2).with_columns(drift)
+            answers = pl.Series(each["reasons"] == ["broken"] for each in send(later))
+            assert later.filter(answers)["line"].unique().to_list() == ["B"]
+            assert server.http.get("/reviews").json()["models"][0]["waiting"] == 0
+
+            demur.calibrate(model, store=location, output=model, max_error=0.1, within="line", quiet=True)
+            renewed = demur.load(model).manifest.guarantees
+            assert [(each.within.value, each.labels_by) for each in renewed] == [
+                (v, "fallback") for v in "AC"
+            ]
+            wait_for(lambda: infer() == (None, passed_on[1]))
 
 
 def test_calibrate_takes_the_sample_of_the_chosen_period_and_model(model, sqlite_store, tmp_path):
