@@ -43,19 +43,8 @@ def serve(
     Each option is also a variable: DEMUR_PORT, and so on. Limits, API keys and logs are set by variables
     alone; docs/serving.md lists them.
     """
+    options = locals().copy()
     from demur_service.process import server
     from demur_service.settings import Settings
 
-    server.serve(
-        Settings.from_options(
-            model=model,
-            host=host,
-            port=port,
-            name=name,
-            default=default,
-            device=device,
-            workers=workers,
-            store=store,
-            fallback=fallback,
-        )
-    )
+    server.serve(Settings.from_options(**options))

@@ -1,7 +1,7 @@
 """`demur export`, `demur feedback` and `demur forget`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -46,18 +46,8 @@ def feedback(
     """Label stored predictions from a file."""
     from demur import storing
 
-    print(
-        storing.feedback(
-            file,
-            store=store,
-            id=id,
-            label=label,
-            model=model,
-            by=by,
-            skip_unknown=skip_unknown,
-            encoding=encoding,
-        )
-    )
+    options: dict[str, Any] = {"model": model, "by": by, "skip_unknown": skip_unknown, "encoding": encoding}
+    print(storing.feedback(file, store=store, id=id, label=label, **options))
 
 
 def forget(

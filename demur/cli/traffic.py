@@ -1,14 +1,9 @@
 """`demur traffic`"""
 
-import json
 import os
 from typing import Annotated
 
 import typer
-
-from demur import demo
-
-BROKEN_VIEW = "top_right"
 
 
 def traffic(
@@ -21,9 +16,8 @@ def traffic(
 
     If the service wants a key, the first of DEMUR_API_KEYS is sent.
     """
-    from demur.demo.traffic import Schedule, send_traffic
+    from demur.demo.traffic import send_traffic
 
     key = os.environ.get("DEMUR_API_KEYS", "").partition(",")[0].strip()
-    plan = Schedule(BROKEN_VIEW, rate, break_after, duration)
-    for line in send_traffic(url, key, json.loads(demo.TRAFFIC.read_bytes()), plan):
+    for line in send_traffic(url, key, rate, break_after, duration):
         print(line, flush=True)

@@ -1,92 +1,60 @@
 """Traffic in which one view breaks after a while, so that the dashboard moves and an alert fires."""
 
+import json
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
+from contextlib import suppress
 
-import httpx
 import numpy as np
 
+from demur.demo import TRAFFIC
 from demur_model.errors import SettingsError
+from demur_model.prediction import Prediction
+from demur_service.client import Client, errors
 
+BROKEN_VIEW = "top_right"
 NOISE_DEVIATIONS = 10
 REPORT_SECONDS = 10
 
-Instance = dict[str, list[float]]
 
-
-@dataclass(frozen=True)
-class Schedule:
-    view: str
-    """The view that breaks."""
-    rate: int
-    break_after: int
-    duration: int
-
-
-def send_traffic(url: str, key: str | None, instances: Sequence[Instance], plan: Schedule) -> Iterator[str]:
+def send_traffic(url: str, key: str | None, rate: int, break_after: int, duration: int) -> Iterator[str]:
     """Send one instance a request, and yield a line on the answers every few seconds."""
-    headers = {"Authorization": f"Bearer {key}"} if key else {}
-    with httpx.Client(headers=headers) as client:
-        _check_service(client, url, instances[0])
-        yield f"Sending {plan.rate} rows a second. {plan.view} turns to noise after {plan.break_after} s."
-        answers: list[dict[str, Any] | None] = []
-        reported = 0.0
-        for elapsed, instance in _schedule(instances, plan):
-            answers.append(_ask(client, url, instance))
+    instances, random = json.loads(TRAFFIC.read_bytes()), np.random.default_rng(0)
+    noise = NOISE_DEVIATIONS * np.std([instance[BROKEN_VIEW] for instance in instances])
+    with Client(url, api_key=key, retries=0, timeout=5) as client:
+        try:
+            client.predict(instances[:1])
+        except errors.AuthenticationError:
+            raise SettingsError(
+                f"{url} wants an API key. Set DEMUR_API_KEYS to one that it accepts."
+            ) from None
+        except errors.InvalidRequestError:
+            raise SettingsError(f"This traffic fits only the demo model, and {url} serves another.") from None
+        except errors.ServiceUnreachableError:
+            raise SettingsError(f"Nothing answers at {url}. `demur demo` starts a service.") from None
+        yield f"Sending {rate} rows a second. {BROKEN_VIEW} turns to noise after {break_after} s."
+
+        start, reported, sent, answers = time.monotonic(), 0.0, 0, list[Prediction]()
+        while (elapsed := time.monotonic() - start) < duration:
+            instance = dict(random.choice(instances))
+            if elapsed >= break_after:
+                instance[BROKEN_VIEW] = random.normal(instance[BROKEN_VIEW], noise).round(2)
+            sent += 1
+            with suppress(errors.ServiceError):  # stopping the service is another alert worth watching
+                answers += client.predict([instance]).predictions
             if elapsed - reported >= REPORT_SECONDS:
-                yield _summary(elapsed, answers, plan.view)
-                answers, reported = [], elapsed
-        if answers:
-            yield _summary(plan.duration, answers, plan.view)
+                yield _summary(elapsed, sent, answers)
+                reported, sent, answers = elapsed, 0, []
+            # Paced from this request, so that a stall isn't followed by a burst.
+            time.sleep(max(0, start + min(elapsed + 1 / rate, duration) - time.monotonic()))
+        if sent:
+            yield _summary(duration, sent, answers)
 
 
-def _schedule(instances: Sequence[Instance], plan: Schedule) -> Iterator[tuple[float, Instance]]:
-    """Each instance when it is due, with the seconds since the start."""
-    random = np.random.default_rng(0)
-    spread = np.std([instance[plan.view] for instance in instances])
-    start = time.monotonic()
-    while (elapsed := time.monotonic() - start) < plan.duration:
-        instance = instances[int(random.integers(len(instances)))]
-        if elapsed >= plan.break_after:
-            noisy = random.normal(instance[plan.view], NOISE_DEVIATIONS * spread)
-            instance = instance | {plan.view: noisy.round(2).tolist()}
-        yield elapsed, instance
-        # Paced from this request, so that a stall isn't followed by a burst.
-        time.sleep(max(0, start + min(elapsed + 1 / plan.rate, plan.duration) - time.monotonic()))
-
-
-def _post(client: httpx.Client, url: str, instance: Instance) -> httpx.Response:
-    return client.post(f"{url.rstrip('/')}/predict", json={"instances": [instance]})
-
-
-def _check_service(client: httpx.Client, url: str, instance: Instance) -> None:
-    try:
-        status = _post(client, url, instance).status_code
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise SettingsError(f"Nothing answers at {url} ({error}). `demur demo` starts a service.") from None
-    if status == httpx.codes.UNAUTHORIZED:
-        raise SettingsError(f"{url} wants an API key. Set DEMUR_API_KEYS to one that it accepts.")
-    if status == httpx.codes.UNPROCESSABLE_ENTITY:
-        raise SettingsError(f"This traffic fits only the demo model, and {url} serves another.")
-    if status != httpx.codes.OK:
-        raise SettingsError(f"{url} answered a prediction with status {status}.")
-
-
-def _ask(client: httpx.Client, url: str, instance: Instance) -> dict[str, Any] | None:
-    """The prediction, or None on a failure: stopping the service is another alert worth watching."""
-    try:
-        return dict(_post(client, url, instance).raise_for_status().json()["predictions"][0])
-    except httpx.HTTPError:
-        return None
-
-
-def _summary(elapsed: float, answers: list[dict[str, Any] | None], view: str) -> str:
-    predictions = [answer for answer in answers if answer]
-    parts = [f"{len(answers)} sent", f"{len(answers) - len(predictions)} failed"]
-    if predictions:
-        abstained = np.mean([prediction["abstain"] for prediction in predictions])
-        trust = np.mean([prediction["sources"][view]["trust"] for prediction in predictions])
-        parts += [f"{abstained:.0%} abstained", f"trust in {view} {trust:.2f}"]
-    return f"{elapsed:5.0f} s: {', '.join(parts)}"
+def _summary(elapsed: float, sent: int, answers: list[Prediction]) -> str:
+    line = f"{elapsed:5.0f} s: {sent} sent, {sent - len(answers)} failed"
+    if answers:
+        abstained = np.mean([each.abstain for each in answers])
+        trust = np.mean([each.sources[BROKEN_VIEW].trust for each in answers])
+        line += f", {abstained:.0%} abstained, trust in {BROKEN_VIEW} {trust:.2f}"
+    return line

@@ -1,4 +1,3 @@
-import json
 import re
 
 import pytest
@@ -13,8 +12,7 @@ KEY = "secret"
 
 
 def send(url, key=KEY, break_after=0, duration=1):
-    plan = traffic.Schedule("top_right", rate=50, break_after=break_after, duration=duration)
-    return traffic.send_traffic(url, key, json.loads(demo.TRAFFIC.read_text()), plan)
+    return traffic.send_traffic(url, key, 50, break_after, duration)
 
 
 @pytest.fixture(scope="module")

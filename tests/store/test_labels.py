@@ -182,9 +182,9 @@ def test_whatever_is_said_and_taken_back_the_latest_label_that_is_left_stands(sq
 
 def test_a_persons_label_outranks_the_fallbacks(sqlite_store):
     first, second = sqlite_store.add([answer()] * 2)
-    sqlite_store.label([first], "a", by=labels.FALLBACK)
+    sqlite_store.label([first], "a", by="fallback")
     assert sqlite_store.say(seen(first, "a", "lab"), seen(second, "b", "lab")).changed == 2
-    assert sqlite_store.label([first, second], "c", by=labels.FALLBACK).changed == 0
+    assert sqlite_store.label([first, second], "c", by="fallback").changed == 0
 
 
 def test_predictions_of_one_id_and_input_never_have_two_labels(store):

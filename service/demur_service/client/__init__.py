@@ -10,7 +10,7 @@ from demur_model.labels import Accepted, GivenLabels
 from demur_model.listing import ListedModel
 from demur_model.prediction import Instances, Predictions
 from demur_service.client.call import Call, Calls, Result, connection_options
-from demur_service.client.view_kinds import ViewKindsNeeded
+from demur_service.client.encoding import ViewKindsNeeded
 
 _TIMEOUT = 35.0  # beyond the service's default deadline, so that its own answer comes first
 

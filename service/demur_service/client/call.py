@@ -15,8 +15,7 @@ from demur_model.labels import Accepted, GivenLabels
 from demur_model.listing import ModelListing
 from demur_model.prediction import Instances, Predictions
 from demur_service.client import errors
-from demur_service.client.encoding import encode_labels, encode_request
-from demur_service.client.view_kinds import ServedViews, ViewKindsNeeded
+from demur_service.client.encoding import ServedViews, ViewKindsNeeded, encode_labels, encode_request
 
 _ERRORS: dict[int, type[errors.ServiceError]] = {
     **dict.fromkeys((400, 413, 415, 422), errors.InvalidRequestError),
@@ -31,7 +30,7 @@ Result = TypeVar("Result", bound=BaseModel)
 
 
 def connection_options(url: str, api_key: str | None, timeout: float, retries: int) -> dict[str, Any]:
-    if not _is_web_address(url):
+    if not is_web_address(url):
         raise SettingsError("The URL must be like http://localhost:8000.")
     if not timeout > 0 or retries < 0:
         raise SettingsError("The timeout must be above 0, and retries at least 0.")
@@ -157,9 +156,9 @@ def retry_after(response: httpx.Response) -> float:
         return 0
 
 
-def _is_web_address(url: str) -> bool:
+def is_web_address(url: str) -> bool:
     try:
         parsed = httpx.URL(url)
     except httpx.InvalidURL:
         return False
-    return parsed.scheme in ("http", "https") and bool(parsed.host)
+    return parsed.scheme in ("http", "https") and bool(parsed.host) and (parsed.port or 0) <= 65535

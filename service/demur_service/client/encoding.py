@@ -7,10 +7,36 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from pydantic import BaseModel
+
 from demur_model.errors import InstanceError
 from demur_model.frames import plain_cell, rows_of
 from demur_model.prediction import Instances
-from demur_service.client.view_kinds import may_be_a_signal
+
+_MOST_CHANNELS, _FEWEST_READINGS = 128, 16
+
+
+class _View(BaseModel):
+    name: str
+    kind: str
+    column: str | None = None
+    columns: list[Any] = []
+
+
+class ServedViews(BaseModel):
+    """An array of two dimensions may be a grey image or a signal's channels. This part of `/model` tells."""
+
+    views: list[_View]
+
+    def signals(self) -> dict[str, bool]:
+        """For the name of each view, and of each image's or signal's column."""
+        found = {view.column: False for view in self.views if view.column}
+        found |= {name: True for view in self.views if view.kind == "signal" for name in view.columns}
+        return found | {view.name: view.kind == "signal" for view in self.views}
+
+
+class ViewKindsNeeded(Exception):
+    """The request can't be encoded without `ServedViews`."""
 
 
 def encode_request(
@@ -26,7 +52,7 @@ def encode_request(
             raise InstanceError(f"instance {number}: must be an object with views by name")
         views = {}
         for name, value in instance.items():
-            if may_be_a_signal(value) and is_signal(str(name)):
+            if _may_be_a_signal(value) and is_signal(str(name)):
                 value = value.tolist()
             try:
                 views[str(name)] = plain(value)
@@ -35,6 +61,11 @@ def encode_request(
         encoded.append(views)
     asked = ({"explain": True} if explain else {}) | ({} if fallback else {"fallback": False})
     return json.dumps({f"{noun}s": encoded, **asked}, separators=(",", ":")).encode()
+
+
+def _may_be_a_signal(value: Any) -> bool:
+    shape: Any = getattr(value, "shape", ()) if hasattr(type(value), "__array_interface__") else ()
+    return len(shape) == 2 and shape[0] <= _MOST_CHANNELS and shape[1] >= _FEWEST_READINGS
 
 
 def encode_labels(labels: Instances, model: str | None) -> bytes:

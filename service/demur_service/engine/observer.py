@@ -2,10 +2,11 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from demur_model.answers import Record
 from demur_model.instances import Tensors
+from demur_model.manifest import Manifest
 from demur_model.row_runner import Block
 from demur_model.runtime import Model
 from demur_service.engine.query import Query
@@ -24,6 +25,15 @@ class Answered:
     """For each piece, the outputs that the query wants."""
     audited: Sequence[int] = ()
     """The rows that a store has drawn into its random sample."""
+
+
+def flat_row(query: Query, manifest: Manifest, number: int) -> dict[str, Any]:
+    """The model's own columns of a row that was answered: no `_id`, and nothing else that it held."""
+    instance, cells = query.instance(number), dict[str, Any]()
+    for view in manifest.views:
+        value = instance.get(view.name)
+        cells |= dict.fromkeys(view.column_names) if value is None else view.to_columns(value)
+    return cells
 
 
 AnswerHook: TypeAlias = Callable[[Answered], Awaitable[None]]

@@ -5,7 +5,6 @@ import time
 from collections import Counter, deque
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 from demur_model.answers import Record
 from demur_model.compatibility import Changes
@@ -14,7 +13,7 @@ from demur_model.instances import Row
 from demur_model.row_runner import RowRunner
 from demur_model.runtime import Model
 from demur_service.engine.admission import Admission
-from demur_service.engine.observer import Answered, Observer
+from demur_service.engine.observer import Answered, Observer, flat_row
 from demur_service.engine.query import Query
 from demur_service.engine.version import ModelVersion
 from demur_service.logs import logger
@@ -61,15 +60,10 @@ class Candidate:
             self.counts["candidate"] += mine["abstain"]
 
     def _pack(self, query: Query, number: int) -> list[Row]:
-        instance = query.instance(number)
         cells = {} if self._has_same_views else query.cells(number, self._columns)
         if self._takes_instances and not cells:  # a view that only it has is missing, as after a promotion
-            return self.model.packer.pack([instance])
-        flat: dict[str, Any] = {}
-        for view in self.live.manifest.views:
-            value = instance.get(view.name)
-            flat |= dict.fromkeys(view.column_names) if value is None else view.to_columns(value)
-        return self.model.packer.pack_rows([flat | cells])
+            return self.model.packer.pack([query.instance(number)])
+        return self.model.packer.pack_rows([flat_row(query, self.live.manifest, number) | cells])
 
 
 class Shadows:

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from time import monotonic
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, get_args
 
+from demur_model.guarantees import MODEL_LABELLED
 from demur_model.manifest import Manifest
-from demur_service.engine.observer import Answered
+from demur_service.engine.observer import Answered, flat_row
 from demur_service.engine.query import Query
 from demur_service.fallback.caller import PASSING, TIMED_OUT, Caller
 from demur_service.fallback.config import Config
@@ -192,14 +193,9 @@ class Cascade:
 def _give(answers: dict[str, str], connection: "Connection") -> None:
     from demur_service.store import labels, matching  # a server without a store needn't load SQLAlchemy
 
-    said = [matching.Feedback(name, None, "label", label, labels.FALLBACK) for name, label in answers.items()]
+    said = [matching.Feedback(name, None, "label", label, MODEL_LABELLED) for name, label in answers.items()]
     labels.write(connection, matching.match(connection, said, skip_unknown=True))  # some may be erased
 
 
 def _question(query: Query, manifest: Manifest, row: int) -> Question:
-    """Only the model's own columns leave the service: no `_id`, and nothing else that a row held."""
-    instance, cells = query.instance(row), dict[str, Any]()
-    for view in manifest.views:
-        value = instance.get(view.name)
-        cells |= dict.fromkeys(view.column_names) if value is None else view.to_columns(value)
-    return Question(cells, manifest.classes, query.is_trial)
+    return Question(flat_row(query, manifest, row), manifest.classes, query.is_trial)

@@ -20,6 +20,7 @@ from pydantic import (
 
 from demur_model.errors import SettingsError
 from demur_model.quoting import listed
+from demur_service.client.call import is_web_address
 from demur_service.refusals import describe
 
 
@@ -41,11 +42,7 @@ class Config(BaseModel):
     @field_validator("url")
     @classmethod
     def _is_web_address(cls, url: str) -> str:
-        try:
-            parsed = httpx.URL(url)
-        except httpx.InvalidURL:
-            parsed = httpx.URL()
-        if parsed.scheme not in ("http", "https") or not parsed.host or (parsed.port or 0) > 65535:
+        if not is_web_address(url):
             raise ValueError("it must be like http://localhost:8080/v1")
         return url
 

@@ -11,7 +11,8 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from demur_service.http import api_docs, page_routes, predict, routes
+from demur_service import pages
+from demur_service.http import api_docs, playground, predict, routes
 from demur_service.http.exchange import Exchange, request_id
 from demur_service.http.service import Service
 from demur_service.http.v2 import infer, routes as v2_routes
@@ -99,13 +100,13 @@ def _api(service: Service) -> FastAPI:
         },
     )
     api.state.service = service
-    for router in (routes.router, v2_routes.router, api_docs.router):
+    for router in (routes.router, v2_routes.router, api_docs.router, pages.router, playground.router):
         api.include_router(router)
-    page_routes.add_to(api, has_store=service.store is not None)
     if service.store:
-        from demur_service.http import store_routes
+        from demur_service.http import store_routes  # a server without one needn't load SQLAlchemy
 
-        api.include_router(store_routes.router)
+        api.include_router(store_routes.router)  # before the page's files, which would take its paths
+        api.include_router(pages.review_router)
     return api
 
 

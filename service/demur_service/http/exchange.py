@@ -57,6 +57,10 @@ def late_body(settings: Settings) -> StalledUpload:
     return StalledUpload(f"the body didn't arrive within the deadline of {settings.deadline_seconds:g} s")
 
 
+def too_large(limit: int) -> TooLarge:
+    return TooLarge(f"the body is larger than the limit of {limit} bytes")
+
+
 class Route(NamedTuple):
     """A protocol's side of a request. The exchange does the rest, the same for each."""
 
@@ -93,14 +97,11 @@ class Exchange(Ticket):
                 self.model = served.name
             finally:  # without a key, a caller mustn't learn which names exist
                 service.keys.check(self.headers.get(b"authorization"))
-            needs_unpacking = is_packed(self.headers.get(b"content-encoding"))
             # A place is taken only after the upload, so that a client that stalls holds none.
             self.body_bytes = len(given := await self._read())
             decode: Callable[[ModelVersion], Awaitable[Query]] = partial(route.decode, self, given)
-            if needs_unpacking:
+            if is_packed(self.headers.get(b"content-encoding"), given):
                 decode = partial(self._unpack_and_decode, route, given)
-            elif given.startswith(b"\x1f\x8b"):
-                raise Malformed("the body is compressed, so it needs the header 'Content-Encoding: gzip'")
             status, (body, headers) = 200, route.encode(await service.engine.predict(served, self, decode))
         except (Exception, asyncio.CancelledError) as error:
             if isinstance(self.refusal, PastDeadline) and not self.has_place:
@@ -147,7 +148,7 @@ class Exchange(Ticket):
             if is_whole:
                 return body
             self._received, self._last_heard, size = len(body), perf_counter(), max(size, len(body))
-        raise TooLarge(f"the body is larger than the limit of {limit} bytes")
+        raise too_large(limit)
 
     async def _unpack_and_decode(self, route: Route, packed: Body, version: ModelVersion) -> Query:
         body = await unpack(packed, self.settings.max_body_bytes, partial(self.admission.hold, self))
@@ -160,10 +161,12 @@ class Exchange(Ticket):
         self.abandon(ClientGone())
 
 
-def is_packed(content_encoding: bytes | None) -> bool:
+def is_packed(content_encoding: bytes | None, body: Body) -> bool:
     coding = (content_encoding or b"identity").lower()
     if coding != b"identity" and coding not in _PACKED:
         raise UnsupportedCoding("Content-Encoding must be gzip or deflate, or be left out")
+    if coding == b"identity" and body.startswith(b"\x1f\x8b"):
+        raise Malformed("the body is compressed, so it needs the header 'Content-Encoding: gzip'")
     return coding in _PACKED
 
 

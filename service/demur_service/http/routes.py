@@ -11,8 +11,7 @@ from demur_model.listing import ListedModel, ModelListing
 from demur_model.manifest import Guarantee, HeldOut, Source
 from demur_model.views import View
 from demur_service.http.dependencies import NEEDS_KEY, CurrentService
-from demur_service.http.examples import Example
-from demur_service.http.service import BROKEN
+from demur_service.http.service import BROKEN, Example
 
 router = APIRouter(tags=["Service"])
 

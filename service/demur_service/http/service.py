@@ -2,14 +2,16 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from prometheus_client.core import Metric
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from demur_model.errors import InstanceError, SettingsError
 from demur_model.runtime import Model
 from demur_service.engine import Engine
 from demur_service.fallback import Fallbacks
-from demur_service.http.examples import read_examples
 from demur_service.http.keys import Keys
 from demur_service.logs import RequestLog, log_defect
 from demur_service.observe.metrics import Metrics
@@ -24,12 +26,25 @@ BROKEN = "the model no longer runs on its device"
 _POLL_SECONDS = 0.25
 
 
+class Example(BaseModel):
+    """An instance that the playground offers."""
+
+    title: str
+    instance: dict[str, Any]
+
+    def fits(self, model: Model) -> bool:
+        try:
+            return bool(model.packer.pack([self.instance]))
+        except InstanceError:
+            return False
+
+
 class Service:
     def __init__(self, settings: Settings, slot: WorkerSlot | None) -> None:
         self.settings = settings
         self.keys = Keys(settings.api_keys, settings.api_keys_file)
         self.review_keys = Keys(settings.review_keys, settings.review_keys_file)
-        self.examples = read_examples(settings.examples)
+        self.examples = _read_examples(settings.examples) if settings.examples else []
         self.log = RequestLog(settings)
         self.metrics = Metrics(slot, gpu_wanted=settings.gpu_wanted or settings.device == "cuda")
         self.engine = Engine(settings, [self.metrics], slot.folder if slot else None)
@@ -59,9 +74,8 @@ class Service:
         return None if self.is_alive else BROKEN
 
     def collect(self) -> Iterator[Metric]:
-        yield from self.metrics.collect(self.engine, self.fallbacks.readings())
-        if self.store:
-            yield from self.store.collect()
+        of_the_store = self.store.readings() if self.store else ()
+        return self.metrics.collect(self.engine, [*self.fallbacks.readings(), *of_the_store])
 
     def start(self) -> None:
         # Two threads, so that a revoked key doesn't wait for a large model to load.
@@ -113,3 +127,12 @@ class Service:
                 job()
             except Exception as error:  # the next change must still be seen
                 log_defect(error, "-")
+
+
+def _read_examples(path: Path) -> list[Example]:
+    try:
+        return TypeAdapter(list[Example]).validate_json(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise SettingsError(f"The examples in {path} can't be read: {error.strerror}.") from None
+    except (ValidationError, UnicodeDecodeError):
+        raise SettingsError(f"{path} must be a JSON array of objects with a title and an instance.") from None

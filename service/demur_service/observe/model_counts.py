@@ -3,6 +3,7 @@
 import threading
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain, compress
 from operator import itemgetter
 from typing import Any, TypeAlias
@@ -14,9 +15,9 @@ from demur_model.answers import REASONS
 from demur_model.manifest import Manifest
 from demur_model.row_runner import Block
 from demur_model.runtime import Model
-from demur_model.views import TableView
+from demur_model.views import TableView, tables_of
 from demur_service.engine.observer import Answered
-from demur_service.observe.shared_counters import Reading, Series, SharedCounters, WorkerSlot
+from demur_service.observe.shared_counters import Reading, Series, SharedCounters, WorkerSlot, gauge
 
 MAX_CLASSES = 200
 """Later classes share the empty label with predictions that have no class, so that series stay few."""
@@ -170,26 +171,20 @@ def column_labels(view: TableView) -> list[str]:
 
 
 def model_facts(model: Model, *, gpu_wanted: bool) -> Iterator[Reading]:
-    def gauge(name: str, meaning: str, /, **labels: str) -> Series:
-        return Series("gauge", name, meaning, {"model": model.name, **labels})
-
-    manifest = model.manifest
+    own, manifest = partial(gauge, model=model.name), model.manifest
     facts = {"name": model.name, "version": model.version, "recipe": manifest.recipe}
-    yield gauge("demur_model_info", "The model in service.", **facts, provider=model.provider), 1
-    yield gauge("demur_gpu_wanted", "1 if the settings call for a GPU."), gpu_wanted
-    yield gauge("demur_gpu_in_use", "1 if the model runs on CUDA."), model.provider == devices.CUDA
+    yield own("demur_model_info", "The model in service.", 1, **facts, provider=model.provider)
+    yield own("demur_gpu_wanted", "1 if the settings call for a GPU.", gpu_wanted)
+    yield own("demur_gpu_in_use", "1 if the model runs on CUDA.", model.provider == devices.CUDA)
     if (rate := manifest.expected_abstention) is not None:
-        yield gauge("demur_baseline_abstention_ratio", "Abstention on held-out rows."), rate
-    for table in (view for view in manifest.views if isinstance(view, TableView)):
+        yield own("demur_baseline_abstention_ratio", "Abstention on held-out rows.", rate)
+    for table in tables_of(manifest.views):
         for column in table.columns[:MAX_COLUMNS]:
             if (share := column.gap_share) is not None:
                 labels = {"view": table.name, "column": column.name}
-                yield (
-                    gauge("demur_baseline_cell_missing_ratio", "Training rows that lack it.", **labels),
-                    share,
-                )
+                yield own("demur_baseline_cell_missing_ratio", "Training rows that lack it.", share, **labels)
     if held_out := manifest.held_out:
         for view, trust in held_out.view_trust.items():
-            yield gauge("demur_baseline_view_trust", "Mean trust on held-out rows.", view=view), trust
+            yield own("demur_baseline_view_trust", "Mean trust on held-out rows.", trust, view=view)
         for view, rate in held_out.view_missing.items():
-            yield gauge("demur_baseline_view_missing_ratio", "Held-out rows that lack it.", view=view), rate
+            yield own("demur_baseline_view_missing_ratio", "Held-out rows that lack it.", rate, view=view)

@@ -33,6 +33,11 @@ class Series(NamedTuple):
 Reading: TypeAlias = tuple[Series, float]
 
 
+def gauge(name: str, meaning: str, value: float, /, **labels: str) -> Reading:
+    """For a figure that every worker knows."""
+    return Series("gauge", name, meaning, labels), value
+
+
 class SharedCounters:
     """Declare each series, which gives its place in `cells`, and then `open`. All get the `labels`."""
 

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row, exists, func, select, true, update
+from sqlalchemy import Connection, Row, exists, select, true, update
 
 from demur_model.guarantees import MODEL_LABELLED
 from demur_model.labels import Accepted, Conflict
@@ -21,8 +21,6 @@ from demur_service.store.matching import Case, Feedback, match
 from demur_service.store.schema import labels, predictions, sample, shadows
 from demur_service.store.versions import CountChanges, VersionKey, manifest_of
 
-FALLBACK = MODEL_LABELLED
-"""The `by` of labels that a person's word outranks."""
 PAUSE_SECONDS = 0.12
 """Between steps. A writer that waits for SQLite's lock looks again every tenth of a second."""
 _PREDICTIONS_AT_ONCE = 10_000
@@ -142,15 +140,13 @@ def other_classes(connection: Connection, key: VersionKey) -> list[str]:
     return sorted(set(given).difference(manifest_of(connection, key).classes))
 
 
-def model_labelled(connection: Connection, key: VersionKey) -> int:
-    """How many audit rows that this version answered, if only as a candidate, have the fallback's label."""
+def model_labelled(connection: Connection, model: str) -> set[str]:
+    """The model's audit rows on which the fallback's label stands."""
     drawn = sample.c.prediction_id
-    is_shadowed = exists().where(shadows.c.prediction_id == drawn, shadows.c.version == key.version)
-    has_it = exists().where(
-        labels.c.prediction_id == drawn, labels.c.reviewer == FALLBACK, labels.c.kind == "label", _STANDS
+    is_its = (labels.c.prediction_id == drawn, labels.c.reviewer == MODEL_LABELLED, labels.c.kind == "label")
+    return set(
+        connection.scalars(select(drawn).filter_by(model=model).where(exists().where(*is_its, _STANDS)))
     )
-    is_its = (sample.c.model == key.model) & ((sample.c.version == key.version) | is_shadowed)
-    return connection.execute(select(func.count(drawn)).where(is_its, has_it)).scalar_one()
 
 
 def _entries(connection: Connection, ids: Sequence[str]) -> defaultdict[str, list[LabelEntry]]:
@@ -180,7 +176,7 @@ def _standing(entries: Iterable[LabelEntry]) -> LabelEntry | None:
     """Of the highest rank, the latest word, as it was first said."""
 
     def rank(entry: LabelEntry) -> tuple[bool, bool]:
-        return entry.reviewer != FALLBACK, entry.kind == "label"
+        return entry.reviewer != MODEL_LABELLED, entry.kind == "label"
 
     best = None
     for entry in _in_force(entries):
@@ -210,7 +206,7 @@ def _obstacle(
             entries = [entry for entry in entries if not is_known or entry.token != sent.token]
         standing = _label_of(entries)
         expected = (sent.replaces, case.spellings[row.version][0])
-        if standing and standing.reviewer != FALLBACK and standing.label not in expected:
+        if standing and standing.reviewer != MODEL_LABELLED and standing.label not in expected:
             return standing
     return None
 

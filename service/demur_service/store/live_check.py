@@ -19,7 +19,6 @@ from demur_model.guarantees import MaxError, Promise, Within
 from demur_model.manifest import Manifest
 from demur_service.store.evidence import AuditTrials, Flags, first_alarm, intervals, reach
 from demur_service.store.identifiers import to_datetime
-from demur_service.store.labels import model_labelled
 from demur_service.store.sample import AuditSample, Rows, read_sample
 from demur_service.store.schema import sample
 from demur_service.store.versions import VersionKey, manifest_of, revisions
@@ -79,8 +78,10 @@ class Check(msgspec.Struct, rename={"of_class": "class"}):
     recurring: bool
     """Whether the bound is broken only as long as repeated inputs count each time."""
     history: list[Point]
-    model_labelled: int = 0
+    model_labelled: int
     """Of `labelled`, those by the fallback. On them the check is of agreement with that model."""
+    declining: bool
+    """Whether a server that declines would, were this version in service."""
 
 
 class Pairing(msgspec.Struct):
@@ -125,10 +126,7 @@ class LiveCheck:
                 started = time.thread_time()
                 drawn, tested = read_sample(connection, key), _promises(manifest_of(connection, key))
                 checks = {promise: _check(key, promise, alpha, drawn) for promise, alpha in tested.items()}
-                by_fallback = model_labelled(connection, key)
-                for each in checks.values():
-                    each.model_labelled = by_fallback
-                broken = [each for each, check in checks.items() if each.is_bound and check.alarm]
+                broken = [promise for promise, check in checks.items() if check.declining]
                 spent = time.thread_time() - started
                 rest_until = time.monotonic() + min(20 * spent, 2 + 4 * spent)
                 self.findings[key] = Findings(
@@ -139,17 +137,12 @@ class LiveCheck:
 
 def last_alarm(connection: Connection, key: VersionKey) -> datetime | None:
     """This version's latest or, if it has none, the latest of the model's versions that have served."""
+    served = set(connection.scalars(select(sample.c.version).filter_by(model=key.model).distinct()))
     alarms = [
         (check.version == key.version, check.alarm.time)
         for findings in LiveCheck().of(connection, key.model)
         for check in findings.checks
-        if check.alarm
-        and (
-            check.version == key.version
-            or connection.scalar(
-                select(sample.c.place).filter_by(model=key.model, version=check.version).limit(1)
-            )
-        )
+        if check.alarm and check.version in (key.version, *served)
     ]
     return max(alarms)[1] if alarms else None
 
@@ -194,6 +187,8 @@ def _check(key: VersionKey, promise: Promise, alpha: float, drawn: AuditSample) 
         alarm=alarm,
         recurring=not alarm and any(reading.counts[0].stop for reading in readings),
         history=[*history, last] if last.rows else [],
+        model_labelled=drawn.model_labelled,
+        declining=promise.is_bound and alarm is not None,
     )
 
 

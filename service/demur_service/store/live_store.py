@@ -1,25 +1,25 @@
 """A store as a server uses it."""
 
 import asyncio
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
 from contextlib import suppress
-from typing import TypeVar
+from queue import SimpleQueue
+from typing import Any, TypeVar
 
-from prometheus_client.core import Metric
 from sqlalchemy import Connection
 
 from demur_model.errors import FeedbackError, StoreError
 from demur_model.runtime import Model
 from demur_service.logs import logger
-from demur_service.observe.shared_counters import WorkerSlot
+from demur_service.observe.shared_counters import Reading, SharedCounters, WorkerSlot, gauge
 from demur_service.refusals import Invalid, Overloaded
 from demur_service.settings import Settings
 from demur_service.store.database import Database, StoreUnavailable
 from demur_service.store.declining import Decliner
-from demur_service.store.metrics import StoreCounts, store_metrics
 from demur_service.store.recorder import Recorder
-from demur_service.store.threads import DaemonThreads
 from demur_service.store.upkeep import Upkeep
 from demur_service.store.versions import VersionKey
 
@@ -28,6 +28,7 @@ _MOST_CALLS = 128
 _METRICS_SECONDS = 0.25
 _CHECK_SECONDS = 5
 _SHARE_BEFORE_COMMIT = 0.8
+_STORED = ("demur_store_predictions", "Predictions, by whether they were stored.")
 _Result = TypeVar("_Result")
 
 
@@ -50,10 +51,15 @@ class Store:
             self.upkeep.check(set(self.upkeep.serving()))
             self.database.tidy()
         logger.info("Keeping predictions in %s.", self.database.name)
-        self._counts = StoreCounts(slot)
-        self.recorder = Recorder(self.database, settings, self._counts.count)
-        self._threads = DaemonThreads(_THREADS, "demur-store")
+        own = self._counters = SharedCounters(slot)
+        self._cells = [own.counter(*_STORED, stored=flag) for flag in ("false", "true")]
+        own.open()
+        self.recorder = Recorder(self.database, settings, self._count)
+        self._jobs: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
         self._calls = 0
+        # A process waits for a `ThreadPoolExecutor` when it ends, and so would for a database that hangs.
+        for _ in range(_THREADS):
+            threading.Thread(target=self._work, name="demur-store", daemon=True).start()
         self.decliner = Decliner(self.upkeep.live_check.findings, self._check_now)
         self.upkeep.start()
 
@@ -88,7 +94,7 @@ class Store:
         self._calls += 1
         try:
             async with asyncio.timeout(self.settings.deadline_seconds):
-                return await asyncio.wrap_future(self._threads.submit(job))
+                return await asyncio.wrap_future(self._submit(job))
         except FeedbackError as error:
             raise Invalid(str(error)) from None
         except (StoreError, TimeoutError) as error:
@@ -103,16 +109,34 @@ class Store:
             with suppress(Overloaded, TimeoutError):
                 await asyncio.wait_for(self.call(self.upkeep.count_queue), _METRICS_SECONDS)
 
-    def collect(self) -> Iterator[Metric]:
-        yield from self._counts.collect()
-        yield from store_metrics(self.upkeep, self.is_up)
-
-    def _check_now(self, key: VersionKey) -> None:
-        with suppress(StoreError, TimeoutError):
-            self._threads.submit(lambda: self.upkeep.check({key})).result(_CHECK_SECONDS)
+    def readings(self) -> Iterator[Reading]:
+        yield from self._counters.read()
+        yield gauge("demur_store_up", "0 while the store can't be read or written.", self.is_up)
+        yield from self.upkeep.readings()
 
     def close(self) -> None:
         self.upkeep.stop()
         self.recorder.stop()
-        self._threads.stop()
+        for _ in range(_THREADS):
+            self._jobs.put(None)
         self.database.close()
+
+    def _count(self, stored: bool, predictions: int) -> None:
+        self._counters.cells[self._cells[stored]] += predictions
+
+    def _check_now(self, key: VersionKey) -> None:
+        with suppress(StoreError, TimeoutError):
+            self._submit(lambda: self.upkeep.check({key})).result(_CHECK_SECONDS)
+
+    def _submit(self, job: Callable[[], _Result]) -> Future[_Result]:
+        self._jobs.put((future := Future[_Result](), job))
+        return future
+
+    def _work(self) -> None:
+        for future, job in iter(self._jobs.get, None):
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(job())
+                except Exception as error:
+                    future.set_exception(error)
+            del future, job  # they may hold a page of photos

@@ -14,6 +14,7 @@ from demur_model.guarantees import Promise, Within
 from demur_model.manifest import Manifest
 from demur_model.views import Column, TableView
 from demur_service.store.evidence import AuditTrials, Flags, reach
+from demur_service.store.labels import model_labelled
 from demur_service.store.queue import NEVER
 from demur_service.store.schema import predictions, sample, shadows
 from demur_service.store.versions import VersionKey, manifest_of
@@ -67,6 +68,7 @@ class AuditSample:
     """Another version, where this one answered in its shadow."""
     served: Decisions
     labelled: Flags
+    model_labelled: int
     label_times: NDArray[np.int64]
     inputs: Rows
     """A number that rows with the same inputs share."""
@@ -108,7 +110,7 @@ def read_sample(connection: Connection, key: VersionKey) -> AuditSample:
     by_turn = np.lexsort((np.array(places, np.int64), turn))
     inputs, cases = [each or name for each, name in zip(fingerprints, ids, strict=True)], None
     if _has_few_inputs(manifest_of(connection, key)):
-        named = select(sample.c.prediction_id, predictions.c.given_id).filter_by(model=key.model)
+        named = select(sample.c.prediction_id, predictions.c.given_id).where(sample.c.model == key.model)
         named = named.join_from(sample, predictions, sample.c.prediction_id == predictions.c.prediction_id)
         given_ids = dict(connection.execute(named).all())
         cases = _numbered(zip(inputs, map(given_ids.get, ids), strict=True))[1]
@@ -118,6 +120,7 @@ def read_sample(connection: Connection, key: VersionKey) -> AuditSample:
         np.array(served_by, object),
         Decisions.of(served, truths),
         np.array([truth is not None for truth in truths], np.bool_),
+        len(model_labelled(connection, key.model).intersection(ids)),
         np.array([time or 0 for time in times], np.int64),
         _numbered(inputs)[1],
         cases,

@@ -2,18 +2,21 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import get_args
 
 from demur_model.errors import StoreError
 from demur_model.guarantees import Promise
 from demur_model.runtime import Model
 from demur_service.logs import log_defect, logger
+from demur_service.observe.shared_counters import Reading, gauge
 from demur_service.store import queue
 from demur_service.store.database import Database
 from demur_service.store.declining import WAY_BACK
 from demur_service.store.erasure import expire
 from demur_service.store.identifiers import DAY, SECOND, now
-from demur_service.store.live_check import Check, LiveCheck
+from demur_service.store.live_check import Check, LiveCheck, Status
 from demur_service.store.versions import VersionKey, register, revisions
 
 _ROUND_SECONDS = 1.0
@@ -45,10 +48,18 @@ class Upkeep:
     def serving(self) -> dict[VersionKey, Model]:
         return {VersionKey(model.name, model.version): model for model in self._in_service()}
 
-    def checks(self) -> list[Check]:
-        """Of the versions in service, as they were last worked out."""
-        found = (self.live_check.findings.get(key) for key in self.serving())
-        return [check for findings in found if findings for check in findings.checks]
+    def readings(self) -> Iterator[Reading]:
+        """The queue, and the checks of the versions in service, as they were last worked out."""
+        for model, (audits, abstentions, oldest) in self.waiting.items():
+            for kind, rows in (("audit", audits), ("abstention", abstentions)):
+                yield gauge(
+                    "demur_review_queue_length", "Rows without a label.", rows, model=model, kind=kind
+                )
+            age = max(0, now() - oldest) / SECOND if oldest else 0
+            yield gauge("demur_review_queue_age_seconds", "The age of the oldest.", age, model=model)
+        for key in self.serving():
+            for check in found.checks if (found := self.live_check.findings.get(key)) else ():
+                yield from _readings_of(check)
 
     def start(self) -> None:
         threading.Thread(target=self._run, name="demur-upkeep", daemon=True).start()
@@ -111,3 +122,21 @@ class Upkeep:
                 return time.monotonic() - started  # predictions get the lock for as long
             self._next_retention = started + min(_RETENTION_SECONDS, self._retained / SECOND / 10)
         return _ROUND_SECONDS
+
+
+def _readings_of(check: Check) -> Iterator[Reading]:
+    within = f"{check.within.column}={check.within.value}" if check.within else ""
+    names = {"kind": check.kind, "class": check.of_class or "", "within": within}
+    own = partial(gauge, model=check.model, version=check.version, **names)
+    yield own("demur_audit_rows", "Labelled rows that the check counts.", check.rows)
+    yield own("demur_audit_recurring", "1 if only repeated inputs break the bound.", check.recurring)
+    for status in get_args(Status):
+        yield own(
+            "demur_audit_status", "1 for the live check's status.", check.status == status, status=status
+        )
+    low, high = check.interval
+    for figure, value in {"observed": check.observed, "low": low, "high": high, "bound": check.bound}.items():
+        if value is not None:
+            yield own(
+                "demur_audit_ratio", "The observed rate, its interval, and the bound.", value, figure=figure
+            )

@@ -1,10 +1,11 @@
-"""Labels in, and labels out."""
+"""Labels in, labels out, and what they say of the guarantees."""
 
 import asyncio
 from functools import partial
 from typing import Annotated, Any, Self
 
 from fastapi import APIRouter, Query, Request, Response
+from msgspec import to_builtins
 from pydantic import Field, model_validator
 from sqlalchemy import Connection
 
@@ -48,23 +49,12 @@ class Label(Body):
         return self
 
     def as_feedback(self) -> Feedback:
-        kind: Kind = (
-            "cant_tell" if self.cant_tell else "undo" if self.undo else "remove" if self.remove else "label"
-        )
+        flags: dict[Kind, bool] = {"cant_tell": self.cant_tell, "undo": self.undo, "remove": self.remove}
+        kind: Kind = next((kind for kind in flags if flags[kind]), "label")
         given_id = self.given_id if self.prediction_id is None else None
         label = None if self.label is None else str(self.label)
-        has_looked = "replaces" in self.model_fields_set
-        return Feedback(
-            self.prediction_id,
-            given_id,
-            kind,
-            label,
-            self.by,
-            self.model,
-            self.token,
-            has_looked,
-            self.replaces,
-        )
+        seen = "replaces" in self.model_fields_set, self.replaces
+        return Feedback(self.prediction_id, given_id, kind, label, self.by, self.model, self.token, *seen)
 
 
 class Labels(Body):
@@ -106,3 +96,20 @@ async def fetch(
         return reply({"labels": entries, "next": str(rows[-1].number if rows else after)})
 
     return await store.read(page)
+
+
+@router.get("/audit", summary="Whether each guarantee still holds")
+async def audit(store: CurrentStore, model: str | None = None, history: bool = False) -> Response:
+    def report(connection: Connection) -> Response:
+        findings, serving = store.upkeep.live_check.of(connection, model), store.upkeep.serving()
+        guarantees = to_builtins([check for each in findings for check in each.checks])
+        for entry in guarantees:
+            entry["serving"] = (entry["model"], entry["version"]) in serving
+            entry["declining"] &= entry["serving"] and store.settings.when_broken == "decline"
+            if not history:
+                del entry["history"]
+        candidates = [pairing for each in findings for pairing in each.pairings]
+        return reply({"guarantees": guarantees, "candidates": candidates})
+
+    await store.call(store.upkeep.introduce)
+    return await store.read(report)

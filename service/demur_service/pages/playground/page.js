@@ -1,12 +1,11 @@
 import { Problem } from "../shared/api.js";
 import { byId } from "../shared/dom.js";
 import { sentence } from "../shared/words.js";
-import { askFallback } from "./fallback.js";
 import { ModelService } from "./model-service.js";
 import { showOpinion } from "./opinion.js";
 import { Pasting } from "./pasting.js";
 import { Row } from "./row.js";
-import { announce, showVerdict } from "./verdict.js";
+import { announce, askFallback, showVerdict } from "./verdict.js";
 
 /** An answer that comes sooner replaces the last without a flicker. */
 const OLD_AFTER_MS = 400;

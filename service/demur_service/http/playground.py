@@ -1,4 +1,4 @@
-"""What the playground asks so that it need read nothing for itself."""
+"""What the playground asks so that it need read nothing for itself. It is no part of the API."""
 
 import asyncio
 from collections.abc import Callable
@@ -9,10 +9,10 @@ from fastapi import APIRouter, Request, Response
 
 from demur_model.errors import InstanceError
 from demur_model.views import SignalView
-from demur_service.http.dependencies import NEEDS_KEY, CurrentService
+from demur_service.http.dependencies import NEEDS_KEY, CurrentService, content_of
 from demur_service.http.json_limits import check_surrogates
 from demur_service.pages.readings import readings_of
-from demur_service.refusals import Invalid, TooLarge
+from demur_service.refusals import Invalid
 
 router = APIRouter(prefix="/playground", include_in_schema=False, dependencies=[NEEDS_KEY])
 
@@ -61,11 +61,7 @@ async def paste(service: CurrentService, request: Request, model: str | None = N
 
 
 async def _answer(request: Request, shape: type[_Body], work: Callable[[_Body], object]) -> Response:
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > _LARGEST_BODY:
-            raise TooLarge(f"the playground takes up to {_LARGEST_BODY // 2**20} MiB of cells at once")
+    body = await content_of(request, _LARGEST_BODY)
     try:
         found = await asyncio.to_thread(lambda: work(msgspec.json.decode(body, type=shape)))
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, InstanceError) as error:

@@ -1,13 +1,13 @@
-"""What the review page asks so that it need read no cell for itself, and its own search."""
+"""What the review page asks: its own search, and how cells were read. It is no part of the API."""
 
 from datetime import datetime
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Query, Response
+from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, Row
 
-from demur_service.http.store_routes.access import CurrentStore, check_access
+from demur_service.http.store_routes.access import CurrentStore
 from demur_service.http.store_routes.bodies import Text, reply
 from demur_service.pages.readings import readings_of
 from demur_service.store.identifiers import PREDICTION_ID, is_prediction_id
@@ -16,7 +16,7 @@ from demur_service.store.labels import histories, other_classes
 from demur_service.store.records import Filter, as_records, find_ids, load
 from demur_service.store.versions import VersionKey, manifest_of, revisions
 
-router = APIRouter(prefix="/review", include_in_schema=False, dependencies=[Depends(check_access)])
+router = APIRouter(prefix="/review", include_in_schema=False)
 
 _SIFTED_AT_ONCE = 2000
 """No index knows which answers are wrong or drawn, so the page asks again until it has some."""
