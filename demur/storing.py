@@ -143,7 +143,8 @@ def export_recent_sample(
     period = f" since {start.isoformat(timespec='seconds')}" + " (the alarm)" * (not since) if start else ""
     if not written.random_sample:
         cause = f"The random sample of {quoted(name)}{period} has no labelled rows yet."
-        raise CertificationError(" ".join([cause, *written.notes, "Work on the queue at /review first."]))
+        advice = "Work on the queue at /review first" + (", or name an earlier --since." if start else ".")
+        raise CertificationError(" ".join([cause, *written.notes, advice]))
     reporter.note(f"The random sample of {quoted(name)}{period} has {written.random_sample:,} labelled rows.")
     for note in written.notes:
         reporter.note(note)

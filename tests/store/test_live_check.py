@@ -8,6 +8,7 @@ from demur_model.views import Column, TableView
 from demur_service.store.erasure import expire
 from demur_service.store.identifiers import DAY, now
 from demur_service.store.inputs import OTHER_COLUMNS
+from demur_service.store.live_check import last_alarm
 from demur_service.store.matching import Feedback
 from demur_service.store.versions import VersionKey
 from tests.store.filling import KEY, answer, guarantee, manifest
@@ -85,6 +86,15 @@ def test_the_alarm_keeps_its_time_while_the_backlog_is_worked_off(sqlite_store):
         review(sqlite_store, truth, 200)
         assert sqlite_store.check().alarm.time == alarm.time
     assert sqlite_store.check().rows == 800
+
+
+def test_a_coverage_that_breaks_later_does_not_take_a_bounds_rows_from_calibrate(sqlite_store):
+    model = manifest(guarantee(), guarantee("set_coverage", 0.9))
+    for in_set in (["a", "b"], ["a"]):
+        sqlite_store.label(sqlite_store.add([answer(in_set=in_set)] * 100, model=model), truths(100, 0.4))
+    bound, coverage = (check.alarm.time for check in sqlite_store.checks())
+    with sqlite_store.reading() as connection:
+        assert last_alarm(connection, KEY) == bound < coverage
 
 
 def test_complaints_alone_can_prove_a_breach(sqlite_store):

@@ -136,15 +136,18 @@ class LiveCheck:
 
 
 def last_alarm(connection: Connection, key: VersionKey) -> datetime | None:
-    """This version's latest or, if it has none, the latest of the model's versions that have served."""
+    """This version's latest or, if it has none, the latest of the model's versions that have served.
+
+    A bound's goes first. The rows that were labelled since then often break a coverage too, and must still count.
+    """
     served = set(connection.scalars(select(sample.c.version).filter_by(model=key.model).distinct()))
     alarms = [
-        (check.version == key.version, check.alarm.time)
+        (is_own := check.version == key.version, is_own and check.declining, check.alarm.time)
         for findings in LiveCheck().of(connection, key.model)
         for check in findings.checks
         if check.alarm and check.version in (key.version, *served)
     ]
-    return max(alarms)[1] if alarms else None
+    return max(alarms)[-1] if alarms else None
 
 
 def _promises(manifest: Manifest) -> dict[Promise, float]:

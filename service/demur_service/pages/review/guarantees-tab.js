@@ -30,7 +30,7 @@ function warning([model, checks]) {
 }
 
 const nextStep = (isDeclining) => [
-  isDeclining ? "The answers concerned are declined. " : "Answers go on, without that promise. ",
+  isDeclining ? "The answers concerned are declined. " : "This declines no answer, but the promise is gone. ",
   "Label the queue, then run ",
   element("code", {}, "demur calibrate MODEL --store S"),
   " and serve the new file.",
