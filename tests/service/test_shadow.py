@@ -5,6 +5,7 @@ import pytest
 from demur_model import model_file
 from demur_model.runtime import Model
 from tests.service.faults import POISON
+from tests.service.test_reload import GUARANTEE
 from tests.service.test_several_models import listed, load_on
 from tests.service.votes import assert_answers, version_of, vote, write_model
 from tests.support.server import Server, wait_for
@@ -131,6 +132,19 @@ def test_labels_score_both_versions_on_the_same_rows(model_path, candidate_path,
         )
         assert (pairing["rows"], pairing["answered"], pairing["wrong"]) == (30, [30, 30], [20, 10])
         assert len(server.http.get("/predictions?limit=100").json()["predictions"]) == 30
+
+
+def test_a_broken_bound_does_not_make_the_candidate_disagree(model_path, candidate_path, tmp_path):
+    write_model(model_path, guarantees=[GUARANTEE])
+    write_model(candidate_path)
+    with Server(model_path, "--store", tmp_path / "store.db", env={"DEMUR_AUDIT_SHARE": "1"}) as server:
+        server.predict(*[vote(3 + number, _id="case") for number in range(30)])
+        server.http.post("/feedback", json={"labels": [{"_id": "case", "label": "b"}]})
+        assert server.http.get("/audit").json()["guarantees"][-1]["declining"]
+        assert server.predict(vote(3)).json()["predictions"][0]["reasons"] == ["broken"]
+        assert {"rows": 31, "agreement": 1, "model_abstention_rate": 0}.items() <= after_rows(
+            server, 31
+        ).items()
 
 
 def test_a_trial_is_answered_but_reaches_neither_the_counts_nor_the_candidate(changing_server):

@@ -53,10 +53,11 @@ class Candidate:
 
     def count(self, served: list[Record], own: list[Record]) -> None:
         for theirs, mine in zip(served, own, strict=True):
-            is_same = theirs["abstain"] == mine["abstain"]
-            agrees = is_same and (mine["abstain"] or theirs["label"] == mine["label"])
+            # The model's own decision, since a candidate is often tried while a store declines every row.
+            abstains = theirs["abstain"] and theirs["reasons"] != ["broken"]
+            agrees = abstains == mine["abstain"] and (abstains or theirs["label"] == mine["label"])
             self.counts["agreed" if agrees else "disagreed"] += 1
-            self.counts["model"] += theirs["abstain"]
+            self.counts["model"] += abstains
             self.counts["candidate"] += mine["abstain"]
 
     def _pack(self, query: Query, number: int) -> list[Row]:
