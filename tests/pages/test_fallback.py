@@ -14,8 +14,9 @@ def test_the_pages_show_the_fallbacks_answer_and_call_its_labels_model_labelled(
         playground = visit(server, query=query)
         said = playground.page.locator("#fallback")
 
-        playground.paste_json('{"left": [9, 0, 0]}')
+        playground.paste_json('[{"left": [9, 0, 0]}, {"left": [0.3, 0, 0]}]')
         expect(said).to_be_empty()
+        assert not any("0.3" in call.row for call in chat.calls), "only the row in view may cost a call"
         playground.field("left", "left_0").fill("")
         playground.page.keyboard.type("0.123456", delay=20)
         expect(said).to_have_text(f"The fallback answers {MARKUP}.")

@@ -138,7 +138,7 @@ class LiveCheck:
 def last_alarm(connection: Connection, key: VersionKey) -> datetime | None:
     """This version's latest or, if it has none, the latest of the model's versions that have served.
 
-    A bound's goes first. The rows that were labelled since then often break a coverage too, and must still count.
+    A bound's goes first. The rows labelled since then often break a coverage too, and must still count.
     """
     served = set(connection.scalars(select(sample.c.version).filter_by(model=key.model).distinct()))
     alarms = [

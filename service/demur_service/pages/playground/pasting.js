@@ -85,7 +85,7 @@ export class Pasting {
     if (!items.length) throw new Problem("There is no instance in this JSON.");
     // The service judges the text as it was typed: parsing has already turned 1e999 into Infinity.
     const body = field ? text : `{"instances": ${Array.isArray(pasted) ? text : `[${text}]`}}`;
-    await this.#service.predict(body.replace(/\}\s*$/, ', "trial": true}'));
+    await this.#service.predict(body.replace(/\}\s*$/, ', "trial": true, "fallback": false}'));
     const instance = field === "rows" ? (await this.#service.paste({ row: items[0] })).instance : items[0];
     this.#row.load(instance, items.length > 1 ? `This is the first of ${items.length} ${field ?? "instances"}.` : "");
   }
