@@ -11,6 +11,7 @@ import demur
 from tests.pages.page import Page
 from tests.pages.review import Review
 from tests.service.test_create_app import mounted, stock_uvicorn
+from tests.support.server import Server
 from tests.support.voting_model import voting_model
 
 SECOND = "zwölf"
@@ -86,6 +87,20 @@ def test_docs_fill_in_an_example_that_was_opened_before_the_key_was_given(visit,
     queue = docs.page.locator(".opblock", has_text="What waits for a label")
     queue.locator(".opblock-summary-control").click()
     assert [model["waiting"] for model in docs.execute(queue, "reviews")["models"]] == [0, 0]
+
+
+def test_docs_of_a_plain_server_load_nothing_from_elsewhere_and_run_the_example_with_a_key(visit, tmp_path):
+    (model := tmp_path / "votes.onnx").write_bytes(voting_model())
+    with Server(model, env={"DEMUR_API_KEYS": "k"}) as server:
+        page = (docs := visit(server, Docs, "docs")).page
+        page.locator(".btn.authorize").click()
+        page.locator(".modal-ux input").fill("k")
+        with page.expect_response("**/openapi.json"):
+            page.locator(".modal-ux .btn.authorize").click()
+        page.locator(".close-modal").click()
+        page.get_by_text("Predict, or abstain").click()
+        expect(page.locator("textarea")).to_have_value(re.compile("left"))
+        assert docs.execute(page)["predictions"][0]["sources"]["left"]["present"]
 
 
 def test_the_examples_of_the_api_reach_no_reviewer(server):

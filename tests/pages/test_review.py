@@ -98,6 +98,7 @@ def test_two_tabs_share_no_row_or_name_and_an_idle_one_gives_its_rows_back(visit
     assert first.page.get_by_label("Your name").input_value() == "day"
     first.page.evaluate("{ const now = Date.now; Date.now = () => now() + 601_000; }")
     first.page.keyboard.press("1")
+    first.page.evaluate("dispatchEvent(new Event('online'))")  # in place of the wait for the next poll
     expect(first.page.get_by_role("button", name="Resume")).to_be_visible()
     first.settle()
     second.reload()

@@ -1,10 +1,6 @@
 import json
-import re
 
-from playwright.sync_api import expect, sync_playwright
-
-from tests.support.programs import require_program
-from tests.support.server import PATIENCE, Server
+from tests.support.server import Server
 
 
 def example_of(schema, path):
@@ -39,27 +35,3 @@ def test_only_examples_that_fit_the_model_are_offered(model_path, tmp_path):
     (tmp_path / "examples.json").write_text(json.dumps(examples))
     with Server(model_path, env={"DEMUR_EXAMPLES": str(tmp_path / "examples.json")}) as server:
         assert server.http.get("/model").json()["examples"] == examples[:1]
-
-
-def test_docs_load_nothing_from_elsewhere_and_run_the_example_with_a_key(model_path):
-    chromium = require_program("chromium")
-    with (
-        Server(model_path, env={"DEMUR_API_KEYS": "k"}) as server,
-        sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=chromium) as browser,
-    ):
-        page, fetched = browser.new_page(), []
-        page.set_default_timeout(PATIENCE * 1000)
-        page.on("request", lambda request: fetched.append(request.url))
-        page.goto(f"{server.url}/docs")
-        page.locator(".btn.authorize").click()
-        page.locator(".modal-ux input").fill("k")
-        with page.expect_response("**/openapi.json"):
-            page.locator(".modal-ux .btn.authorize").click()
-        page.locator(".close-modal").click()
-        page.get_by_text("Predict, or abstain").click()
-        expect(page.locator("textarea")).to_have_value(re.compile("left"), timeout=PATIENCE * 1000)
-        with page.expect_response("**/predict") as answer:
-            page.get_by_role("button", name="Execute").click()
-        assert answer.value.json()["predictions"][0]["sources"]["left"]["present"]
-        assert all(url.startswith(server.url) for url in fetched)

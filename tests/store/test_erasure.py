@@ -6,7 +6,7 @@ from sqlalchemy import func, select
 
 import demur
 from demur_service.store import schema
-from demur_service.store.backends import base
+from demur_service.store.backends import base, sqlite
 from demur_service.store.erasure import expire
 from demur_service.store.identifiers import DAY, now
 from demur_service.store.versions import VersionKey
@@ -115,6 +115,7 @@ def test_nothing_tells_an_input_once_its_prediction_is_gone(store, request):
 
 def test_forget_says_when_a_long_reader_keeps_the_rows_alive(store, request, monkeypatch):
     monkeypatch.setattr(base, "_READER_TRIES", 1)
+    monkeypatch.setattr(sqlite, "LOCK_SECONDS", 0.2)
     ids = store.add([answer(given="case-one"), answer()])
     with store.reading() as reader:
         if "://" in store.location:
