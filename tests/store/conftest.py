@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 
 from tests.store.filling import Filled
@@ -21,8 +23,10 @@ def new_location(request, tmp_path_factory):
 
 
 @pytest.fixture
-def store(new_location):
-    with Filled(new_location()) as filled:
+def store(new_location, request):
+    with Filled(location := new_location()) as filled:
+        if "://" in location:
+            request.addfinalizer(partial(request.getfixturevalue("postgres").drop, location))
         yield filled
 
 

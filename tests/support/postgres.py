@@ -59,6 +59,11 @@ class Postgres:
             connection.execute(f"CREATE DATABASE {name} {options}")
         return self._url(name)
 
+    def drop(self, url):
+        """Files that never reached the disk are far quicker to delete."""
+        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
+            connection.execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+
     @contextmanager
     def pooled(self, url):
         """The URL of a PgBouncer that lends one connection to its clients, a transaction at a time."""
