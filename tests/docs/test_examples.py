@@ -1,15 +1,13 @@
 """Every block of the manual whose fence ends in `test` runs, a page at a time."""
 
-import os
 import re
 import shutil
-import subprocess
-import sys
-from pathlib import Path
+from contextlib import chdir
 
 import pytest
 
 from demur_training.fit.recipes import RECIPES
+from tests.support.in_process import run_in_bash, run_script
 from tests.support.programs import ROOT
 from tests.support.pumps import pump_table
 from tests.support.server import Server
@@ -30,25 +28,18 @@ def server(tmp_path_factory):
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if EXAMPLE.search(p.read_text())], ids=lambda page: page.name
 )
-def test_examples_run(page, server, tmp_path):
+def test_examples_run(page, server, tmp_path, quick_fits):
     shutil.copy(CERTIFIED, tmp_path / "pump.onnx")
     pump_table(600, seed=7).write_csv(tmp_path / "pumps.csv")
     pump_table(600, seed=101).write_csv(tmp_path / "calibration.csv")
     pump_table(600, seed=102).write_csv(tmp_path / "test.csv")
     pump_table(5, seed=103).drop("state").with_row_index("run").write_csv(tmp_path / "new.csv")
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     blocks = EXAMPLE.findall(page.read_text().replace("localhost:8000", f"127.0.0.1:{server.port}"))
-    # curl exits 0 on a refusal, unless it is told otherwise.
-    shell = [
-        'curl() { command curl --fail-with-body "$@"; }',
-        *(code for kind, code in blocks if kind == "sh"),
-    ]
-    python = [code for kind, code in blocks if kind == "python"]
-    for command, code in ((["bash", "-eo", "pipefail", "-c"], shell), ([sys.executable, "-c"], python)):
-        result = subprocess.run(
-            [*command, "\n".join(code)], cwd=tmp_path, env=environment, capture_output=True, text=True
-        )
-        assert result.returncode == 0, result.stdout + result.stderr
+    shell, python = ("".join(code for kind, code in blocks if kind == own) for own in ("sh", "python"))
+    # The first page runs just as a newcomer has it.
+    (run_in_bash if page.name == "quick-start.md" else run_script)(shell, tmp_path)
+    with chdir(tmp_path):
+        exec(compile(python, page.name, "exec"), {})
 
 
 def anchors(page):

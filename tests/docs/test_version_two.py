@@ -1,14 +1,12 @@
 """The manual's way from labels to a new version and back, against a server that is in use."""
 
-import os
 import re
 import shutil
-import subprocess
-import sys
 from datetime import UTC, datetime
-from pathlib import Path
+from functools import partial
 
 import demur
+from tests.support.in_process import run_script
 from tests.support.programs import ROOT
 from tests.support.pumps import pump_table
 from tests.support.server import Server, wait_for
@@ -16,7 +14,7 @@ from tests.support.server import Server, wait_for
 PAGE = (ROOT / "docs" / "several-models.md").read_text()
 
 
-def test_export_retrain_compare_shadow_promote_and_roll_back(tmp_path):
+def test_export_retrain_compare_shadow_promote_and_roll_back(tmp_path, monkeypatch, quick_fits):
     retrain, shadow, promote, roll_back = re.findall(
         r"^```sh walk\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL
     )
@@ -39,11 +37,8 @@ def test_export_retrain_compare_shadow_promote_and_roll_back(tmp_path):
 
         old, cut = answer_and_label(11), datetime.now(UTC).isoformat()
         answer_and_label(12)
-        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-
-        def run(block):
-            environment = os.environ | {"PATH": path, "CUT": cut}
-            subprocess.run(["bash", "-ec", block], cwd=tmp_path, env=environment, check=True)
+        monkeypatch.setenv("CUT", cut)
+        run = partial(run_script, cwd=tmp_path)
 
         run(retrain + shadow)
         new = wait_for(lambda: client.models()[0].candidate).version

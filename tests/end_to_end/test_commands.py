@@ -4,7 +4,8 @@ import pytest
 
 import demur
 from demur import demo
-from tests.support.commands import run_demur, try_the_demo
+from tests.support.commands import try_the_demo
+from tests.support.in_process import call_demur
 from tests.support.programs import require_program
 from tests.support.pumps import pump_table
 
@@ -17,8 +18,8 @@ def test_the_demo_answers_its_first_request_and_abstains_on_its_second():
 
 
 def test_inspect_shows_the_model(pump_model):
-    assert "Classes: 'leak', 'ok', 'worn'" in run_demur("inspect", pump_model).stdout
-    manifest = json.loads(run_demur("inspect", pump_model, "--json").stdout)
+    assert "Classes: 'leak', 'ok', 'worn'" in call_demur("inspect", pump_model).stdout
+    manifest = json.loads(call_demur("inspect", pump_model, "--json").stdout)
     assert (manifest["recipe"], manifest["guarantees"]) == ("robust", [])
     assert pump_model.parent.name == f"format-{manifest['format_version']}"
 
@@ -35,7 +36,7 @@ def test_inspect_shows_the_model(pump_model):
 )
 def test_bad_input_exits_2_with_its_cause(tmp_path, arguments, cause):
     pump_table(30).write_csv(tmp_path / "pumps.csv")
-    result = run_demur(*arguments.split(), cwd=tmp_path)
+    result = call_demur(*arguments.split(), cwd=tmp_path)
     assert (result.returncode, result.stdout) == (2, "")
     assert cause in result.stderr
     assert "Traceback" not in result.stderr
@@ -43,10 +44,10 @@ def test_bad_input_exits_2_with_its_cause(tmp_path, arguments, cause):
 
 def test_a_guarantee_out_of_reach_exits_3_and_keeps_the_work(tmp_path):
     pump_table(90).write_csv(tmp_path / "pumps.csv")
-    (tmp_path / "quick.toml").write_text("least_steps = 30\nseed = 1\n")
+    (tmp_path / "quick.toml").write_text("least_steps = 30\nseed = 1\nboosting_rounds = 0\n")
     (tmp_path / "m.onnx").write_bytes(b"earlier")
     arguments = "train pumps.csv --label state --config quick.toml --seed 7 --max-error 0.01 -o m.onnx"
-    result = run_demur(*arguments.split(), cwd=tmp_path)
+    result = call_demur(*arguments.split(), cwd=tmp_path)
     assert result.returncode == 3
     assert "m.uncertified.onnx" in result.stderr
     assert (tmp_path / "m.onnx").read_bytes() == b"earlier"

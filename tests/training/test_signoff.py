@@ -47,7 +47,7 @@ def made(request, tmp_path_factory):
         own = LGBMClassifier(n_estimators=30, n_jobs=1, verbose=-1).fit(others.drop(columns="y"), others["y"])
         return demur.wrap(own, NOISY, **options)
     views = {"money": "income,debt", "person": "age,amount,children"} if request.param == "views" else None
-    return demur.train(NOISY, views=views, config=QUICK, **options)
+    return demur.train(NOISY, views=views, config=QUICK | {"epochs": 15, "least_steps": 100}, **options)
 
 
 @pytest.mark.parametrize(

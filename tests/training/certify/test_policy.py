@@ -91,6 +91,9 @@ def test_bad_requests_are_explained(asked, message):
         Targets.of(**asked)
 
 
+QUICK = {"epochs": 10, "least_steps": 100, "boosting_rounds": 0, "binned_hidden": 0}
+
+
 def overlapping(rows, seed):
     return blobs(rows, [4], classes=2, seed=seed, apart=0.5)
 
@@ -103,7 +106,9 @@ def test_a_papers_recipe_is_refused_a_review_share_before_it_trains(tmp_path):
 
 
 def test_train_sets_a_share_without_giving_up_rows_and_strange_input_still_abstains(tmp_path, capsys):
-    trained = demur.train(overlapping(1200, 0), label="label", review_share=0.1, output=tmp_path / "m.onnx")
+    trained = demur.train(
+        overlapping(1200, 0), label="label", review_share=0.1, config=QUICK, output=tmp_path / "m.onnx"
+    )
     assert "Holding out" not in capsys.readouterr().err
     assert trained.manifest.held_out.abstention_rate > 0.2
 

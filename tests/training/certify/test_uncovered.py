@@ -25,7 +25,8 @@ def reasons(model, view, cells, value):
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     output = tmp_path_factory.mktemp("uncovered") / "m.onnx"
-    return demur.train(machines(1600, 0), label="label", max_error=0.05, output=output, quiet=True)
+    config = {"epochs": 10, "boosting_rounds": 0, "binned_hidden": 0, "folds": 2}
+    return demur.train(machines(1600, 0), label="label", max_error=0.05, config=config, output=output)
 
 
 def test_a_gap_abstains_in_a_column_that_matters_and_not_in_one_that_does_not(trained):

@@ -10,7 +10,7 @@ from demur_model.runtime import Model
 from demur_training.data.digest import describe
 from demur_training.evaluate.view_study import ViewStudy
 from demur_training.reporter import Reporter
-from tests.support.commands import run_demur
+from tests.support.in_process import call_demur
 from tests.support.voting_model import dataset_of, honest_votes, joined, sure_votes, voting_model
 from tests.training.evaluate.rows import DETECTOR, detections, evaluated, overwhelming, shuffled
 
@@ -193,7 +193,7 @@ def test_strict_exits_1_on_the_last_two_verdicts(certify, tmp_path, right, wrong
     table = table.with_columns(label=np.array(rows.classes)[rows.labels])
     pl.concat([table, table.head(1).with_columns(label=pl.lit(""))]).write_csv(data)
 
-    done = run_demur("evaluate", model, data, "--json", "--strict")
+    done = call_demur("evaluate", model, data, "--json", "--strict")
     figures = json.loads(done.stdout)
     assert (figures["verdict"], figures["unlabelled_rows"], done.returncode) == (verdict, 1, status)
     assert f"Verdict: {figures['headline']}" in str(demur.evaluate(model, data))
