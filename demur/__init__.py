@@ -8,8 +8,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from demur.assessing import calibrate as calibrate, evaluate as evaluate, plan as plan
-    from demur.comparing import compare as compare
+    from demur.assessing import calibrate as calibrate, compare as compare, evaluate as evaluate, plan as plan
     from demur.estimator import Classifier as Classifier
     from demur.labelling import label as label
     from demur.loading import load as load
@@ -57,8 +56,7 @@ if TYPE_CHECKING:
     from demur_training.summary import Training as Training
 
 _NAMES = {
-    "demur.assessing": ["calibrate", "evaluate", "plan"],
-    "demur.comparing": ["compare"],
+    "demur.assessing": ["calibrate", "compare", "evaluate", "plan"],
     "demur.estimator": ["Classifier"],
     "demur.labelling": ["label"],
     "demur.loading": ["load"],

@@ -1,4 +1,4 @@
-"""`plan`, `calibrate` and `evaluate`, from a model file to a result. The commands call these too."""
+"""`plan`, `calibrate`, `evaluate` and `compare`, from model files to a result. The commands call these."""
 
 import os
 from collections.abc import Sequence
@@ -20,8 +20,12 @@ from demur_training.certify.memorised import refuse_memorised
 from demur_training.certify.plan import USUAL_ROWS, Plan, plan_of, pointer_to_plan
 from demur_training.certify.result import Calibration
 from demur_training.certify.targets import CONFIDENCE, Asked, Targets, renewed
+from demur_training.data.dataset import Dataset
+from demur_training.data.dependence import with_known_ties
 from demur_training.data.loading import Data, load_labelled
 from demur_training.evaluate import evaluation
+from demur_training.evaluate.compare import compare as compare_on
+from demur_training.evaluate.comparison import Comparison
 from demur_training.evaluate.evaluation import Evaluation
 from demur_training.reporter import Reporter
 
@@ -35,8 +39,7 @@ def plan(
     confidence: float = CONFIDENCE,
 ) -> Plan:
     """What share each bound on the error would answer, if certified on each number of new labelled rows."""
-    loaded = model if isinstance(model, Model) else Model.load(model)
-    return plan_of(loaded.manifest, rows, max_error, confidence)
+    return plan_of(_loaded(model).manifest, rows, max_error, confidence)
 
 
 @names_wrong_types
@@ -75,8 +78,12 @@ def calibrate(
     if store is not None and not any(map(asked.get, [*KINDS, "review_cost", "review_share"])):
         given: Any = {name: value for name, value in asked.items() if value}
         asked = renewed(manifest) | given
-    targets = Targets.of(**asked)
-    calibration.require_targets(targets)
+    if not (targets := Targets.of(**asked)):
+        flags = ", ".join(kind(0).flag for kind in KINDS.values())
+        raise SettingsError(
+            f"Say what to certify, with any of {flags}; "
+            "or set a policy, with --review-cost or --review-share."
+        )
     targets.for_manifest(manifest)  # before the rows are read
     with ExitStack() as stack:
         if store is not None:
@@ -84,11 +91,9 @@ def calibrate(
 
             data = Path(stack.enter_context(TemporaryDirectory(prefix="demur-"))) / "random-sample.parquet"
             export_recent_sample(store, loaded, since, data, reporter)
-        dataset = load_labelled(data, manifest, group=group, encoding=encoding, reporter=reporter)
-        if not unseen:
-            refuse_memorised(loaded, dataset)
+        dataset = _rows(loaded, data, encoding, reporter, unseen=unseen, group=group)
         try:
-            result = calibration.calibrate(content, dataset, targets, reporter=reporter)
+            result = calibration.calibrate(content, loaded, dataset, targets, reporter)
         except CertificationError as refusal:
             raise CertificationError(f"{refusal}{pointer_to_plan(manifest, Path(model))}") from None
     model_file.write(result.content, Path(output))
@@ -114,11 +119,8 @@ def evaluate(
             raise SettingsError(
                 f"A report is a web page, so {report} must end in .html. For a PDF, print it from a browser."
             )
-    loaded = model if isinstance(model, Model) else Model.load(model)
-    reporter = Reporter(quiet=quiet)
-    dataset = load_labelled(data, loaded.manifest, encoding=encoding, reporter=reporter)
-    if not unseen:
-        refuse_memorised(loaded, dataset)
+    loaded, reporter = _loaded(model), Reporter(quiet=quiet)
+    dataset = _rows(loaded, data, encoding, reporter, unseen=unseen)
     result, outcomes = evaluation.evaluate(loaded, dataset, reporter)
     for caution in result.cautions:
         reporter.warn(caution)
@@ -129,6 +131,54 @@ def evaluate(
         page.write(page.render(loaded, dataset, outcomes, result, data_name, reporter), Path(report))
         reporter.note(f"Wrote {report}.")
     return result
+
+
+@names_wrong_types
+def compare(
+    old: str | os.PathLike[str] | Model,
+    new: str | os.PathLike[str] | Model,
+    data: Data,
+    *,
+    group: str | None = None,
+    label: str | None = None,
+    unseen: bool = False,
+    encoding: str = "utf-8",
+    quiet: bool = False,
+) -> Comparison:
+    """Run two models on the same labelled rows. The verdict says how `new` does beside `old`."""
+    old, new, reporter = _loaded(old), _loaded(new), Reporter(quiet=quiet)
+    group, label = group or new.manifest.group or old.manifest.group, label or new.manifest.label
+    old_rows, new_rows = (
+        _rows(model, data, encoding, reporter, unseen=unseen, group=group, label=label)
+        for model in (old, new)
+    )
+    comparison = compare_on(old, old_rows, new, new_rows)
+    for side, measured in (("Old", comparison.old), ("New", comparison.new)):
+        for caution in measured.cautions:
+            reporter.warn(f"{side} model: {caution}")
+    return comparison
+
+
+def _loaded(model: str | os.PathLike[str] | Model) -> Model:
+    return model if isinstance(model, Model) else Model.load(model)
+
+
+def _rows(
+    model: Model,
+    data: Data,
+    encoding: str,
+    reporter: Reporter,
+    *,
+    unseen: bool,
+    group: str | None = None,
+    label: str | None = None,
+) -> Dataset:
+    """Labelled rows that can tell of this model."""
+    manifest = model.manifest.model_copy(update={"label": label or model.manifest.label})
+    dataset = load_labelled(data, manifest, group=group, encoding=encoding, reporter=reporter)
+    if not unseen:
+        refuse_memorised(model, dataset)
+    return with_known_ties(dataset, manifest)
 
 
 def _check_output(output: Path, *inputs: object) -> None:

@@ -1,4 +1,4 @@
-"""The command line. Each command has a module, which imports its heavy parts only when it runs."""
+"""The command line. A command imports its heavy parts only when it runs."""
 
 import errno
 import os
@@ -9,14 +9,10 @@ from typing import Annotated
 import typer
 
 from demur.cli import (
-    calibrate,
+    assessing,
     check_device,
-    compare,
     demo,
-    evaluate,
-    inspect,
     label,
-    plan,
     predict,
     serve,
     store,
@@ -42,12 +38,12 @@ app.command()(demo.demo)
 app.command()(label.label)
 app.command()(train.train)
 app.command()(wrap.wrap)
-app.command()(plan.plan)
-app.command()(calibrate.calibrate)
-app.command()(evaluate.evaluate)
-app.command()(compare.compare)
+app.command()(assessing.plan)
+app.command()(assessing.calibrate)
+app.command()(assessing.evaluate)
+app.command()(assessing.compare)
 app.command()(predict.predict)
-app.command()(inspect.inspect)
+app.command()(assessing.inspect)
 app.command()(serve.serve)
 app.command()(store.export)
 app.command()(store.feedback)

@@ -133,6 +133,11 @@ class Manifest(_Record):
     def has_sets(self) -> bool:
         return any(not guarantee.promise.is_bound for guarantee in self.guarantees)
 
+    @property
+    def certified_group(self) -> str | None:
+        """`calibrate` may have been given one that training wasn't."""
+        return next((guarantee.group for guarantee in self.guarantees), None)
+
     def find_column(self, name: str) -> tuple[TableView, int]:
         """The first table view that has it, and its place there."""
         view = next(view for view in tables_of(self.views) if name in view.column_names)

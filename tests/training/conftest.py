@@ -1,5 +1,6 @@
 import pytest
 
+from demur_model.runtime import Model
 from demur_training.certify.calibration import calibrate
 from demur_training.certify.targets import Targets
 from demur_training.reporter import Reporter
@@ -12,6 +13,6 @@ def certify():
 
     def run(dataset, content=None, **targets):
         content = content or voting_model(dataset.classes, list(dataset.inputs))
-        return calibrate(content, dataset, Targets.of(**targets), reporter=Reporter())
+        return calibrate(content, Model(content, "votes"), dataset, Targets.of(**targets), Reporter())
 
     return run

@@ -30,6 +30,7 @@ def facts(manifest: Manifest) -> dict[str, str]:
     own, libraries = (settings.pop(name, None) for name in ("model_settings", "model_libraries"))
     valid = {c.name: list(c.valid) for view in tables_of(manifest.views) for c in view.columns if c.valid}
     certifiers = {_labeller(each.labels_by): None for each in manifest.guarantees}
+    options = {"recipe": manifest.recipe, "seed": settings.pop("seed", None)} | manifest.options
     found = {
         "Rows given": _rows(manifest.training_data),
         "Their labels": f"The column {quoted(manifest.label)}, {_labeller(manifest.labels_by)}",
@@ -39,7 +40,7 @@ def facts(manifest: Manifest) -> dict[str, str]:
         "Its settings": _pairs(own),
         "Its libraries": _pairs(libraries, " "),
         "Encoders": _pairs({v.name: name for v in manifest.views if (name := getattr(v, "encoder", None))}),
-        "Options": _pairs({"recipe": manifest.recipe, "seed": settings.pop("seed", None)} | manifest.options),
+        "Training options": _pairs(options),
         "Valid ranges": _pairs(valid),
         "Settings": _pairs(settings),
         "Libraries": _pairs({"demur": manifest.demur_version} | manifest.libraries, " "),

@@ -1,6 +1,7 @@
 """Training, from top to bottom: read, split, learn columns, fit, export, certify."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from demur_training.data.columns.learning import learn_columns
 from demur_training.data.columns.limits import with_limits
 from demur_training.data.dataset import Dataset
 from demur_training.data.dependence import with_dependence
-from demur_training.data.digest import describe
+from demur_training.data.digest import Fingerprint, describe
 from demur_training.data.loading import Data, labeller, load_training
 from demur_training.data.selection import Selection
 from demur_training.fit.cross_fitted import cross_fitted
@@ -77,15 +78,17 @@ def certify_and_write(
     reporter: Reporter,
 ) -> Training:
     """`wrap` ends here too."""
-    manifest, calibration = Model(content, output.stem).manifest, None
-    if (labels_by := targets.labels_by or labeller(dataset)) or targets:
-        options = manifest.options | targets.keywords
-        manifest = manifest.model_copy(update={"labels_by": labels_by, "options": options})
+    model, calibration = Model(content, output.stem), None
+    targets = replace(targets, labels_by=targets.labels_by or labeller(dataset))
+    options = model.manifest.options | targets.keywords
+    manifest = model.manifest.model_copy(update={"labels_by": targets.labels_by, "options": options})
+    if targets.labels_by or targets:
         content = model_file.to_bytes(onnx.load_model_from_string(content), manifest)
     try:
         if targets.promises:
             rows = aside.rows(dataset, manifest)
-            calibration = certify(content, manifest, rows, targets, reporter, trained.held_out_outcomes)
+            seen, held_out = Fingerprint.of(rows.labelled), trained.held_out_outcomes
+            calibration = certify(content, model, manifest, rows, seen, targets, reporter, held_out)
         elif targets:
             calibration = set_policy(content, manifest, trained.held_out_outcomes, targets, reporter)
     except CertificationError as error:
@@ -93,6 +96,7 @@ def certify_and_write(
         model_file.write(content, spare)
         kept = f"The model is kept, with no guarantee, as {spare}.{pointer_to_plan(manifest, spare)}"
         raise CertificationError(f"{error}\n{kept}") from None
+    del model  # with a pretrained encoder, hundreds of megabytes
     content = calibration.content if calibration else content
     model_file.write(content, output)
     return Training(output, Model(content, output.stem), calibration)

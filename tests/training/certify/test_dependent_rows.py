@@ -94,6 +94,50 @@ def test_runs_are_measured_and_split_whole(runs, length, clock):
     assert np.isin(aside.held // length, aside.fitting // length).mean() < 0.1
 
 
+def in_turns(machines, length):
+    """From each machine's rows together to A B C A B C."""
+    return np.arange(machines * length).reshape(machines, length).T.ravel()
+
+
+@pytest.mark.parametrize(("machines", "length"), [(30, 30), (300, 4), (4, 10), (20, 10)])
+def test_runs_are_found_and_split_whole_where_machines_take_turns(machines, length):
+    runs = machines if length != 10 else 120  # or else each machine goes through several states
+    order = in_turns(machines, runs * length // machines)
+    found = of_rows(simulation.in_runs(runs, random(), length).take(order))
+    assert 0.6 * length < found.order.run_length < 2 * length
+    aside = set_aside(found, Targets.of(max_error=0.1), 0, Reporter(quiet=True))
+    assert np.isin(order[aside.held] // length, order[aside.fitting] // length).mean() < 0.1
+
+
+def test_runs_are_found_where_a_column_names_machines_that_report_at_random():
+    rows, machine = simulation.in_runs(120, random(), 10), np.arange(1200) // 60
+    order = np.argsort(np.sort(random().random((20, 60))).ravel())
+    assert table_of(np.c_[rows.cells, machine][order], rows.is_fault[order]).order.run_length > 6
+
+
+def test_times_that_interleave_the_machines_hide_no_run_of_the_file():
+    rows = simulation.in_runs(30, random(), 30)
+    times = np.tile(np.arange(30), 30) * 30 + random().integers(30, size=900)
+    found = with_dependence(replace(dataset_of({"left": rows.cells}, rows.is_fault), times=times))
+    assert found.order.run_length > 18
+
+
+@pytest.mark.parametrize("order", ["as drawn", "classes in turns", "by a column"])
+def test_independent_rows_of_telling_categories_are_no_machines(order):
+    labels, category = np.arange(900) % 3, random().integers(12, size=900)
+    cells = 2 * random().normal(size=(12, 4))[category] + np.random.default_rng(1).normal(size=(900, 4))
+    cells = np.c_[category, cells + labels[:, None]]
+    rows = {"as drawn": random().permutation(900), "by a column": cells[:, 1].argsort()}.get(order, ...)
+    assert table_of(cells[rows], labels[rows]).order.run_length == 1
+
+
+def test_interleaved_runs_are_refused(certify):
+    in_runs = honest_votes(30, seed=0).take(np.tile(np.arange(30), 30))
+    votes = in_runs.inputs["left"][np.arange(900)] * random().lognormal(0, 0.5, (900, 3))
+    with pytest.raises(CertificationError, match="come in runs"):
+        certify(dataset_of({"left": votes}, in_runs.labels), max_error=0.2)
+
+
 def test_thirty_runs_are_refused_with_the_cause_and_named_groups_are_not_doubted(certify, capsys):
     in_runs = ROWS.take(np.lexsort((ROWS.labels, np.arange(900) // 100)))
     with pytest.raises(CertificationError, match=r"come in runs.*--group.*shuffle"):

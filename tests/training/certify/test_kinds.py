@@ -9,11 +9,13 @@ import pytest
 from scipy.stats import binom
 
 import demur
-from benchmarks.guarantees.simulation import QUICK, SITES, VIEWS, independent
+from benchmarks.guarantees.simulation import QUICK, SITES, VIEWS, in_runs, independent
 from demur_model.errors import CertificationError, SettingsError
 from demur_model.guarantees import Within
 from demur_training.certify.targets import renewed
-from tests.support.commands import run_demur
+from demur_training.data.loading import load_labelled
+from demur_training.reporter import Reporter
+from tests.support.in_process import call_demur
 from tests.support.programs import ROOT
 from tests.support.voting_model import honest_votes, outputs_of
 
@@ -44,7 +46,10 @@ def calibrated(trained, tmp_path):
 
 
 def answers(model, rows=FRESH):
-    said = model.predict(rows).to_polars().select("abstain", "reasons", "belief", answer="label")
+    read = load_labelled(rows, model.manifest, reporter=Reporter(quiet=True))
+    outputs = model.run(read.tensors(np.arange(len(rows))))
+    said = pl.DataFrame({name: outputs[name] for name in ("abstain", "abstain_vacuity")})
+    said = said.with_columns(answer=np.array(model.manifest.classes)[outputs["label_index"]])
     return rows.hstack(said).with_columns(wrong=~pl.col("abstain") & (pl.col("answer") != pl.col("label")))
 
 
@@ -72,7 +77,7 @@ def test_a_loose_bound_answers_more_than_the_plain_rule_but_nothing_strange(trai
     model = calibrated(max_error=0.3)
     assert answers(trained.model)["abstain"].mean() > answers(model)["abstain"].mean() + 0.1
     strange = FRESH.head(200).with_columns(pl.col("^x.*$") * 30)
-    assert all("vacuity" in reasons for reasons in answers(model, strange)["reasons"])
+    assert answers(model, strange)["abstain_vacuity"].all()
 
 
 def test_the_bound_holds_within_each_value_and_any_other_is_declined_by_name(calibrated, capsys):
@@ -112,7 +117,9 @@ def test_evaluate_names_a_value_that_is_served_badly_and_only_then(calibrated):
         model, FRESH.with_columns(label=pl.when(is_swapped).then(swapped).otherwise("label"))
     )
     assert (result.worst_group.column, result.worst_group.value) == ("site", "south")
-    assert "--within site" in " ".join(result.concerns)
+    assert f"against {result.error_among_answered:.1%} for the whole. --within site" in " ".join(
+        result.concerns
+    )
     alike = FRESH.filter(pl.col("site") != "west")
     assert json.loads(demur.evaluate(model, alike).to_json())["worst_group"] is None
 
@@ -128,9 +135,9 @@ def test_several_bounds_and_sets_are_certified_together_by_train(tmp_path):
 def test_the_command_takes_the_flags_and_inspect_shows_them(trained, tmp_path):
     CALIBRATION.write_csv(tmp_path / "rows.csv")
     flags = ["--max-wrong", "0.1", "--min-precision", "ok=0.85", "--within", "site", "--labels-by", "the lab"]
-    done = run_demur("calibrate", trained.path, tmp_path / "rows.csv", *flags, "-o", tmp_path / "m.onnx")
+    done = call_demur("calibrate", trained.path, tmp_path / "rows.csv", *flags, "-o", tmp_path / "m.onnx")
     assert "differs from the labels by 'the lab'" in done.stdout
-    first, *_, last = json.loads(run_demur("inspect", tmp_path / "m.onnx", "--json").stdout)["guarantees"]
+    first, *_, last = json.loads(call_demur("inspect", tmp_path / "m.onnx", "--json").stdout)["guarantees"]
     assert (first["kind"], first["within"]) == ("max_wrong", {"column": "site", "value": "north"})
     assert (last["kind"], last["class_name"]) == ("min_precision", "ok")
 
@@ -146,6 +153,7 @@ def test_the_command_takes_the_flags_and_inspect_shows_them(trained, tmp_path):
         ({"max_eror": 0.1}, TypeError, "max_eror"),
         ({"max_wrong": 0.01}, CertificationError, "(?s)at least 299 rows, and has 100.*demur plan"),
         ({"min_precision": {"fault": 0.99}}, CertificationError, "at least 299 answers of 'fault'"),
+        ({"max_error": 0.01, "max_wrong": 0.1}, CertificationError, r"Another \d+ went into planning"),
         ({"max_error": 0.01, "within": "site"}, CertificationError, "for any value of 'site'"),
     ],
 )
@@ -157,7 +165,7 @@ def test_a_bad_request_is_explained_and_the_output_stays(trained, tmp_path, aske
 
 
 def test_the_plan_foretells_the_share_answered(trained, calibrated):
-    done = run_demur("plan", trained.path, "--rows", "50", "--rows", "1000", "--json")
+    done = call_demur("plan", trained.path, "--rows", "50", "--rows", "1000", "--json")
     plans = {(each["rows"], each["max_error"]): each for each in json.loads(done.stdout)["plans"]}
     assert plans[50, 0.05] == {"rows": 50, "max_error": 0.05, "answered": 0, "chance": 0}
     shares = [
@@ -190,3 +198,36 @@ def test_rows_of_the_sample_without_a_label_count_against_a_bound(calibrated):
     )
     later = FRESH.with_columns(label=pl.when(~is_hard).then("label"), _random_sample=True)
     assert demur.evaluate(blind, later, quiet=True).guarantees[0].status in ("undecided", "within_chance")
+
+
+@pytest.mark.parametrize("asked", [{"max_error": 0.05}, {"set_coverage": 0.95}])
+def test_classes_of_one_row_stand_for_the_new_classes_that_will_come(tmp_path, asked):
+    random = np.random.default_rng(0)
+    usual = random.integers(3, size=500)
+    rows = {"x": 5 * np.eye(3)[usual] + random.normal(size=(500, 3))}
+    rows["label"] = np.where(np.arange(500) < 45, np.arange(500) + 3, usual)
+    with pytest.raises(CertificationError, match="They would certify"):
+        demur.train(rows, label="label", config=QUICK, output=tmp_path / "m.onnx", **asked)
+
+
+def test_the_group_of_a_calibration_outlasts_it(calibrated, tmp_path, capsys):
+    first, second = (rows.with_columns(pump=pl.int_range(3000) // 5) for rows in (CALIBRATION, FRESH[:3000]))
+    model = calibrated(first, group="pump", max_wrong=0.2)
+    assert demur.evaluate(model, second).guarantees[0].rows == 600
+    earlier = (tmp_path / "certified.onnx").rename(tmp_path / "earlier.onnx")
+    assert calibrated(second, earlier, max_wrong=0.2).manifest.certified_group == "pump"
+    assert calibrated(second.drop("pump"), earlier, max_wrong=0.2).manifest.certified_group is None
+    assert "counted each 'pump' once" in capsys.readouterr().err
+
+
+def test_the_models_time_column_shows_the_runs_of_a_shuffled_file(tmp_path):
+    def timed(rows):
+        return rows.with_row_index("second").sample(fraction=1, shuffle=True, seed=0)
+
+    options = {"output": tmp_path / "m.onnx", "quiet": True}
+    path = demur.train(timed(table(400, 0)), label="label", time="second", config=QUICK, **options).path
+    rows = timed(in_runs(30, np.random.default_rng(1), 30).table())
+    with pytest.raises(CertificationError, match="come in runs"):
+        demur.calibrate(path, rows, max_error=0.1, **options)
+    assert demur.evaluate(path, rows).independent_rows < 60
+    assert demur.evaluate(path, rows.with_columns(second=None)).rows == 900

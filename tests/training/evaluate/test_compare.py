@@ -5,14 +5,15 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.stats import binomtest
+from sklearn.ensemble import RandomForestClassifier
 
 import demur
 from benchmarks.guarantees.comparison import Scenario, share_called
+from benchmarks.guarantees.simulation import independent
 from demur_model.runtime import Model
 from demur_training.data.digest import describe
-from demur_training.evaluate.compare import compare
-from demur_training.evaluate.paired import PairedTest
-from tests.support.commands import run_demur
+from demur_training.evaluate.compare import PairedTest, compare
+from tests.support.in_process import call_demur
 from tests.support.voting_model import dataset_of, honest_votes, voting_model
 
 CLASSES = ("a", "b", "c")
@@ -129,6 +130,8 @@ def test_guarantees_gained_lost_and_broken_are_listed(certify):
     result = compared(votes(600), votes(600, wrong=range(300)), old, new)
     assert [lost.kind for lost in result.guarantees_lost] == ["set_coverage"]
     assert "Gained: At most 20% of the answers are wrong" in str(result)
+    by_class = compared(votes(60), votes(60), new=certify(calibration, class_coverage=0.9).content)
+    assert (len(by_class.guarantees_gained), str(by_class).count("Gained:")) == (3, 1)
     assert result.breaking_changes == ("`prediction_set` would be null.",)
     assert (
         "New model: At most 20% of the answers are wrong, with 95% confidence. Broken" in result.cautions[0]
@@ -161,7 +164,7 @@ def files(tmp_path):
 
 
 def test_the_command_takes_models_with_other_columns_and_classes(files):
-    done = run_demur("compare", *files, "--json", "--strict")
+    done = call_demur("compare", *files, "--json", "--strict")
     result = json.loads(done.stdout)
     assert (done.returncode, result["verdict"]) == (0, "better")
     assert [(row["name"], row["old_missed"]) for row in result["by_class"]] == [
@@ -176,7 +179,7 @@ def test_the_command_takes_models_with_other_columns_and_classes(files):
 
 def test_only_strict_exits_1_on_worse(files):
     old, new, data = files
-    lenient, strict = (run_demur("compare", new, old, data, *flags) for flags in ([], ["--strict"]))
+    lenient, strict = (call_demur("compare", new, old, data, *flags) for flags in ([], ["--strict"]))
     assert (lenient.returncode, strict.returncode) == (0, 1)
     assert "Verdict: The new model is worse." in strict.stdout
 
@@ -188,3 +191,15 @@ def test_python_takes_loaded_models_a_frame_a_group_and_a_label(files):
     assert (result.verdict, result.groups, result.too_few_rows) == ("no_difference", 3, True)
     with pytest.raises(demur.DataError, match="right_0"):
         demur.compare(old, new, frame.drop("right_0"), label="truth", quiet=True)
+
+
+def test_rows_that_a_wrapped_model_trained_on_are_refused(tmp_path):
+    seen, fresh = (independent(500, np.random.default_rng(seed)).table().drop("site") for seed in range(2))
+    forest = RandomForestClassifier(20, random_state=0).fit(seen.drop("label").to_pandas(), seen["label"])
+    wrapped = demur.wrap(forest, fresh, label="label", output=tmp_path / "own.onnx").path
+    seen.write_csv(tmp_path / "seen.csv")
+    refused, vouched = (
+        call_demur("compare", wrapped, wrapped, tmp_path / "seen.csv", *flags) for flags in ([], ["--unseen"])
+    )
+    assert (refused.returncode, vouched.returncode) == (3, 0)
+    assert "trained on these rows" in refused.stderr

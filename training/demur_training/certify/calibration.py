@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from demur_model.decision_rule import StoredRule
-from demur_model.errors import CertificationError, DataError, SettingsError
+from demur_model.errors import CertificationError, DataError
 from demur_model.guarantees import KINDS, ClassCount, Guarantee, Promise
 from demur_model.manifest import FORMAT_VERSION, Manifest, Policy
 from demur_model.runtime import Model
@@ -15,9 +15,9 @@ from demur_training import wording
 from demur_training.certify import bounds, choosing, thresholds, uncovered, warnings
 from demur_training.certify.outcomes import Flags, Outcomes
 from demur_training.certify.result import Calibration
-from demur_training.certify.sample import Sample, category_codes, samples_of, ways_to_count
+from demur_training.certify.sample import CountedRows, Sample, ways_to_count
 from demur_training.certify.targets import Targets
-from demur_training.data.dataset import Dataset, Indices
+from demur_training.data.dataset import Dataset
 from demur_training.data.dependence import with_dependence
 from demur_training.data.digest import Fingerprint, describe
 from demur_training.data.loading import labeller, unlabelled_sample
@@ -29,20 +29,11 @@ Run: TypeAlias = Callable[[StoredRule, Sequence[int]], Outcomes]
 _SAMPLE_ONLY = " Of an export only the random sample counts: label its audit rows, and export again."
 
 
-class CalibrationRows(NamedTuple):
-    labelled: Dataset
-    counts: Sequence[Indices]
-    """The rows in each way of counting them."""
-    unlabelled: Dataset | None
-    """Those of an export's random sample."""
-    labels_by: str | None
-    digest: str
-
-
-def calibrate(content: bytes, dataset: Dataset, targets: Targets, *, reporter: Reporter) -> Calibration:
-    """Replace the file's rule, guarantees and policy, or raise CertificationError."""
-    require_targets(targets)
-    manifest = Model(content, "The model").manifest
+def calibrate(
+    content: bytes, model: Model, dataset: Dataset, targets: Targets, reporter: Reporter
+) -> Calibration:
+    """Replace the file's rule, guarantees and policy, or raise CertificationError. `model` is it, opened."""
+    manifest = model.manifest
     targets, fingerprint = targets.for_manifest(manifest), Fingerprint.of(dataset)
     if share := fingerprint.training_share(manifest.training_data):
         raise DataError(
@@ -50,70 +41,60 @@ def calibrate(content: bytes, dataset: Dataset, targets: Targets, *, reporter: R
             "use other data, or give these flags to `demur train`, which holds rows out."
         )
     dataset = with_dependence(dataset)
-    unlabelled, labels_by = unlabelled_sample(dataset, manifest), targets.labels_by or labeller(dataset)
-    rows = CalibrationRows(dataset, ways_to_count(dataset), unlabelled, labels_by, fingerprint.digest)
+    rows = CountedRows(dataset, ways_to_count(dataset), unlabelled_sample(dataset, manifest))
+    targets = replace(targets, labels_by=targets.labels_by or labeller(dataset))
     manifest = manifest.model_copy(update={"calibration_data": describe(dataset, fingerprint)})
-    return certify(content, manifest, rows, targets, reporter)
+    return certify(content, model, manifest, rows, fingerprint, targets, reporter)
 
 
 def certify(
     content: bytes,
+    model: Model,
     manifest: Manifest,
-    rows: CalibrationRows,
+    rows: CountedRows,
+    fingerprint: Fingerprint,
     targets: Targets,
     reporter: Reporter,
     held_out: Run | None = None,
 ) -> Calibration:
     """The model must not have seen `rows`. `targets` are in its own spelling."""
     dataset, classes = rows.labelled, manifest.classes
-    parts = [dataset] if rows.unlabelled is None else [dataset, rows.unlabelled]
     if not len(rows.counts[0]):
         raise CertificationError(f"Nothing can be certified: there are no calibration rows.{_SAMPLE_ONLY}")
-    watched = sorted(
-        {classes.index(each.class_name) for each in targets.bounds if each.class_name is not None}
-    )
+    watched = [index for index, name in enumerate(classes) if name in {b.class_name for b in targets.bounds}]
 
     def run(rule: StoredRule, guarantees: Sequence[Guarantee] = ()) -> list[Sample]:
         described = manifest.model_copy(update={"guarantees": tuple(guarantees)})
-        model = Model(thresholds.rewritten(content, rule, described), "The model")
-        outcomes = Outcomes.joined([Outcomes.of(model, part, classes=watched) for part in parts])
-        return samples_of(dataset, outcomes, rows.counts)
+        return rows.samples(Model(thresholds.rewritten(content, rule, described), "The model"), watched)
 
     once = dataset.take(rows.counts[0])
     rule = thresholds.with_costs(thresholds.as_trained(manifest), targets, classes)
     if targets.bounds:
         tightest = min(promise.failure_rate for promise in targets.bounds)
-        rule = uncovered.guard(rule, Model(content, "The model"), once, tightest)
+        rule = uncovered.guard(rule, model, once, tightest)
     samples = run(rule)
     if targets.review_share:
         samples = run(rule := thresholds.with_review_share(rule, samples[-1].outcomes, targets.review_share))
     warnings.of_rows(samples, manifest, targets, reporter)
 
     curve = manifest.held_out.error_curve if manifest.held_out else None
-    evidence = choosing.Evidence(samples, "row" if dataset.groups is None else "group", curve)
+    plan = None
     if held_out and bounds.interact(targets.bounds, classes):
-        seen = held_out(rule, watched)
-        plan = Sample(seen, dataset.classes, np.arange(len(seen)), np.zeros(len(seen), np.bool_))
-        evidence = replace(evidence, plan=plan)
+        plan = Sample.of(held_out(rule, watched), dataset.classes)
+    evidence = choosing.Evidence(samples, "row" if dataset.groups is None else "group", curve, plan)
     values: Sequence[str] = ()
     if targets.within is None:
         found = choosing.certify(targets, evidence)
     else:
         view, place = manifest.find_column(targets.within)
-        values = view.columns[place].categories
-        codes = np.concatenate([category_codes(part)[targets.within] for part in parts])
+        values, codes = view.columns[place].categories, rows.codes()[targets.within]
         found = choosing.certify_within(targets, evidence, values, codes, reporter)
 
-    group = None if dataset.groups is None else dataset.group_column or "group"
-    shared: dict[str, Any] = {
-        "rows": 0,
-        "group": group,
-        "data_digest": rows.digest,
-        "labels_by": rows.labels_by,
-    }
+    origin: dict[str, Any] = {"rows": 0, "group": dataset.group_column, "labels_by": targets.labels_by}
+    origin["data_digest"] = fingerprint.digest
     guarded = {is_bound: uncovered.named(rule, once, for_bound=is_bound) for is_bound in (True, False)}
     guarantees = [
-        Guarantee(kind=each.kind, threshold=found[each], **vars(each), **shared, **guarded[each.is_bound])
+        Guarantee(kind=each.kind, threshold=found[each], **vars(each), **origin, **guarded[each.is_bound])
         for each in sorted(found, key=lambda each: (list(KINDS).index(each.kind), str(each.within)))
     ]
     if found:
@@ -137,15 +118,6 @@ def set_policy(
     if targets.review_share:
         rule = thresholds.with_review_share(rule, run(rule, ()), targets.review_share)
     return _written(content, manifest, rule, run(rule, ()), manifest.classes, targets, (), reporter)
-
-
-def require_targets(targets: Targets) -> None:
-    if not targets:
-        flags = ", ".join(f"--{kind.replace('_', '-')}" for kind in KINDS)
-        raise SettingsError(
-            f"Say what to certify, with any of {flags}; "
-            "or set a policy, with --review-cost or --review-share."
-        )
 
 
 def _seen(promise: Promise, sample: Sample) -> dict[str, object]:

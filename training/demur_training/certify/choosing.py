@@ -21,9 +21,7 @@ from demur_training.reporter import Reporter
 
 Thresholds = dict[Promise, float]
 
-FEWEST_PLAN_ROWS = 25
-_PLAN_SHARE = 0.2
-_MOST_PLAN_ROWS = 4000
+_PLAN_SHARE, _FEWEST_PLAN_ROWS, _MOST_PLAN_ROWS = 0.2, 25, 4000
 # Of two digits, and about a tenth apart.
 _OFFERS = [float(f"{rate:.2g}") for rate in np.geomspace(1e-4, 0.9, 100)]
 
@@ -43,7 +41,7 @@ class Evidence:
 
     def with_plan(self) -> "Evidence":
         """Without a plan from the fit, a random part of the rows makes one, and isn't tested."""
-        if self.plan is not None and len(self.plan) >= FEWEST_PLAN_ROWS:
+        if self.plan is not None and len(self.plan) >= _FEWEST_PLAN_ROWS:
             return replace(self, plan=self.plan.where(np.arange(len(self.plan)) < _MOST_PLAN_ROWS))
         first, places = self.samples[0], 1 + max(sample.rows.max() for sample in self.samples)
         plans = np.random.default_rng(0).random(places) < min(_PLAN_SHARE, _MOST_PLAN_ROWS / len(first))
@@ -62,6 +60,8 @@ def certify(targets: Targets, evidence: Evidence, level: float | None = None) ->
         if isinstance(cuts, Promise):
             short = [promise for promise in asked if _lacks_rows(promise, planned, level)]
             problems += [_refusal(each, planned, level, together=True) for each in short or [cuts]]
+            if untested := len(evidence.samples[0]) - len(planned.samples[0]):
+                problems[-1] += f" Another {untested:,} went into planning how the bounds go together."
         else:
             found |= {
                 promise: bounds.threshold(promise, cut) for promise, cut in zip(asked, cuts, strict=True)
@@ -79,9 +79,8 @@ def certify(targets: Targets, evidence: Evidence, level: float | None = None) ->
         ]
         if None in each and promise.class_name is None:
             problems.append(_refusal_of_sets(promise, evidence.samples[each.index(None)], evidence.unit))
-        found[promise] = min(
-            threshold or 0 for threshold in each
-        )  # a class with too few rows is in every set
+        # A class with too few rows is in every set.
+        found[promise] = min(threshold or 0 for threshold in each)
     if problems:
         raise CertificationError("\n".join(problems))
     return found

@@ -10,14 +10,14 @@ from scipy.special import betaincinv
 from demur_model.guarantees import Promise
 from demur_model.manifest import Manifest
 from demur_training.certify import binomial, bounds, conformal
-from demur_training.certify.calibration import CalibrationRows
-from demur_training.certify.sample import category_codes, ways_to_count
+from demur_training.certify.memorised import WRAPPED
+from demur_training.certify.sample import CountedRows, category_codes, ways_to_count
 from demur_training.certify.targets import Targets
 from demur_training.data.copies import first_copies, one_of_each_group
 from demur_training.data.dataset import Dataset, Indices
-from demur_training.data.digest import Fingerprint
 from demur_training.data.loading import unlabelled_sample
-from demur_training.data.splits import hold_out, hold_out_runs
+from demur_training.data.runs import run_length_of
+from demur_training.data.splits import hold_out_to_certify, lone_classes
 from demur_training.reporter import Reporter
 
 # More calibration rows than this barely tighten a bound.
@@ -40,7 +40,7 @@ class SetAside(NamedTuple):
     def held(self) -> Indices:
         return np.union1d(self.unseen, self.drawn)
 
-    def rows(self, dataset: Dataset, manifest: Manifest) -> CalibrationRows:
+    def rows(self, dataset: Dataset, manifest: Manifest) -> CountedRows:
         held = self.held
         once = self.unseen[ways_to_count(dataset.take(self.unseen))[0]] if len(self.unseen) else self.unseen
         every = self.drawn[one_of_each_group(dataset.take(self.drawn))]
@@ -51,10 +51,9 @@ class SetAside(NamedTuple):
             share = len(self.drawn) / max(1, len(_in_sample(dataset)))
             unlabelled = unlabelled.take(np.sort(chosen[: math.ceil(share * len(chosen))]))
         places = [np.searchsorted(held, rows) for rows in counts]
-        labelled = dataset.take(held)
-        return CalibrationRows(
-            labelled, places, unlabelled, manifest.labels_by, Fingerprint.of(labelled).digest
-        )
+        # A wrapped model's classes don't come from these rows.
+        novel = [] if manifest.recipe == WRAPPED else lone_classes(dataset)
+        return CountedRows(dataset.take(held), places, unlabelled, novel)
 
 
 def set_aside(
@@ -68,14 +67,13 @@ def set_aside(
     independent = sample.take(ways_to_count(sample)[0])
     share = share or _best_share(independent, targets, fitted_anyway=len(dataset) / len(usable) - 1)
     share = min(share, _MOST_ROWS / len(independent))
-    split = hold_out if sample.order is None or sample.order.run_length == 1 else hold_out_runs
-    kept, unseen = (usable[rows] for rows in split(sample, share, seed))
+    kept, unseen = (usable[rows] for rows in hold_out_to_certify(sample, share, seed))
 
     # A row that recurs may lie wholly in the fit, yet come again in use.
     copies, drawn = first_copies(dataset), unseen
     if (recurs := np.bincount(copies)[copies] > 1).any():
-        apart = replace(sample, first_copy=np.arange(len(sample)))
-        drawn = usable[split(apart, share, seed)[1]]
+        apart = replace(sample, first_copy=usable)
+        drawn = usable[hold_out_to_certify(apart, share, seed)[1]]
         drawn = np.union1d(unseen[~recurs[unseen]], drawn[recurs[drawn]])
         kept = np.union1d(np.setdiff1d(kept, drawn), kept[np.unique(copies[kept], return_index=True)[1]])
 
@@ -103,7 +101,7 @@ def _best_share(dataset: Dataset, targets: Targets, fitted_anyway: float) -> flo
         sizes = np.bincount(category_codes(dataset)[targets.within] + 1)[1:]
         rows = float(np.median(sizes.repeat(sizes))) if sizes.any() else rows  # of the usual row's value
         level /= len(dataset) / rows
-    rows /= dataset.order.run_length if dataset.order else 1
+    rows /= run_length_of(dataset.order)
     class_shares = np.bincount(dataset.labels, minlength=len(dataset.classes)) / len(dataset)
 
     def counted(promise: Promise) -> float:

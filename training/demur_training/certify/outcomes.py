@@ -111,9 +111,6 @@ class Outcomes:
     def probability_of(self, index: int) -> Scores:
         return self.class_probabilities[index]
 
-    def of_class(self, index: int) -> Self:
-        return self.take(np.flatnonzero(self.truth == index))
-
     @property
     def correct(self) -> Flags:
         return np.equal(self.label, self.truth)

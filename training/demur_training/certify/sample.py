@@ -12,11 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demur_model.guarantees import Facts, Promise
+from demur_model.runtime import Model
 from demur_model.views import tables_of
 from demur_training.certify.outcomes import Flags, Outcomes
 from demur_training.data.copies import first_copies, one_of_each_group
 from demur_training.data.dataset import Dataset, Indices, RowOrder
-from demur_training.data.runs import run_length
+from demur_training.data.runs import in_sequence, run_length
 
 # A score this alike from row to row shows runs whose errors may not have turned up.
 _ALIKE_SCORES = 0.5
@@ -40,6 +41,11 @@ class Sample:
     unlabelled: Flags
     order: RowOrder | None = None
     """None where each row is of another group."""
+
+    @classmethod
+    def of(cls, outcomes: Outcomes, classes: tuple[str, ...]) -> Self:
+        """Of labelled rows, taken to be independent."""
+        return cls(outcomes, classes, np.arange(len(outcomes)), np.zeros(len(outcomes), np.bool_))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -110,15 +116,33 @@ def ways_to_count(dataset: Dataset) -> list[Indices]:
     return [once] if len(once) == len(every) else [once, every]
 
 
-def samples_of(dataset: Dataset, outcomes: Outcomes, counts: Sequence[Indices]) -> list[Sample]:
-    """`outcomes` has the dataset's rows and then the unlabelled ones, which always count."""
-    unlabelled, samples = np.arange(len(dataset), len(outcomes)), []
-    for rows in counts:
-        in_time = rows if dataset.times is None else rows[np.argsort(dataset.times[rows], kind="stable")]
-        rows = np.r_[in_time, unlabelled]
-        order = dataset.order if dataset.groups is None else None
-        samples.append(Sample(outcomes.take(rows), dataset.classes, rows, rows >= len(dataset), order))
-    return samples
+class CountedRows(NamedTuple):
+    labelled: Dataset
+    counts: Sequence[Indices]
+    """The rows in each way of counting them."""
+    unlabelled: Dataset | None
+    """Those of an export's random sample, which always count."""
+    novel: Sequence[int] = ()
+    """Classes whose rows stand for those of a class that the model lacks, which no set can hold."""
+
+    def samples(
+        self, model: Model, classes: Sequence[int], of_labelled: Outcomes | None = None
+    ) -> list[Sample]:
+        """With the probabilities of these classes. `of_labelled` spares those rows a second run."""
+        dataset, parts = self.labelled, [of_labelled or Outcomes.of(model, self.labelled, classes=classes)]
+        if self.unlabelled:
+            parts.append(Outcomes.of(model, self.unlabelled, classes=classes))
+        outcomes, order = Outcomes.joined(parts), dataset.order if dataset.groups is None else None
+        if self.novel:
+            chance = np.where(np.isin(outcomes.truth, self.novel), -np.inf, outcomes.true_probability)
+            outcomes = replace(outcomes, true_probability=chance)
+        places = [np.r_[in_sequence(dataset, rows), len(dataset) : len(outcomes)] for rows in self.counts]
+        return [Sample(outcomes.take(at), dataset.classes, at, at >= len(dataset), order) for at in places]
+
+    def codes(self) -> dict[str, NDArray[np.intp]]:
+        """As `category_codes`, for each place that `Sample.rows` may name."""
+        parts = [category_codes(part) for part in (self.labelled, self.unlabelled) if part]
+        return {column: np.concatenate([part[column] for part in parts]) for column in parts[0]}
 
 
 def category_codes(dataset: Dataset) -> dict[str, NDArray[np.intp]]:

@@ -124,8 +124,8 @@ class Targets:
             newer += [f"--{name.replace('_', '-')}" for name in _NOT_IN_FORMAT_1 if getattr(self, name)]
             if newer:
                 raise SettingsError(
-                    f"{' and '.join(dict.fromkeys(newer))} can't apply to a format 1 file, whose graph has "
-                    "no such rule. Train the model again, or use --max-error and --set-coverage."
+                    f"{', '.join(dict.fromkeys(newer))} can't apply to a format 1 file, whose graph has "
+                    "no such rule. Train the model again, or use --max-error, --max-wrong and --set-coverage."
                 )
         return self.for_model(manifest.classes, manifest.views, has_caution=manifest.caution is not None)
 

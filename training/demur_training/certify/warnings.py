@@ -80,6 +80,11 @@ def of_changes(old: Manifest, new: Manifest, reporter: Reporter) -> tuple[Guaran
         _of_costs(new.policy, new, reporter)
     elif old.policy:
         reporter.warn(f"The earlier policy is dropped: {wording.policy(old.policy)}")
+    if new.guarantees and old.certified_group and not new.certified_group:
+        reporter.warn(
+            f"The earlier guarantees counted each {wording.quoted(old.certified_group)} once. These rows "
+            "lack that column, so they are taken to be independent."
+        )
     kept = {each.promise for each in new.guarantees}
     dropped = tuple(each for each in old.guarantees if each.promise not in kept)
     for each in dropped:

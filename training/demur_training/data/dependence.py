@@ -1,5 +1,6 @@
 """How a file's rows hang together without saying so: as near copies, or in runs."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -7,15 +8,19 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from demur_model.errors import DataError
+from demur_model.manifest import Manifest
 from demur_model.names import VIEWS_PRESENT
+from demur_training.data.columns.times import read_times
 from demur_training.data.copies import exact_copies
 from demur_training.data.dataset import Dataset, Indices
-from demur_training.data.runs import row_order
+from demur_training.data.labels import read_groups
+from demur_training.data.runs import find_runs
+from demur_training.data.selection import ROW_ORDER
 
 Points = NDArray[np.float64]
 
 _MOST_COLUMNS = 64
-_MOST_CELLS = 20_000_000
 _NEIGHBOURS = 64
 _BLOCK_ROWS, _BATCH_ROWS = 2048, 64
 # How much nearer a row's copies are than its next neighbour. The loosest that chance doesn't explain is used.
@@ -38,10 +43,21 @@ def with_dependence(dataset: Dataset) -> Dataset:
     rows = np.unique(first)
     if dataset.outside_sample is not None:
         rows = rows[~dataset.outside_sample[rows]]
-    if dataset.times is not None:
-        rows = rows[np.argsort(dataset.times[rows], kind="stable")]
-    rows = rows[: _MOST_CELLS // points.shape[1]]
-    return replace(dataset, order=row_order(points[rows], dataset.labels[rows]))
+    return replace(dataset, order=find_runs(dataset, points, rows))
+
+
+def with_known_ties(dataset: Dataset, manifest: Manifest) -> Dataset:
+    """Reads the model's time column, and the group that it was certified by, if the file has them."""
+    assert dataset.origin is not None
+    table, labelled = dataset.origin
+    if dataset.groups is None and (group := manifest.certified_group) and table.has(group):
+        groups = read_groups(labelled.whole(table, [column := table.single(group, "the group")]), column)
+        return replace(dataset, groups=groups, group_column=group)
+    if manifest.time not in (None, ROW_ORDER) and table.has(time := str(manifest.time)):
+        with suppress(DataError):  # only training needs a time on every row
+            times = read_times(labelled.whole(table, [time]), time, semicolons=table.semicolons)
+            return replace(dataset, times=times)
+    return dataset
 
 
 def _points(dataset: Dataset) -> NDArray[np.float32]:

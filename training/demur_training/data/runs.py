@@ -1,23 +1,106 @@
-"""Runs in a file's order: neighbours that are alike, as the windows of one recording are."""
+"""Runs: neighbours that are alike, as the windows of one recording are."""
 
-from dataclasses import replace
+import math
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from demur_training.data.dataset import RowOrder
+from demur_training.data.dataset import Dataset, Indices, RowOrder
 
 # Labels or columns that are this alike from row to row stand in for errors, which are too few to show a run.
 _ALIKE = 0.15
 _DEVIATIONS = 4.5
-_FEWEST_ROWS, _MOST_ROWS = 20, 200_000
+_FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 20, 200_000, 20_000_000
 _FEWEST_RUNS, _MOST_CLASSES = 10, 64
+_ROWS_TO_UNTANGLE, _COLUMNS_TO_UNTANGLE = 16_000, 24
+_MOST_NAMING_COLUMNS, _ROWS_A_MACHINE = 100, 10
+
+Cells = NDArray[np.float32]
+"""[N, C]: the rows' columns, standardised."""
 
 
-def row_order(points: NDArray[np.float32], labels: NDArray[np.int64]) -> RowOrder:
-    """`points` are the rows' columns. Sorting makes neighbours alike too, and leaves them independent."""
-    points, labels = points[:_MOST_ROWS], labels[:_MOST_ROWS]
+@dataclass(frozen=True)
+class Rearranged(RowOrder):
+    """Runs that show best in another order than the file's or, with times, than theirs."""
+
+    places: Indices
+    """In that order, of each row of the whole file."""
+
+
+def run_length_of(order: RowOrder | None) -> float:
+    """Rows in groups have no order to go by."""
+    return order.run_length if order else 1
+
+
+def in_sequence(dataset: Dataset, rows: Indices) -> Indices:
+    """These rows, in the order in which their runs show."""
+    places = dataset.times
+    if isinstance(dataset.order, Rearranged):
+        places = dataset.order.places[dataset.first_copy]
+    return rows if places is None else rows[np.argsort(places[rows], kind="stable")]
+
+
+def find_runs(dataset: Dataset, points: Cells, rows: Indices) -> RowOrder:
+    """Among these `rows`: by time, by their place in the file, or with each machine's rows together."""
+    sequences = [in_sequence(dataset, rows), *[rows] * (dataset.times is not None)]
+    for sequence in list(sequences):
+        if (machines := _machines(points, dataset.labels, sequence)) is not None:
+            sequences.append(sequence[np.argsort(machines, kind="stable")])
+    firsts = (each[: min(_MOST_ROWS, _MOST_CELLS // points.shape[1])] for each in sequences)
+    orders = [_row_order(points[each], dataset.labels[each]) for each in firsts]
+    if not (best := int(np.argmax([order.run_length for order in orders]))):
+        return orders[0]
+    places = np.zeros(len(dataset), np.intp)
+    places[sequences[best]] = np.arange(len(rows))
+    return Rearranged(**vars(orders[best]), places=places)
+
+
+def _machines(points: Cells, labels: NDArray[np.int64], rows: Indices) -> NDArray[Any] | None:
+    """Each row's machine, if several take turns: in a fixed order, or as one of the columns names them."""
+    if len(first := rows[:_ROWS_TO_UNTANGLE]) < 2 * _FEWEST_ROWS or not (cells := points[first]).any():
+        return None
+    varying = np.flatnonzero(cells.any(0))
+    spread_out = varying[:: math.ceil(len(varying) / _COLUMNS_TO_UNTANGLE)]
+    ranks = np.column_stack([np.searchsorted(np.sort(column), column) for column in cells.T[spread_out]])
+    least = max(_ALIKE, _DEVIATIONS / math.sqrt(len(first)))
+
+    # Classes may take turns, and their rows be independent.
+    by_lag = np.median(_correlations(_centred(ranks, labels[first])), 1)
+    if (gains := by_lag - by_lag[0]).max() > least:
+        period = 1 + int(np.argmax(gains > 0.8 * gains.max()))  # and not a multiple of it
+        return np.arange(len(rows)) % period
+    for column in varying[:_MOST_NAMING_COLUMNS]:
+        names, machine = np.unique(cells[:, column], return_inverse=True)
+        if len(names) * _ROWS_A_MACHINE <= len(first):
+            # A category's independent rows are alike too, but no more so for being next to each other.
+            mixed, far = _centred(ranks, machine), max(2, len(first) // len(names) // _ROWS_A_MACHINE)
+            together = mixed[np.argsort(machine, kind="stable")]
+            near, *others = (
+                (each[lag:] * each[:-lag]).sum(0) / np.square(mixed).sum(0).clip(1e-9)
+                for each, lag in ((together, 1), (together, far), (mixed, 1))
+            )
+            if np.median(near - np.max(others, 0)) > least:
+                return np.asarray(points[rows, column])
+    return None
+
+
+def _centred(values: NDArray[Any], kinds: NDArray[Any]) -> NDArray[np.float64]:
+    """[N, C], less the mean of each row's kind."""
+    sums = np.column_stack([np.bincount(kinds, column) for column in values.T])
+    return np.asarray(values - sums[kinds] / np.bincount(kinds)[kinds, None])
+
+
+def _correlations(centred: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Of each row with the next, the one after that, and so on to half of them."""
+    spectrum = np.fft.rfft(centred, 2 * len(centred), 0)
+    sums = np.fft.irfft(np.abs(spectrum) ** 2, axis=0)
+    return np.asarray(sums[1 : len(centred) // 2 + 1] / np.maximum(sums[0], 1e-9))
+
+
+def _row_order(points: Cells, labels: NDArray[np.int64]) -> RowOrder:
+    """Sorting makes neighbours alike too, and leaves them independent."""
     if len(labels) < _FEWEST_ROWS:
         return RowOrder(1.0, by_label=False, by_column=False)
     counts, steps = np.bincount(labels), np.sign(np.diff(points, axis=0))
@@ -47,21 +130,18 @@ def run_length(series: NDArray[Any], labels: NDArray[np.int64], order: RowOrder,
 
     It is 1 unless the correlation of neighbours is over `least`, and beyond chance.
     """
-    series, labels = series[:_MOST_ROWS].astype(np.float64), labels[:_MOST_ROWS]
+    series, labels = series[:_MOST_ROWS], labels[:_MOST_ROWS]
     if (rows := len(series)) < _FEWEST_ROWS:
         return 1.0
-    centres = labels if order.by_label else np.zeros_like(labels)
-    series -= (np.bincount(centres, series) / np.maximum(np.bincount(centres), 1))[centres]
+    series = _centred(series[:, None], labels * order.by_label)[:, 0]
     if (total := series @ series) < 1e-9 * rows or (least and series[1:] @ series[:-1] < least * total):
         return 1.0
-    spectrum = np.fft.rfft(series, 2 * rows)
-    correlations = np.fft.irfft(np.abs(spectrum) ** 2)[1 : rows // 2] / total
     if order.by_column:  # a trend is as strong a little way off as next door, and a run is not
         far = max(2, rows // 25)
         near, apart = (np.square(series[lag:] - series[:-lag]).mean() for lag in (1, far))
         if (apart - near) / 2 < max(least, _DEVIATIONS / np.sqrt(rows)) * total / rows:
             return 1.0
-    sums = correlations.cumsum()
+    sums = _correlations(series)[:-1].cumsum()
     # A few rare events side by side are no run, however far they lift the sum.
     events = total**2 / np.power(series, 4).sum()
     deviations = (sums - 2 / events) / np.sqrt(np.arange(1, len(sums) + 1) / rows)

@@ -1,6 +1,7 @@
 """Splitting rows: groups and copies stay whole, the latest rows are held out, and classes stay even."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy.ndimage import maximum_filter1d
 from demur_model.errors import DataError
 from demur_training.data.copies import first_copies
 from demur_training.data.dataset import Dataset, Indices
+from demur_training.data.runs import in_sequence, run_length_of
 
 _RUNS_A_STRETCH, _FEWEST_STRETCHES = 12, 8
 
@@ -17,14 +19,14 @@ Split = tuple[Indices, Indices]
 """The rows that are kept, and those held out."""
 
 
-def hold_out(dataset: Dataset, share: float, seed: int) -> Split:
-    """Hold out about `share` of the rows. Without times, every class keeps a row."""
+def hold_out(dataset: Dataset, share: float, seed: int, may_lose: Sequence[int] = ()) -> Split:
+    """About `share` of the rows. Without times, every class keeps a row, unless it `may_lose` all."""
     dataset = replace(dataset, first_copy=first_copies(dataset))
     if dataset.times is not None:
         return _latest(dataset, dataset.times, share)
     units, position, _ = _positions(dataset, seed)
     held = position < share
-    for label in np.setdiff1d(dataset.labels, dataset.labels[~held[units]]):
+    for label in np.setdiff1d(dataset.labels, [*dataset.labels[~held[units]], *may_lose]):
         candidates = units[dataset.labels == label]
         held[candidates[position[candidates].argmax()]] = False
     if not held.any():
@@ -32,20 +34,28 @@ def hold_out(dataset: Dataset, share: float, seed: int) -> Split:
     return _usable([_sides(dataset, held[units])])[0]
 
 
-def hold_out_runs(dataset: Dataset, share: float, seed: int) -> Split:
-    """For rows in runs: hold out long stretches, less the rows within a run's length of a kept one."""
-    assert dataset.order is not None
-    reach, rows = math.ceil(min(dataset.order.run_length, len(dataset) / 25)), len(dataset)
-    in_order = np.arange(rows) if dataset.times is None else np.argsort(dataset.times, kind="stable")
-    stretches = np.arange(rows) // max(1, min(_RUNS_A_STRETCH * reach, rows // _FEWEST_STRETCHES))
+def hold_out_to_certify(dataset: Dataset, share: float, seed: int) -> Split:
+    """Rows that stand for new ones. Of runs, long stretches, less the rows within a run of a kept one."""
+    lone = lone_classes(dataset)
+    if (run_length := run_length_of(dataset.order)) == 1:
+        return hold_out(dataset, share, seed, lone)
+    reach, rows = math.ceil(min(run_length, len(dataset) / 25)), len(dataset)
+    in_order = in_sequence(dataset, np.arange(rows))
+    stretches = np.argsort(in_order) // max(1, min(_RUNS_A_STRETCH * reach, rows // _FEWEST_STRETCHES))
     try:
         grouped = dataset if dataset.times is not None else replace(dataset, groups=stretches)
-        kept, held = hold_out(grouped, share, seed)
+        kept, held = hold_out(grouped, share, seed, lone)
     except DataError:  # each class is one run, so that nothing here can count for much
-        return hold_out(dataset, share, seed)
+        return hold_out(dataset, share, seed, lone)
     near_kept = np.empty(rows, np.bool_)
     near_kept[in_order] = maximum_filter1d(np.isin(in_order, kept), 2 * reach + 1)
     return kept, held[~near_kept[held]] if not near_kept[held].all() else held
+
+
+def lone_classes(dataset: Dataset) -> list[int]:
+    """Those of a single row. New rows are as often of a class that the whole file lacks (Good and Turing)."""
+    sizes = np.bincount(dataset.labels[np.unique(first_copies(dataset), return_index=True)[1]])
+    return [int(label) for label in np.flatnonzero(sizes == 1)] if (sizes > 1).sum() > 1 else []
 
 
 def folds(dataset: Dataset, count: int, seed: int) -> list[Split]:

@@ -1,9 +1,11 @@
 """Whether a new model is better than an old one, on the same labelled rows."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from demur_model.compatibility import Changes
 from demur_model.errors import DataError
@@ -14,11 +16,11 @@ from demur_training.certify.outcomes import Flags, Outcomes
 from demur_training.data.copies import first_copies
 from demur_training.data.dataset import Dataset
 from demur_training.data.dependence import with_dependence
+from demur_training.data.runs import in_sequence, run_length_of
 from demur_training.evaluate.comparison import ClassComparison, Comparison, EqualShare, Ranking
 from demur_training.evaluate.concerns import FEWEST_ROWS
 from demur_training.evaluate.guarantee_checks import SIGNIFICANCE, Promised
 from demur_training.evaluate.measurement import Measurement, measure
-from demur_training.evaluate.paired import Counts, PairedTest, wrong_among_surest
 from demur_training.evaluate.policy_check import mean_cost
 from demur_training.wording import counted, percent, runs
 
@@ -26,6 +28,27 @@ from demur_training.wording import counted, percent, runs
 NOTABLE_GAP, NOTABLE_PART = 0.02, 0.25
 NOTABLE_SHIFT_IN_ANSWERS = 0.05
 _RUNS_A_UNIT = 3
+
+Counts = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class PairedTest:
+    excess: int
+    """How many more rows the new model fails on than the old."""
+    p_value: float
+    """The chance of a gap this large, either way, if each group were as likely to favour either model."""
+    resolution: float
+    """In rows: about how large an excess chance alone could give or hide."""
+
+    @classmethod
+    def of(cls, old_fails: Flags, new_fails: Flags, groups: Counts) -> Self:
+        """Rows of one group count as one piece of evidence. With one row a group, McNemar's exact test."""
+        group = np.unique(groups, return_inverse=True)[1]
+        gaps = np.bincount(group, new_fails.astype(np.int64) - old_fails).astype(np.int64)
+        # Two more groups that disagree throughout, so that a few that happen to agree prove little.
+        variance = (gaps**2).sum() + 2 * (len(old_fails) / len(gaps)) ** 2
+        return cls(int(gaps.sum()), _sign_flip_chance(gaps), 1.96 * float(np.sqrt(variance)))
 
 
 class _Decision(NamedTuple):
@@ -47,7 +70,7 @@ def compare(old: Model, old_rows: Dataset, new: Model, new_rows: Dataset) -> Com
     fewer, more = sorted(int(outcomes.answered.sum()) for outcomes in (before, after))
     # At the larger share, mere caution neither wins nor loses, and no answer of either model is left out.
     answers = more or rows
-    old_wrong, new_wrong = wrong_among_surest(before, answers), wrong_among_surest(after, answers)
+    old_wrong, new_wrong = _wrong_among_surest(before, answers), _wrong_among_surest(after, answers)
     test = PairedTest.of(old_wrong, new_wrong, groups)
     by_class = tuple(_by_class(before, after, new_rows, groups))
 
@@ -56,7 +79,8 @@ def compare(old: Model, old_rows: Dataset, new: Model, new_rows: Dataset) -> Com
     # The 5% is shared between the tests that can decide.
     level = SIGNIFICANCE / 2 if protected else SIGNIFICANCE
     neglected = _missed_more([row for row in by_class if row.name in protected], level)
-    decision = _decide(test, level, neglected, was, now, notable=_notable_rows(old_wrong, answers))
+    notable = max(NOTABLE_GAP * answers, NOTABLE_PART * int(old_wrong.sum()))
+    decision = _decide(test, level, neglected, was, now, notable)
     changes = Changes.between(old.manifest, new.manifest)
     prices = next((p for p in (new.manifest.policy, old.manifest.policy) if p and p.review_cost), None)
     return Comparison(
@@ -77,12 +101,34 @@ def compare(old: Model, old_rows: Dataset, new: Model, new_rows: Dataset) -> Com
     )
 
 
+def _wrong_among_surest(outcomes: Outcomes, answers: int) -> Flags:
+    """The wrong answers of a model that must give this many: its own first, then by largest belief."""
+    # Ties fall the same way for both models, and not by the file's order, which may follow the label.
+    luck = np.random.default_rng(0).random(len(outcomes))
+    chosen = np.zeros(len(outcomes), np.bool_)
+    chosen[np.lexsort((luck, -outcomes.belief, ~outcomes.answered))[:answers]] = True
+    return chosen & ~outcomes.correct
+
+
+def _sign_flip_chance(gaps: Counts) -> float:
+    """Exact over all choices of sign: the positive part's distribution, from its Fourier transform."""
+    sizes, counts = np.unique(np.abs(gaps[gaps != 0]), return_counts=True)
+    length = int(sizes @ counts) + 1
+    angles = -2j * np.pi * np.arange(length // 2 + 1) / length
+    transform = np.ones_like(angles)
+    for size, count in zip(sizes, counts, strict=True):
+        transform *= ((1 + np.exp(angles * size)) / 2) ** count
+    smaller_side = min(gaps[gaps > 0].sum(), -gaps[gaps < 0].sum())
+    return float(np.clip(2 * np.fft.irfft(transform, length)[: smaller_side + 1].sum(), 0, 1))
+
+
 def _units(dataset: Dataset) -> Counts:
     """A group is one piece of evidence, and so are a row's copies, or a stretch of a few runs."""
     if dataset.groups is not None:
         return dataset.groups
-    run_length = dataset.order.run_length if dataset.order else 1
-    return first_copies(dataset) // (1 if run_length == 1 else round(_RUNS_A_UNIT * run_length))
+    run_length = run_length_of(dataset.order)
+    places = np.argsort(in_sequence(dataset, np.arange(len(dataset))))
+    return places[first_copies(dataset)] // (1 if run_length == 1 else round(_RUNS_A_UNIT * run_length))
 
 
 def _decide(
@@ -108,10 +154,6 @@ def _decide(
     return _Decision("no_difference", "Neither model is clearly better.")
 
 
-def _notable_rows(old_wrong: Flags, answers: int) -> float:
-    return max(NOTABLE_GAP * answers, NOTABLE_PART * int(old_wrong.sum()))
-
-
 def _summary(test: PairedTest, old_wrong: int, answers: int, decision: _Decision) -> str:
     chance = "under 0.001" if test.p_value < 0.001 else f"{test.p_value:.3f}"
     summary = (
@@ -125,7 +167,7 @@ def _summary(test: PairedTest, old_wrong: int, answers: int, decision: _Decision
 
 
 def _at(answers: int, before: Outcomes, after: Outcomes) -> EqualShare:
-    old, new = (int(wrong_among_surest(outcomes, answers).sum()) / answers for outcomes in (before, after))
+    old, new = (int(_wrong_among_surest(outcomes, answers).sum()) / answers for outcomes in (before, after))
     return EqualShare(answers / len(before), old, new)
 
 
@@ -172,5 +214,5 @@ def _cautions(
             f"The new model answers {percent(new.share_answered)} of the rows, and the old one "
             f"{percent(old.share_answered)}. The verdict doesn't judge which share suits you."
         )
-    if dataset.order and dataset.order.run_length > 1:
-        yield runs(dataset.order.run_length)
+    if (run_length := run_length_of(dataset.order)) > 1:
+        yield runs(run_length)

@@ -8,7 +8,7 @@ from demur_model.quoting import legible
 from demur_training.display import Block, Grid, Result
 from demur_training.evaluate.guarantee_checks import Promised
 from demur_training.evaluate.measurement import Measurement
-from demur_training.wording import counted, decimal, percent
+from demur_training.wording import counted, decimal, families, joint_promise, percent
 
 Ranking = Literal["better", "worse", "no_difference"]
 
@@ -64,8 +64,8 @@ class Comparison(Result):
     def _blocks(self) -> list[Block]:
         old, new = (f"{legible(side.model)} ({side.version})" for side in (self.old, self.new))
         groups = "" if self.groups is None else f" in {counted(self.groups, 'group')}"
-        guarantees = [f"Lost: {lost.promise}" for lost in self.guarantees_lost]
-        guarantees += [f"Gained: {gained.promise}" for gained in self.guarantees_gained]
+        guarantees = [f"Lost: {joint_promise(each)}" for each in families(self.guarantees_lost)]
+        guarantees += [f"Gained: {joint_promise(each)}" for each in families(self.guarantees_gained)]
         return [
             f"Old: {old}\nNew: {new}\nOn {counted(self.rows, 'row')}{groups}",
             self._figures(),

@@ -58,7 +58,7 @@ def figures_of(outcomes: Outcomes) -> dict[str, Any]:
     correct = outcomes.correct
     return {
         "rows": len(outcomes),
-        "accuracy": metrics.accuracy(correct),
+        "accuracy": float(correct.mean()),
         "share_answered": float(outcomes.answered.mean()),
         "error_among_answered": metrics.error_among_answered(correct, outcomes.answered),
         "aurc": metrics.area_under_risk_coverage(outcomes.belief, correct),

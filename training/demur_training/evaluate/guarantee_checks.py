@@ -15,6 +15,7 @@ from demur_model.views import tables_of
 from demur_training import wording
 from demur_training.certify import binomial, conformal
 from demur_training.certify.sample import Sample
+from demur_training.data.runs import run_length_of
 from demur_training.display import Grid
 
 # A miss this unlikely under the guarantee is taken to contradict it.
@@ -94,20 +95,20 @@ class WorstGroup:
     value: str
     kind: str
     class_name: str | None
-    bound: float
-    """The guarantee's or, if the model has no bound, the error on all rows."""
     rows: int
     observed: float
+    overall: float
+    """The same share, on all rows."""
     p_value: float
     """Multiplied by the number of values that were searched."""
 
     @property
     def finding(self) -> str:
-        promise = KINDS[self.kind](self.bound, None, self.class_name)
+        promise = KINDS[self.kind](self.overall, None, self.class_name)
         return (
             f"It does worst where {wording.quoted(self.column)} is {wording.quoted(self.value)}: "
             f"{wording.percent(self.observed)} of {promise.counted(self.rows)} {promise.fate}, against "
-            f"{wording.percent(self.bound)} for the whole. "
+            f"{wording.percent(self.overall)} for the whole. "
             f"--within {self.column} gives each value its own bound."
         )
 
@@ -198,7 +199,7 @@ def _groups(
     for promise, within in promises.items():
         trials, rows_a_trial = sample.trials(promise), sample.rows_a_trial(promise)
         # Where the whole is over its bound, a value must be worse than the whole.
-        rate = max(promise.failure_rate, trials.failed.sum() / max(1, np.sum(trials)))
+        rate = max(promise.failure_rate, overall := float(trials.failed.sum() / max(1, np.sum(trials))))
         for column in sorted(codes.keys() - {within and within.column}):
             passed, failed = (np.bincount(codes[column][sample.rows] + 1, flags)[1:] for flags in trials)
             for code in np.flatnonzero(rate ** (passed + failed) < SIGNIFICANCE).tolist():
@@ -207,9 +208,8 @@ def _groups(
                     passed[code] / rows_a_trial, failed[code] / rows_a_trial, rate
                 )
                 names = column, categories[column][code], promise.kind, promise.class_name
-                yield WorstGroup(
-                    *names, promise.bound, rows, promise.as_promised(float(failed[code]) / rows), chance
-                )
+                observed = promise.as_promised(float(failed[code]) / rows)
+                yield WorstGroup(*names, rows, observed, promise.as_promised(overall), chance)
 
 
 def _check(guarantee: Guarantee, samples: Sequence[Sample], level: float) -> GuaranteeCheck:
@@ -228,13 +228,12 @@ def _check(guarantee: Guarantee, samples: Sequence[Sample], level: float) -> Gua
         status, doubt = "undecided", "the random sample's rows with no label could take it past the bound"
     needed = round(rows_to_support(promise.failure_rate) * once.rows_a_trial)
     shown = once if once.rows < needed or (is_over[0] and once.rate > every.rate) else every
+    observed = shown.rows - shown.failed if promise.is_floor else shown.failed
     return GuaranteeCheck(
         kind=promise.kind,
         **vars(promise),
         rows=shown.rows,
-        observed=(shown.rows - shown.failed if promise.is_floor else shown.failed) / shown.rows
-        if shown.rows
-        else None,
+        observed=observed / shown.rows if shown.rows else None,
         status=status,
         rows_needed=needed,
         doubt=doubt,
@@ -245,7 +244,7 @@ def _count(guarantee: Guarantee, sample: Sample) -> _Tallied:
     promise, rows_a_trial = guarantee.promise, sample.rows_a_trial(guarantee.promise)
     worst, best = (np.array(sample.trials(promise, hopeful=hopeful)) for hopeful in (False, True))
     # Failures that come together may be a breakdown, so only runs in the rows themselves excuse them.
-    passed, failed = best.sum(1) / (sample.order.run_length if sample.order else 1)
+    passed, failed = best.sum(1) / run_length_of(sample.order)
     chance = binomial.p_value_of_excess(passed, failed, promise.failure_rate)
     if not promise.is_bound:
         chance = _chance_of_covering_at_most(round(passed), round(passed + failed), guarantee)
@@ -259,8 +258,6 @@ def _chance_of_covering_at_most(count: int, rows: int, guarantee: Guarantee) -> 
     inside = conformal.rows_to_cover(guarantee.rows, guarantee.bound)
     if (outside := guarantee.rows + 1 - inside) <= 0:
         return 0  # so few calibration rows put the class in every set
-    hits = np.arange(count + 1)
-    orders = -np.log(rows + 1) - betaln(hits + 1, rows - hits + 1)
-    return float(
-        np.exp(orders + betaln(hits + inside, rows - hits + outside) - betaln(inside, outside)).sum()
-    )
+    hits = np.arange(count + 1)  # scipy.stats has this sum, but takes a second to import
+    orders = -np.log(rows + 1) - betaln(hits + 1, rows - hits + 1) - betaln(inside, outside)
+    return float(np.exp(orders + betaln(hits + inside, rows - hits + outside)).sum())

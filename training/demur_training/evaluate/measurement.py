@@ -4,16 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from demur_model.errors import DataError
 from demur_model.manifest import Manifest
 from demur_model.runtime import Model
 from demur_training import wording
 from demur_training.certify.outcomes import Outcomes
-from demur_training.certify.sample import category_codes, samples_of, ways_to_count
+from demur_training.certify.sample import CountedRows, ways_to_count
 from demur_training.data.dataset import Dataset, Indices
 from demur_training.data.dependence import with_dependence
 from demur_training.data.digest import Fingerprint
 from demur_training.data.loading import unlabelled_sample
+from demur_training.data.runs import run_length_of
 from demur_training.evaluate import figures, metrics
 from demur_training.evaluate.figures import Baseline, ClassFigures, Figures
 from demur_training.evaluate.guarantee_checks import GuaranteeCheck, WorstGroup, check_all, worst_group
@@ -67,8 +67,6 @@ class Measurement(Figures):
 
 
 def measure(model: Model, dataset: Dataset) -> tuple[Measurement, Outcomes]:
-    if not len(dataset):
-        raise DataError("There are no labelled rows to evaluate on.")
     manifest = model.manifest
     calibration = metrics.OneAgainstRest(len(manifest.classes))
     outcomes = Outcomes.of(
@@ -77,13 +75,8 @@ def measure(model: Model, dataset: Dataset) -> tuple[Measurement, Outcomes]:
     fingerprint = Fingerprint.of(dataset)
     trained_on, calibrated_on = _seen_shares(manifest, fingerprint)
     dataset = with_dependence(dataset)
-    unlabelled = [*filter(None, [unlabelled_sample(dataset, manifest)])]
-    with_unlabelled = Outcomes.joined(
-        [outcomes, *(Outcomes.of(model, part, classes=[1]) for part in unlabelled)]
-    )
-    samples = samples_of(dataset, with_unlabelled, counts := _ways_to_count(dataset, fingerprint))
-    each_part = [category_codes(part) for part in (dataset, *unlabelled)]
-    codes = {column: np.concatenate([part[column] for part in each_part]) for column in each_part[0]}
+    rows = CountedRows(dataset, _ways_to_count(dataset, fingerprint), unlabelled_sample(dataset, manifest))
+    samples, codes = rows.samples(model, [1], outcomes), rows.codes()
     by_class = figures.by_class(outcomes, dataset.classes, calibration.errors())
     measurement = Measurement(
         **figures.figures_of(outcomes),
@@ -104,7 +97,7 @@ def measure(model: Model, dataset: Dataset) -> tuple[Measurement, Outcomes]:
         by_class=by_class,
         unlabelled_rows=dataset.unlabelled,
         groups=None if dataset.groups is None else len(set(dataset.groups.tolist())),
-        independent_rows=round(len(counts[0]) / (samples[0].order.run_length if samples[0].order else 1)),
+        independent_rows=round(len(rows.counts[0]) / run_length_of(samples[0].order)),
         data_digest=fingerprint.digest,
         baseline=Baseline.of(by_class),
         policy=PolicyCheck.of(manifest.policy, by_class) if manifest.policy else None,

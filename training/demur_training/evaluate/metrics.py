@@ -50,10 +50,6 @@ class OneAgainstRest:
         return [float(gaps.sum() / self._rows) for gaps in np.abs(self._excess).reshape(-1, CALIBRATION_BINS)]
 
 
-def accuracy(correct: Flags) -> float:
-    return float(correct.mean())
-
-
 def error_among_answered(correct: Flags, answered: Flags) -> float | None:
     """None when nothing is answered."""
     return float((~correct[answered]).mean()) if answered.any() else None

@@ -68,8 +68,6 @@ class Trial:
     error_among_answered: float | None
     wrong_answers: float
     """As a share of all rows."""
-    worst_miss: float
-    """The largest share of one class's rows that got a wrong answer, among classes with enough rows."""
     trust: float | None
     """The view's mean trust on the rows that have it, if it has a source of its own."""
     guarantees: tuple[Strain, ...]
@@ -123,10 +121,10 @@ class ViewStudy:
         size = min(max(affordable, FEWEST_ROWS), MOST_ROWS)
         bounds = (each.promise for each in manifest.guarantees if each.promise.is_bound)
         self._bounds = list(dict.fromkeys(replace(promise, within=None) for promise in bounds))
-        counts = np.bincount(dataset.labels, minlength=len(manifest.classes))[: len(manifest.classes)]
-        named = [index for index, name in enumerate(manifest.classes) if name in self._named()]
+        counts = np.bincount(dataset.labels, minlength=len(classes := manifest.classes))[: len(classes)]
+        named = np.flatnonzero([any(each.class_name == name for each in self._bounds) for name in classes])
         rare = [int(i) for i in counts.argsort(kind="stable") if 0 < counts[i] < RARE * counts.mean()]
-        self._watched = [index for index in named if counts[index]][:MOST_WATCHED] or rare[:1]
+        self._watched = named[counts[named] > 0][:MOST_WATCHED].tolist() or rare[:1]
 
         ordered = np.argsort(Fingerprint.of(dataset).row_hashes, kind="stable")
         fair, rest = np.split(ordered[self._random.permutation(len(dataset))], [size])
@@ -141,9 +139,6 @@ class ViewStudy:
     def worth(self, reporter: Reporter) -> tuple[ViewWorth, ...]:
         views = range(len(self._sample.views))
         return tuple(map(self._worth, reporter.progress(views, "Trying each view alone")))
-
-    def _named(self) -> set[str | None]:
-        return {promise.class_name for promise in self._bounds}
 
     def _faults(self, index: int) -> ViewFaults:
         view, intact = self._sample.views[index], self._trial(index)
@@ -179,11 +174,10 @@ class ViewStudy:
         classes = [self._class_trial(every, each) for each in judged]
         return Trial(
             rows=len(fair),
-            accuracy=metrics.accuracy(fair.correct),
+            accuracy=float(fair.correct.mean()),
             share_answered=float(fair.answered.mean()),
             error_among_answered=metrics.error_among_answered(fair.correct, fair.answered),
             wrong_answers=float((fair.answered & ~fair.correct).mean()),
-            worst_miss=max((each.missed for each in classes), default=0.0),
             trust=float(trusts.mean()) if trusts.size else None,
             guarantees=tuple(self._strains(fair, every)),
             most_harmed=max(classes, key=lambda each: each.missed - each.missed_intact, default=None),
@@ -193,8 +187,7 @@ class ViewStudy:
     def _strains(self, fair: Outcomes, every: Outcomes) -> list[Strain]:
         found = []
         for promise in self._bounds:
-            rows = every if promise.lever == "miss" else fair
-            sample = Sample(rows, self._sample.classes, np.arange(len(rows)), np.zeros(len(rows), np.bool_))
+            sample = Sample.of(every if promise.lever == "miss" else fair, self._sample.classes)
             passed, failed = (int(flags.sum()) for flags in sample.trials(promise))
             found.append(Strain(kind=promise.kind, **vars(promise), rows=passed + failed, failed=failed))
         return found

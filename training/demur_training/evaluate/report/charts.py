@@ -64,7 +64,7 @@ def vacuity(outcomes: Outcomes) -> str:
     figure, axes = _canvas("Vacuity", "Share of each group")
     # The papers' recipes leave so little vacuity that only a log scale shows it.
     logarithmic = np.quantile(outcomes.vacuity, 0.95) < 0.2
-    lowest = min(max(float(outcomes.vacuity.min()), 1e-12), 1e-3) if logarithmic else 0
+    lowest = min(max(float(outcomes.vacuity.min()), 1e-12), 0.01) if logarithmic else 0
     edges = np.geomspace(lowest, 1, 21) if logarithmic else np.linspace(0, 1, 21)
     for rows, colour, name in ((outcomes.correct, RIGHT, "Right"), (~outcomes.correct, WRONG, "Wrong")):
         if count := int(rows.sum()):
