@@ -7,6 +7,8 @@ import demur
 from demur_training.fit.recipes import RECIPES
 from tests.support.motors import motors
 
+QUICK = {"least_steps": 60}
+
 
 def accuracy(tmp_path, length, **options):
     train, test = (motors(rows, seed, length) for seed, rows in enumerate((90, 30)))
@@ -23,9 +25,9 @@ def test_a_papers_recipe_learns_from_a_signal(recipe, tmp_path):
 
 @pytest.mark.parametrize("length", [16, 16_384])
 def test_the_shortest_and_long_windows(length, tmp_path):
-    assert accuracy(tmp_path, length) > 0.8
+    assert accuracy(tmp_path, length, config=QUICK) > 0.8
 
 
 def test_a_users_network_is_the_encoder(tmp_path):
     network = nn.Sequential(nn.Conv1d(1, 32, 17), nn.ReLU(), nn.AdaptiveAvgPool1d(1))
-    assert accuracy(tmp_path, 256, encoders={"vib": network}) > 0.9
+    assert accuracy(tmp_path, 256, encoders={"vib": network}, config=QUICK) > 0.9

@@ -10,7 +10,7 @@ from demur_training.fit.dates import add_dates
 from demur_training.reporter import Reporter
 from tests.support.tables import Read, read
 
-QUICK = {"most_steps": 150, "binned_hidden": 0, "boosting_rounds": 40}
+QUICK = {"least_steps": 1, "most_steps": 100, "binned_hidden": 0, "boosting_rounds": 40}
 
 
 def accuracy(model, table):
