@@ -215,24 +215,15 @@ class SignalView(BaseView):
         if fault == "hum":
             low = octaves(len(power))[(own.tones - 1.5 * np.array(usual.tones)).argmax()]
             line = (start := max(1, low * 4 // 5 - 1)) + power[start : low * 5 // 2 + 1].argmax()
-            return (
-                f"hums, with an unusual tone that repeats about every {2 * len(power) / line:.3g} readings",
-                None,
-            )
+            period = 2 * len(power) / line
+            return f"hums, with an unusual tone that repeats about every {period:.3g} readings", None
         if fault == "gain":
             times = np.exp(own.log_amplitude - expected_log_amplitude(seen, self.limits)[0, channel])
             return f"has {times:.2g} times the amplitude that is usual for its spectrum", None
-        value, (low_end, high_end) = (
-            (known.mean(), usual.level) if fault == "level" else (known.std(), usual.amplitude)
-        )
-        subject, side = (
-            "a level" if fault == "level" else "an amplitude",
-            "above" if value > high_end else "below",
-        )
-        return f"has {subject} of {value:.4g}, far {side} its usual {low_end:g} to {high_end:g}", (
-            low_end,
-            high_end,
-        )
+        is_level = fault == "level"
+        value, (least, most) = (known.mean(), usual.level) if is_level else (known.std(), usual.amplitude)
+        subject, side = "a level" if is_level else "an amplitude", "above" if value > most else "below"
+        return f"has {subject} of {value:.4g}, far {side} its usual {least:g} to {most:g}", (least, most)
 
 
 def size_in_words(channels: int, length: int) -> str:

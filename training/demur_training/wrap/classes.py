@@ -32,9 +32,8 @@ def in_models_order(
         raise SettingsError(f"--classes must name the {count:,} classes of {name}, in order, once each.")
     own = [text_of(each) for each in (given if given is not None else model.classes or range(count))]
     places = [Vocabulary(own).find(each) for each in dataset.classes]
-    if all(place is None for place in places) and len(folded := [*map(str.casefold, own)]) == len(
-        set(folded)
-    ):
+    folded = [each.casefold() for each in own]
+    if all(place is None for place in places) and len(set(folded)) == count:
         found = [Vocabulary(folded).find(each.casefold()) for each in dataset.classes]
         places = found if len(set(found) - {None}) == len(found) - found.count(None) else places
     is_guess = False

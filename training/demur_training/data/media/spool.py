@@ -3,6 +3,7 @@
 import tempfile
 import threading
 import weakref
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,7 +56,8 @@ class Spool:
         if isinstance(cell, dict) and cell.keys() == {"bytes", "path"}:  # Hugging Face's image column
             cell = cell["bytes"] or cell["path"]
         if isinstance(cell, list):
-            cell = _as_array(cell)
+            with suppress(ValueError):  # ragged
+                cell = np.array(cell)
         if isinstance(cell, np.ndarray) and cell.size and not cell.dtype.hasobject:
             content, array = cell.tobytes(), (cell.dtype, cell.shape)
         elif isinstance(cell, bytes):
@@ -65,10 +67,3 @@ class Spool:
         self._file.seek(start := self._size)
         self._size += self._file.write(content)
         return _Stored(start, len(content), array)
-
-
-def _as_array(cell: list[Any]) -> object:
-    try:
-        return np.array(cell)
-    except ValueError:
-        return cell

@@ -91,13 +91,10 @@ def _with_presence(view: SignalView, tensor: NDArray[np.float32]) -> ReadView:
 
 
 def _rows(chunk: Chunk, columns: Sequence[str]) -> Iterator[tuple[Any, ...]]:
-    return zip(*(_cells(chunk[name]) for name in columns), strict=True)
-
-
-def _cells(cells: pl.Series) -> Iterable[Any]:
-    if isinstance(cells.dtype, pl.Array) and not cells.has_nulls():
-        return cells.to_numpy()
-    return cells
+    lists = (chunk[name] for name in columns)
+    return zip(
+        *(c.to_numpy() if c.dtype == pl.Array and not c.has_nulls() else c for c in lists), strict=True
+    )
 
 
 def _commonest_size(view: str, columns: Sequence[str], chunks: Iterable[Chunk]) -> tuple[int, int]:

@@ -26,7 +26,7 @@ from demur_training.fit.encoders.networks import choose_networks
 from demur_training.fit.encoders.pretrained import Pretrained
 from demur_training.fit.encoders.settings import EncoderSettings
 from demur_training.reporter import Reporter
-from demur_training.wrap.layers import Cells, Scores
+from demur_training.wrap.kinds.scores import ScoresAt
 from demur_training.wrap.user_model import Converted, Prepared, UserModel, some_rows
 
 _CHECKED_ROWS, _ROWS_AT_ONCE = 128, 16
@@ -52,11 +52,7 @@ class HuggingFaceModel(UserModel):
         if not (selection.views or selection.views_by_prefix):
             selection = replace(selection, drop=["*"])
         dataset = load_training(data, selection, encoding=encoding, reporter=reporter, for_wrapping=True)
-        reader = (
-            _TextReader(self._source, self._model)
-            if selection.texts
-            else _ImageReader(self._source, self._model)
-        )
+        reader = (_TextReader if selection.texts else _ImageReader)(self._source, self._model)
         dataset, networks = choose_networks(dataset, {name: reader.encoder}, reader.settings, reporter)
         place = [view.name for view in dataset.views].index(name)
         view, rows = dataset.views[place], dataset.inputs[name]
@@ -70,7 +66,7 @@ class HuggingFaceModel(UserModel):
         encoders = build_encoders(dataset.take(tried), networks, camera_check=False)
         features = compute_features(encoders, dataset.take(tried), CPU, reporter).values
         start = sum(encoders.layout.widths[:place])
-        model = Converted(_Logits(start, start + self._model.config.num_labels), features)
+        model = Converted(ScoresAt(start, self._model.config.num_labels), features)
         model.gives_probabilities = False
         self._check(reader, dataset, rows, tried, model(features).label[:, 0], reporter)
         others = [each.name for each in views if each.name != name]
@@ -106,16 +102,6 @@ class HuggingFaceModel(UserModel):
             reporter.note(
                 f"{self.name} answers as the original does on a sample of {counted(len(own), 'row')}."
             )
-
-
-class _Logits(nn.Module):
-    def __init__(self, start: int, end: int) -> None:
-        super().__init__()
-        self.start, self.end = start, end
-
-    def forward(self, cells: Cells) -> Scores:
-        logits = cells.values[:, self.start : self.end]
-        return Scores(logits, logits.argmax(1, keepdim=True), ())
 
 
 class _TextReader:

@@ -52,7 +52,7 @@ class ScoreColumns(UserModel):
         self._top = _top(dataset, view, scores)
         tried = some_rows(dataset)
         sample = torch.from_numpy(scores[tried])
-        model = Converted(_FirstColumns(len(view.columns), self._top), sample)
+        model = Converted(ScoresAt(0, len(view.columns), self._top), sample)
         # A score of 0 or 1 is a number, and no value stands for a gap.
         numbers = TableView(name=SCORES, columns=tuple(Column(name=name) for name in view.column_names))
         dataset = replace(dataset, views=(numbers, *dataset.views[1:]))
@@ -66,15 +66,15 @@ class ScoreColumns(UserModel):
         return {"scores": {None: "logits", 1: "probabilities", 100: "percentages"}[self._top]}
 
 
-class _FirstColumns(nn.Module):
+class ScoresAt(nn.Module):
     """Probabilities run from 0 to `top`, and needn't add up to it. Without a top, the scores are logits."""
 
-    def __init__(self, count: int, top: float | None) -> None:
+    def __init__(self, start: int, count: int, top: float | None = None) -> None:
         super().__init__()
-        self.count, self.top = count, top
+        self.places, self.top = slice(start, start + count), top
 
     def forward(self, cells: Cells) -> Scores:
-        scores = cells.values[:, : self.count]
+        scores = cells.values[:, self.places]
         label = scores.argmax(1, keepdim=True)
         if self.top is None:
             return Scores(scores, label, (~(scores.abs() < math.inf),))

@@ -18,6 +18,8 @@ from demur_training.wrap.kinds.estimator.library import ENCODE_FIRST, Library, r
 _NODE_FIELDS = "treeids nodeids modes featureids values truenodeids falsenodeids missing_value_tracks_true"
 _LEAF_FIELDS = "treeids nodeids ids weights"
 _TYPES = {int: AttributeProto.INTS, float: AttributeProto.FLOATS, str: AttributeProto.STRINGS}
+_XGBOOST_OBJECTIVES = ("binary:logistic", "binary:hinge", "reg:logistic", "multi:softprob", "multi:softmax")
+_XGBOOST_FIELDS = ("left_children", "right_children", "split_indices", "split_conditions", "default_left")
 _STEP = 1e9  # scales a hinge's margin, whose probability is 0 or 1
 
 
@@ -118,12 +120,8 @@ class LightGBM(Library):
                 if "leaf_value" in node:
                     trees.leaf(tree, number, tree % per_round, node["leaf_value"] * (1 if raw else scale))
                     continue
-                column, limit, left, right = (
-                    node["split_feature"],
-                    node["threshold"],
-                    next(numbers),
-                    next(numbers),
-                )
+                column, limit = node["split_feature"], node["threshold"]
+                left, right = next(numbers), next(numbers)
                 waiting += [(left, node["left_child"]), (right, node["right_child"])]
                 if node["decision_type"] == "==":
                     codes = str(limit).split("||")
@@ -179,13 +177,7 @@ class XGBoost(Library):
     def convert(self, estimator: Any, title: str, width: int, *, raw: bool) -> onnx.ModelProto:
         learner = json.loads(self._booster(estimator).save_raw("json"))["learner"]
         objective, booster = learner["objective"]["name"], learner["gradient_booster"]
-        if objective not in (
-            "binary:logistic",
-            "binary:hinge",
-            "reg:logistic",
-            "multi:softprob",
-            "multi:softmax",
-        ):
+        if objective not in _XGBOOST_OBJECTIVES:
             raise refusal(title, f"its objective is {objective!r}")
         if booster["name"] == "gblinear":
             raise refusal(title, "it has booster='gblinear'")
@@ -224,16 +216,7 @@ def _add_xgboost_tree(
     spare, waiting = count(len(given["left_children"])), [0]
     while waiting:
         node = waiting.pop()
-        left, right, column, value, gaps_left = (
-            given[field][node]
-            for field in (
-                "left_children",
-                "right_children",
-                "split_indices",
-                "split_conditions",
-                "default_left",
-            )
-        )
+        left, right, column, value, gaps_left = (given[field][node] for field in _XGBOOST_FIELDS)
         if left < 0:
             trees.leaf(tree, node, target, value * weight)
             continue
