@@ -118,7 +118,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--rows", type=int, nargs="+", default=[10, 200], help="the most of a class")
-    parser.add_argument("--draws", type=int, nargs="+", default=[6, 2], help="for each of --rows")
+    parser.add_argument("--draws", type=int, nargs="+", default=[12, 2], help="for each of --rows")
     parser.add_argument("--encoder", default=rival.ENCODER)
     parser.add_argument("--prefix", default="")
     parser.add_argument("--choosing", action="store_true", help="score on a part of the training file")

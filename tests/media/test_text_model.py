@@ -86,7 +86,7 @@ def test_no_centre_is_a_training_text_even_if_that_is_repeated_or_alone():
     distinct = unit(torch.randn(31, 64, generator=torch.Generator().manual_seed(0)))
     labels = torch.tensor([0] * 30 + [1]).repeat(3)
     centres = text_kernel._pooled(distinct.repeat(3, 1), torch.eye(2)[labels], most=100)
-    assert len(centres) == 10
+    assert len(centres) == 15
     assert (centres @ distinct.T).max() < 0.85
 
 

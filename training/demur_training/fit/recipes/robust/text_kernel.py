@@ -25,7 +25,7 @@ _WHITENING_RIDGE = 8.0
 _LEAST_VARIANCE = 1e-5
 _JITTER = 0.01
 # A text could be recovered from its embedding, so the file holds only means of this many.
-_POOLED_ROWS = 3
+_POOLED_ROWS = 2
 # A class of n rows has its votes raised by this over n, or its neighbours would take its texts.
 _SMALL_CLASS_BOOST = 2.0
 # Texts are familiar if they are as near a training text as all but this share of held-out ones, or this near.
