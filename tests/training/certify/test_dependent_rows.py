@@ -42,6 +42,7 @@ def mixed(*parts):
 
 INDEPENDENT = {
     "one column": random().normal(size=(1000, 1)),
+    "two": random().normal(size=(1000, 2)),
     "three": random().normal(size=(1000, 3)),
     "wide": random().normal(size=(500, 300)),
     "heavy tails": random().standard_cauchy(size=(1000, 5)),
@@ -82,6 +83,18 @@ def test_near_copies_count_once_and_stay_out_of_the_fit(rows, columns, times, no
     assert (len(once), len(every)) == (pytest.approx(rows, rel=0.03), rows * times)
     aside = set_aside(found, Targets.of(max_error=0.1), 0, Reporter(quiet=True))
     assert np.isin(source[aside.unseen], source[aside.fitting]).mean() < 0.03
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "times", "noise"),
+    [(200, 2, 3, 0.01), (300, 3, 2, 0.03), (150, 4, 3, 0.1), (100, 3, 10, 0.03), (30, 6, 30, 0.1)],
+)
+def test_near_copies_in_few_columns_count_about_once_though_they_leave_no_gap(rows, columns, times, noise):
+    source, own = random().permutation(rows * times) % rows, np.random.default_rng(1)
+    cells = random().normal(size=(rows, columns))
+    labels = cells[:, 0] + own.normal(size=rows) > 0
+    found = table_of(cells[source] + own.normal(0, noise, (len(source), columns)), labels[source])
+    assert len(ways_to_count(found)[0]) == pytest.approx(rows, rel=0.2)
 
 
 @pytest.mark.parametrize(("runs", "length"), [(30, 30), (300, 4), (100, 10)])

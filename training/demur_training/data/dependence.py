@@ -1,7 +1,9 @@
 """How a file's rows hang together without saying so: as near copies, or in runs."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +28,13 @@ _BLOCK_ROWS, _BATCH_ROWS = 2048, 64
 # How much nearer a row's copies are than its next neighbour. The loosest that chance doesn't explain is used.
 _GAPS = (0.5, 0.35, 0.2, 0.1, 0.03, 0.01)
 _BY_CHANCE, _BEYOND_CHANCE, _LEAST_SHARE = 0.01, 4, 0.04
+# With more, copies do leave a gap, and independent rows often crowd.
+_FEW_COLUMNS = 10
+# As shares of the way to a row's last neighbour.
+_REACHES = np.geomspace(0.01, 0.6, 24)
+# Within its reach, a row has this many neighbours more than by chance, and this many times as many. Their
+# labels differ from its own at most this share as often as those of all its neighbours.
+_LEAST_EXCESS, _CROWDED, _MOST_DISSENT = 0.5, 2.2, 0.25
 
 
 def with_dependence(dataset: Dataset) -> Dataset:
@@ -86,7 +95,7 @@ def _points(dataset: Dataset) -> NDArray[np.float32]:
 
 
 def _near_copies(cells: NDArray[np.float32], labels: NDArray[np.int64]) -> Indices:
-    """For each row, the first of those that lie far nearer to each other than to the rest."""
+    """For each row, the first of those that lie nearer to each other than chance explains."""
     random, alone = np.random.default_rng(0), np.arange(len(cells))
     if len(cells) < 12 or not cells.any():
         return alone
@@ -94,31 +103,23 @@ def _near_copies(cells: NDArray[np.float32], labels: NDArray[np.int64]) -> Indic
         cells = cells @ random.standard_normal((cells.shape[1], _MOST_COLUMNS), np.float32)
     points = cells.astype(np.float64)
     blocks = _blocks(points, alone, random)
-    distances, _ = _neighbours(points[blocks[0]])
-    # In few dimensions a near neighbour is no surprise: the chance of a gap is the gap to that power.
-    growth = np.median(np.log2(distances[:, -1] / distances[:, distances.shape[1] // 2 - 1]))
-    gaps = [
-        gap
-        for gap in _GAPS
-        if gap <= _BY_CHANCE**growth and (_copies_each(distances, gap) > 0).mean() > _LEAST_SHARE
-    ]
-    if not gaps:
-        return alone
-    # Nor is it where categories leave a row few rivals. Shuffled columns keep that, and have no copies.
-    shuffled, _ = _neighbours(random.permuted(points[blocks[0]], axis=0))
-    found, by_chance = (
-        [(_copies_each(each, gap) > 0).mean() for gap in gaps] for each in (distances, shuffled)
-    )
-    beyond = [
-        gap for gap, real, luck in zip(gaps, found, by_chance, strict=True) if real > _BEYOND_CHANCE * luck
-    ]
-    if not beyond:
+    distances, neighbours = _neighbours(first := points[blocks[0]])
+    # Categories leave a row few rivals, and near ones. Shuffled columns keep that, and have no copies.
+    shuffled = cache(lambda: _neighbours(random.permuted(first, axis=0))[0])
+    growth = float(np.median(np.log2(distances[:, -1] / distances[:, distances.shape[1] // 2 - 1])))
+    gap = _telling_gap(distances, shuffled, growth)
+    reach = 0.0
+    if cells.any(0).sum() <= _FEW_COLUMNS:
+        dissent = labels[blocks[0]][neighbours] != labels[blocks[0], None]
+        reach = _crowded_reach(distances, shuffled, growth, dissent, _copies_each(distances, gap).mean())
+    if not (gap or reach):
         return alone
 
     links = []
     for block in blocks if len(blocks) == 1 else blocks + _blocks(points, alone, random):
         distances, neighbours = _neighbours(points[block])
-        row, rank = np.nonzero(np.arange(distances.shape[1]) < _copies_each(distances, beyond[0])[:, None])
+        before_gap = np.arange(distances.shape[1]) < _copies_each(distances, gap)[:, None]
+        row, rank = np.nonzero(before_gap | (_relative(distances) < reach))
         links.append([block[row], block[neighbours[row, rank]]])
     ends = np.hstack(links)
     _, cluster = connected_components(coo_array((np.ones(ends.shape[1]), ends), (len(alone),) * 2))
@@ -126,6 +127,39 @@ def _near_copies(cells: NDArray[np.float32], labels: NDArray[np.int64]) -> Indic
     _, pair, sizes = np.unique(cluster * (labels.max() + 1) + labels, return_inverse=True, return_counts=True)
     is_class = np.isin(cluster, cluster[(2 * sizes[pair] > np.bincount(labels)[labels]) & (sizes[pair] > 3)])
     return np.where(is_class, alone, np.unique(cluster, return_index=True)[1][cluster])
+
+
+def _telling_gap(distances: Points, shuffled: Callable[[], Points], growth: float) -> float:
+    """Or 0. In few dimensions a near neighbour is no surprise: a gap's chance is the gap to that power."""
+    for gap in (gap for gap in _GAPS if gap <= _BY_CHANCE**growth):
+        share = (_copies_each(distances, gap) > 0).mean()
+        if share > _LEAST_SHARE and share > _BEYOND_CHANCE * (_copies_each(shuffled(), gap) > 0).mean():
+            return gap
+    return 0
+
+
+def _crowded_reach(
+    distances: Points, shuffled: Callable[[], Points], growth: float, dissent: NDArray[np.bool_], known: float
+) -> float:
+    """Or 0. Copies that leave no gap still crowd a row, and have its label. `known` a row do leave one."""
+
+    def crowd(each: Points) -> Points:
+        return np.asarray(np.searchsorted(np.sort(_relative(each), None), _REACHES) / len(each))
+
+    found, by_chance = crowd(distances), distances.shape[1] * _REACHES ** (1 / max(growth, 1e-3))
+    least = max(_LEAST_EXCESS, 1.25 * known)
+    beyond = (dissent - _MOST_DISSENT * dissent.mean(1, keepdims=True)).ravel()
+    agree = np.array([beyond @ (_relative(distances).ravel() < reach) < 0 for reach in _REACHES])
+    if not (agree & (found - by_chance > least)).any():
+        return 0
+    by_chance = np.maximum(by_chance, crowd(shuffled()))
+    excess = (found - by_chance) * (agree & (found > _CROWDED * by_chance))
+    return float(_REACHES[np.argmax(excess > 0.95 * excess.max())]) if excess.max() > least else 0
+
+
+def _relative(distances: Points) -> Points:
+    """As a share of the way to the last neighbour, which counts as no further off than a usual row's."""
+    return np.asarray(distances / np.minimum(distances[:, -1:], np.median(distances[:, -1])))
 
 
 def _blocks(points: Points, rows: Indices, random: np.random.Generator) -> list[Indices]:
