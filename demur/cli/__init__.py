@@ -25,7 +25,12 @@ from demur_model.errors import CertificationError, DemurError
 BAD_INPUT = 2
 NOT_CERTIFIED = 3
 # Transformers and torch report on their own workings, which a command's user can do nothing about.
-_QUIET = {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1", "TORCH_LOGS": "-onnx"}
+_QUIET = {
+    "TRANSFORMERS_VERBOSITY": "error",
+    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+    "HF_HUB_VERBOSITY": "error",
+    "TORCH_LOGS": "-onnx",
+}
 
 app = typer.Typer(
     help="A classifier that knows when not to answer.",
