@@ -335,21 +335,29 @@ class Guarantee(BaseModel):
         return sum(count.wrong for count in self.by_class)
 
     @property
+    def observed(self) -> float | None:
+        """The share that `bound` speaks of, on the calibration rows."""
+        rows = self.answered if self.promise.counts_answers else self.rows
+        return self.promise.as_promised(self.wrong / rows) if rows else None
+
+    @property
     def evidence(self) -> str:
         """What was seen on the calibration rows."""
         promise, answered, wrong = self.promise, self.answered, self.wrong
         rows = counted(self.rows, "calibration row")
         if self.class_name is not None:
-            rows += " with that label" if promise.counts_answers else " of that class"
+            rows += " that lean to that class" if promise.counts_answers else " of that class"
         if self.group is not None:
             rows += f" (one for each {quoted(self.group)})"
         if not promise.is_bound:
-            held = percent(1 - wrong / self.rows if self.rows else None)
+            held = percent(self.observed)
             return f"On {rows} the sets held it for {held}, with {self.mean_set_size:.2f} classes on average."
         if promise.lever == "miss":
             caught, declined = answered - wrong, self.rows - answered
             return f"Of {rows} the model caught {caught:,}, declined {declined:,} and missed {wrong:,}."
-        return f"Of {rows} {answers_in_words(self.rows, answered, wrong)}"
+        share = percent(answered / self.rows if self.rows else None)
+        seen = f"{percent(self.observed)} of {'those' if promise.counts_answers else 'all'} {promise.fate}"
+        return f"Of {rows} the model answered {answered:,} ({share}) and got {wrong:,} wrong: {seen}."
 
     @property
     def conditions(self) -> list[str]:
@@ -379,13 +387,6 @@ class Guarantee(BaseModel):
         if self.within and self.promise.is_bound:
             found.append(f"The model abstains on a row with any other {quoted(self.within.column)}, or none.")
         return [sentence for sentence in found if isinstance(sentence, str)]
-
-
-def answers_in_words(rows: int, answered: int, wrong: int) -> str:
-    return (
-        f"the model answered {answered:,} ({percent(answered / rows if rows else None)}) "
-        f"and got {wrong:,} wrong ({percent(wrong / answered if answered else None)})."
-    )
 
 
 def labels_in_words(labels_by: str) -> str:

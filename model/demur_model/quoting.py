@@ -44,5 +44,10 @@ def stated(share: float) -> str:
     return f"{100 * share:.10g}%"
 
 
+def stated_range(ends: Sequence[float | None]) -> str:
+    """As `--valid` takes it."""
+    return ":".join("" if end is None else f"{end:.7g}" for end in ends)
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -9,7 +9,7 @@ import onnxruntime
 
 from demur_model.guarantees import MODEL_LABELLED
 from demur_model.manifest import Manifest, TrainingData
-from demur_model.quoting import counted, legible, quoted
+from demur_model.quoting import counted, legible, quoted, stated_range
 from demur_model.views import View, tables_of
 
 WRONG_MEANS = "“Wrong” means “differs from these labels”: where a label is mistaken, so are the figures."
@@ -28,7 +28,8 @@ def library_versions(views: Sequence[View]) -> dict[str, str]:
 def facts(manifest: Manifest) -> dict[str, str]:
     settings = dict(manifest.settings)
     own, libraries = (settings.pop(name, None) for name in ("model_settings", "model_libraries"))
-    valid = {c.name: list(c.valid) for view in tables_of(manifest.views) for c in view.columns if c.valid}
+    columns = [column for view in tables_of(manifest.views) for column in view.columns]
+    valid = {column.name: stated_range(column.valid) for column in columns if column.valid}
     certifiers = {_labeller(each.labels_by): None for each in manifest.guarantees}
     options = {"recipe": manifest.recipe, "seed": settings.pop("seed", None)} | manifest.options
     found = {

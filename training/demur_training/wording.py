@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol, TypeVar
 
-from demur_model.guarantees import Guarantee, Promise, answers_in_words
+from demur_model.guarantees import Guarantee, Promise
 from demur_model.manifest import Policy
 from demur_model.quoting import (
     NOTHING,
@@ -100,8 +100,9 @@ def policy_evidence(chosen: Policy) -> str:
         sum(getattr(count, field) for count in chosen.by_class) for field in ("rows", "answered", "wrong")
     )
     cost = "" if chosen.mean_cost is None else f" The cost was {chosen.mean_cost:.3g} a row."
-    seen = answers_in_words(rows, answered, wrong)
-    return f"Of {counted(rows, 'held-out row')} {seen}{cost} This is no guarantee."
+    share, error = percent(answered / rows if rows else None), percent(wrong / answered if answered else None)
+    seen = f"the model answered {answered:,} ({share}) and got {wrong:,} wrong ({error})"
+    return f"Of {counted(rows, 'held-out row')} {seen}.{cost} This is no guarantee."
 
 
 def training_overlap(share: float) -> str:

@@ -1,6 +1,7 @@
 """Bounds on all rows, on a class's precision and within a column, alone and together; and `plan`."""
 
 import json
+import re
 
 import numpy as np
 import onnx
@@ -59,6 +60,7 @@ def test_a_bound_on_all_rows_allows_as_many_wrong_answers_as_the_binomial_tail_d
     wrong = (~outputs["abstain"] & (outputs["label_index"] != VOTES.labels)).sum()
     assert binom.cdf(wrong, 2000, 0.05) <= 0.05 < binom.cdf(wrong + 1, 2000, 0.05)
     assert "At most 5% of all rows get a wrong answer" in str(result)
+    assert f"got {wrong} wrong: {wrong / 2000:.1%} of all" in str(result)
 
 
 def test_each_precision_has_its_own_threshold_and_leaves_other_labels_alone(certify):
@@ -140,6 +142,13 @@ def test_the_command_takes_the_flags_and_inspect_shows_them(trained, tmp_path):
     first, *_, last = json.loads(call_demur("inspect", tmp_path / "m.onnx", "--json").stdout)["guarantees"]
     assert (first["kind"], first["within"]) == ("max_wrong", {"column": "site", "value": "north"})
     assert (last["kind"], last["class_name"]) == ("min_precision", "ok")
+    right = 1 - sum(c["wrong"] for c in last["by_class"]) / sum(c["answered"] for c in last["by_class"])
+    assert re.search(rf"(?s)Were right.*{last['within']['value']} [^\n]* {right:.1%}", done.stdout)
+
+
+def test_a_refusal_counts_the_repeats(calibrated):
+    with pytest.raises(CertificationError, match="on 40 rows that differ, of 120 with their repeats"):
+        calibrated(pl.concat([CALIBRATION.head(40)] * 3), max_error=0.05)
 
 
 @pytest.mark.parametrize(
@@ -149,7 +158,7 @@ def test_the_command_takes_the_flags_and_inspect_shows_them(trained, tmp_path):
         ({"max_error": 0.1, "within": "x0"}, SettingsError, "needs a category column"),
         ({"within": "site"}, SettingsError, "needs a guarantee"),
         ({"min_precision": {"fire": 0.9}}, SettingsError, "the classes are 'fault', 'ok'"),
-        ({"min_precision": {"ok": 90}}, SettingsError, "below 1"),
+        ({"min_precision": {"ok": 90}}, SettingsError, "below 1, such as 0.95"),
         ({"max_eror": 0.1}, TypeError, "max_eror"),
         ({"max_wrong": 0.01}, CertificationError, "(?s)at least 299 rows, and has 100.*demur plan"),
         ({"min_precision": {"fault": 0.99}}, CertificationError, "at least 299 answers of 'fault'"),

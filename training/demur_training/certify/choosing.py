@@ -141,9 +141,10 @@ def _lacks_rows(promise: Promise, evidence: Evidence, level: float) -> bool:
 
 def _refusal(promise: Promise, evidence: Evidence, level: float, *, together: bool) -> str:
     once, every = evidence.samples[0], evidence.samples[-1]
+    repeats = f" that differ, of {len(every):,} with their repeats" * (len(every) > len(once))
     sentences = [
         f"{promise.option} can't be certified with {stated(promise.confidence or 0)} confidence"
-        f"{' for all bounds together' * together}, on {counted(len(once), evidence.unit)}."
+        f"{' for all bounds together' * together}, on {counted(len(once), evidence.unit)}{repeats}."
     ]
     if not once.outcomes.may_answer.any():
         return (
@@ -170,6 +171,8 @@ def _refusal(promise: Promise, evidence: Evidence, level: float, *, together: bo
     offers = [
         replace(promise, bound=promise.as_promised(rate)) for rate in _OFFERS if rate > promise.failure_rate
     ]
+    if together and share_under(promise):
+        offers = [promise]
     for offer in offers[bisect_left(offers, True, key=lambda each: share_under(each) is not None) :][:1]:
         answering = f", answering {percent(share_under(offer))}" * (promise.class_name is None)
         sentences.append(f"{'Alone, they' if together else 'They'} would certify {offer.option}{answering}.")

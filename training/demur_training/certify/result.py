@@ -56,27 +56,28 @@ class Calibration(Result):
 
 def calibration_grid(family: Sequence[Guarantee]) -> Grid:
     """The figures that go with a certificate: by class, since it can fail a rare one, or by its parts."""
-    title, counts = "True class", family[0].by_class
+    promise, counts = family[0].promise, family[0].by_class
     if len(family) > 1:
-        title = wording.part_title(family[0].promise)
-        counts = tuple(
-            ClassCount(
-                name=wording.part(each.promise), rows=each.rows, answered=each.answered, wrong=each.wrong
-            )
+        rows = [
+            [wording.part(each.promise), f"{each.rows:,}"]
+            + [_share(each.answered, each.rows)] * promise.is_bound
+            + [wording.percent(each.observed)]
             for each in family
-        )
-    if family[0].promise.is_bound:
-        return _answers_grid(counts, title)
+        ]
+        answered = ["Answered"] * promise.is_bound
+        return Grid([wording.part_title(promise), "Rows", *answered, promise.fate.capitalize()], rows)
+    if promise.is_bound:
+        return _answers_grid(counts)
     rows = [[c.name, f"{c.rows:,}", _share(c.rows - c.wrong, c.rows)] for c in counts]
-    return Grid([title, "Rows", "In the set"], rows)
+    return Grid(["True class", "Rows", "In the set"], rows)
 
 
-def _answers_grid(counts: Sequence[ClassCount], title: str = "True class") -> Grid:
+def _answers_grid(counts: Sequence[ClassCount]) -> Grid:
     rows = [
         [c.name, f"{c.rows:,}", _share(c.answered, c.rows), f"{c.wrong:,}", _share(c.wrong, c.answered)]
         for c in counts
     ]
-    return Grid([title, "Rows", "Answered", "Wrong", "Error"], rows)
+    return Grid(["True class", "Rows", "Answered", "Wrong", "Error"], rows)
 
 
 def _share(part: int, whole: int) -> str:

@@ -51,7 +51,7 @@ class Targets:
     @classmethod
     def of(cls, **asked: Unpack[Asked]) -> Self:
         given: dict[str, Any] = {name: value for name, value in asked.items() if value is not None}
-        confidence = _share("--confidence", given.get("confidence", CONFIDENCE))
+        confidence = _share("--confidence", given.get("confidence", CONFIDENCE), is_floor=True)
         promises = [each for kind in KINDS.values() for each in _read(kind, given, confidence)]
         costs = _by_class("costs", given.pop("costs", {}))
         return cls(tuple(promises), costs=costs, **given)
@@ -163,7 +163,8 @@ def _read(kind: type[Promise], given: dict[str, Any], confidence: float) -> Iter
     shares = _by_class(kind.kind, value).items() if kind.classes == "named" else [(None, value)]
     for name, share in shares:
         promise = kind(share, None, name)
-        yield kind(_share(promise.flag, share), confidence if promise.is_bound else None, name)
+        share = _share(promise.flag, share, is_floor=kind.is_floor)
+        yield kind(share, confidence if promise.is_bound else None, name)
 
 
 def _by_class(keyword: str, given: object) -> dict[str, float]:
@@ -172,9 +173,10 @@ def _by_class(keyword: str, given: object) -> dict[str, float]:
     return {str(name): value for name, value in given.items()}
 
 
-def _share(flag: str, value: float) -> float:
+def _share(flag: str, value: float, *, is_floor: bool = False) -> float:
     if not 0 < value < 1:
-        raise SettingsError(f"{flag} must be above 0 and below 1, such as 0.05 for 5%, not {value:g}.")
+        usual = "0.95 for 95%" if is_floor else "0.05 for 5%"
+        raise SettingsError(f"{flag} must be above 0 and below 1, such as {usual}, not {value:g}.")
     return float(value)
 
 
@@ -196,5 +198,5 @@ def _category_column(name: str, views: Sequence[View]) -> str:
     categories = listed([column for column, kind in kinds.items() if kind == "category"]) or "none"
     raise SettingsError(
         f"--within names {quoted(name)}, which isn't one of the model's columns. "
-        f"Its category columns are: {categories}."
+        f"Its category columns are: {categories}. To add one, train or wrap with it in a --view."
     )

@@ -25,9 +25,8 @@ def of_rows(samples: Sequence[Sample], manifest: Manifest, targets: Targets, rep
     if (rows_a_trial := max(map(once.rows_a_trial, targets.bounds or targets.promises[:1]), default=1)) > 1:
         reporter.warn(wording.runs(rows_a_trial))
     if unlabelled := int(once.unlabelled.sum()):
-        reporter.note(
-            f"With no label, {wording.counted(unlabelled, 'row')} of the random sample may be wrong."
-        )
+        missing = wording.counted(unlabelled, "row")
+        reporter.note(f"The guarantees allow for the worst on {missing} of the random sample with no label.")
     rows = np.bincount(once.outcomes.truth[~once.unlabelled], minlength=len(once.classes))
     counts = dict(zip(once.classes, rows, strict=True))
     if absent := [name for name in manifest.classes if not counts[name]]:

@@ -40,7 +40,7 @@ def suggestion(name: str, known: Sequence[str]) -> str:
     folded = {candidate.casefold(): candidate for candidate in known}
     if near := get_close_matches(name.casefold(), folded, 1):
         return f"Did you mean {quoted(folded[near[0]])}?"
-    return f"It has {listed(known, 12)}." if known else ""
+    return f"Its columns include {listed(known, 12)}." if known else ""
 
 
 def numbered(count: int) -> list[str]:

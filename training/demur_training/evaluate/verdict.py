@@ -34,7 +34,7 @@ def reach(measured: Measurement, faults: Sequence[ViewFaults]) -> Verdict:
     if objection := next(_objections(measured), None):
         return Verdict("do_not_sign_off", f"Don't sign off: {objection}.", summary, points)
     if shortage := next(_shortages(measured), None):
-        return Verdict("too_few_rows", f"Too few rows to tell: {shortage}.", summary, points)
+        return Verdict("too_few_rows", f"These rows can't tell: {shortage}.", summary, points)
     if points:
         return Verdict("weigh", f"Weigh {counted(len(points), 'point')} before signing off.", summary, points)
     headline = "Sign off: the model keeps its guarantees, and no check raised a concern."

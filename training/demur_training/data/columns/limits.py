@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demur_model.errors import SettingsError
-from demur_model.quoting import listed, quoted
+from demur_model.quoting import listed, quoted, stated_range
 from demur_model.views import Column, TableView, tables_of
 from demur_model.views.column import FLOAT32_MAX, rounded_range
 from demur_model.views.words import tidy
@@ -90,7 +90,9 @@ def _far_beyond(values: Numbers, allowed: float) -> float:
 def _checked(name: str, ends: tuple[float | None, float | None]) -> tuple[float | None, float | None]:
     low, high = (None if end is None or abs(end) > FLOAT32_MAX else float(end) for end in ends)
     if not (-math.inf if ends[0] is None else ends[0]) <= (math.inf if ends[1] is None else ends[1]):
-        raise SettingsError(f"The valid range of {quoted(name)} must run from low to high, unlike {ends}.")
+        raise SettingsError(
+            f"The valid range of {quoted(name)} must run from low to high, unlike {stated_range(ends)}."
+        )
     return low, high
 
 
@@ -99,7 +101,6 @@ def _refuse_rows_outside(
 ) -> None:
     low, high, gap = np.array([*ends, column.sentinel], np.float32)
     if len(outside := np.flatnonzero(((cells < low) | (cells > high)) & (cells != gap))):
-        stated = ":".join("" if end is None else f"{end:.7g}" for end in ends)
         more = f", and so are {len(outside) - 1:,} more" * (len(outside) > 1)
-        cause = f"{cells[outside[0]]:.7g} is outside its valid range {stated}{more}"
+        cause = f"{cells[outside[0]]:.7g} is outside its valid range {stated_range(ends)}{more}"
         raise dataset.fault(outside[0], column.name, f"{cause}. Mend or remove such rows, or widen --valid.")
