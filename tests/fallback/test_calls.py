@@ -123,7 +123,7 @@ def test_the_timeout_covers_a_reply_that_trickles(chat):
     [
         ("response_format", "'json_schema' is not supported with this model", {"temperature"}),
         ("temperature", "Unsupported value: 'temperature'", {"response_format"}),
-        ("response_format", "Bad request", set()),
+        ("response_format", "Bad request", {"temperature"}),
     ],
 )
 def test_a_field_that_the_server_lacks_is_left_out_from_then_on(chat, lacked, message, kept):
@@ -132,11 +132,18 @@ def test_a_field_that_the_server_lacks_is_left_out_from_then_on(chat, lacked, me
     assert [call.body.keys() - {"model", "messages"} for call in chat.calls[1:]] == [kept] * 2
 
 
+def test_a_server_that_comes_to_lack_both_fields_and_names_neither_costs_one_row(chat):
+    chat.reply = lambda call: refusal("No") if chat.calls[1:] and len(call.body) > 2 else completion("a")
+    assert ask(chat, *[{"text": "one"}] * 4) == [("a", None), (None, "unavailable"), ("a", None), ("a", None)]
+    assert len(chat.calls) == 1 + 1 + 3 + 1
+
+
 def test_a_refused_row_does_not_switch_structured_output_off(chat):
     chat.reply = lambda call: refusal(f"Too long: {call.row}") if call.row != "fine" else says("a")
     rows = [{"text": text} for text in ("response_format", "fine", "long", "fine")]
     assert ask(chat, *rows) == [(None, "unavailable"), ("a", None)] * 2
-    assert [call.row for call in chat.calls if "response_format" not in call.body] == ["response_format"]
+    without = [call.row for call in chat.calls if "response_format" not in call.body]
+    assert without == ["response_format"] * 2  # then without the temperature too
 
 
 @pytest.mark.parametrize("status", [429, 503])

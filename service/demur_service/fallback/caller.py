@@ -39,8 +39,9 @@ class Caller:
         root = httpx.URL(config.url)
         self._url = root.copy_with(path=root.path.rstrip("/").removesuffix(kind.path) + kind.path)
         self._headers, self._certificates = config.headers, httpx.create_ssl_context()
-        self._lacked: set[str] | None = None
-        """The optional fields that this server refuses, known once it has answered."""
+        self._lacked: set[str] = set()
+        """The optional fields that this server refuses."""
+        self._took_last_row = False
         self._usual_seconds = 0.0
         self._loop: asyncio.AbstractEventLoop | None = None
 
@@ -63,7 +64,7 @@ class Caller:
 
     async def _attempts(self, question: Question, until: float) -> Labelling:
         """Only a call that was turned away is sent again, since any other may have been paid for."""
-        whole, left_out = self._kind.body(question), set(self._lacked or ())
+        whole, left_out = self._kind.body(question), set(self._lacked)
         for _ in range(_ATTEMPTS):
             # Under overload, each row would otherwise start its call at the last moment, and pay for nothing.
             spare = min(2 * self._usual_seconds, 0.9 * self.config.timeout_seconds)
@@ -85,14 +86,15 @@ class Caller:
             if response.status_code == 200:
                 seconds = monotonic() - started
                 self._usual_seconds = 0.9 * (self._usual_seconds or seconds) + 0.1 * seconds
-                self._lacked = left_out | (self._lacked or set())
+                self._lacked, self._took_last_row = self._lacked | left_out, True
                 break
             pause = retry_after(response)
             if response.status_code == 429 or (response.status_code == 503 and pause):
                 self._limits.pause(min(pause or 1, _LONGEST_PAUSE))
-            elif refused := self._refused_fields(response.status_code, reply) - left_out:
+            elif refused := self._refused_fields(response.status_code, reply, left_out):
                 left_out |= refused
             else:
+                self._took_last_row &= response.status_code not in _BAD_REQUEST
                 break
         return answer
 
@@ -120,11 +122,11 @@ class Caller:
             return answer
         return Labelling(None, "invalid", "a reply was no class", answer.tokens)
 
-    def _refused_fields(self, status: int, reply: bytes) -> set[str]:
-        """Those that the refusal names. A server that has never answered may mean any."""
-        optional = self._kind.optional_fields
-        named = {name for name, words in optional.items() if any(word in reply for word in words)}
-        return named or set(optional if self._lacked is None and status in _BAD_REQUEST else ())
+    def _refused_fields(self, status: int, reply: bytes, left_out: set[str]) -> set[str]:
+        """Those that the refusal names. Else the next in turn, unless the row itself is likely at fault."""
+        sent = {name: words for name, words in self._kind.optional_fields.items() if name not in left_out}
+        named = {name for name, words in sent.items() if any(word in reply for word in words)}
+        return named or set(list(sent)[:1] if status in _BAD_REQUEST and not self._took_last_row else ())
 
 
 def _limited_to(until: float) -> asyncio.Timeout:
