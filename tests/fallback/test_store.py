@@ -48,8 +48,10 @@ def check(server, model):
 
 
 def exported(folder, model):
-    demur.export(folder / "demur.db", model=model, output=folder / "rows.parquet")
-    return pl.read_parquet(folder / "rows.parquet").select("label", "_labelled_by", "_fallback").rows()
+    written = demur.export(folder / "demur.db", model=model, output=folder / "rows.parquet")
+    rows = pl.read_parquet(written.path).select("label", "_labelled_by", "_fallback")
+    assert ("Model-labelled" in str(written)) == ("fallback" in rows["_labelled_by"])
+    return rows.rows()
 
 
 def test_without_labels_an_answer_is_kept_but_is_never_truth(server, chat, folder):

@@ -11,6 +11,7 @@ import numpy as np
 from sqlalchemy import Connection, exists, select
 
 from demur_model.errors import SettingsError
+from demur_model.guarantees import MODEL_LABELLED
 from demur_model.quoting import listed, quoted
 from demur_service.store.database import Database
 from demur_service.store.export.columns import Columns
@@ -84,6 +85,7 @@ def export(database: Database, wanted: Filter, output: Path, *, only_sample: boo
                     counts["sample_unlabelled"] += row["_random_sample"]
                 else:
                     counts.update(labelled=1, sample=row["_random_sample"])
+                    counts["model_labelled"] += row["_labelled_by"] == MODEL_LABELLED
             yield rows
 
     write_rows(pages(), columns.types, output)
@@ -128,6 +130,8 @@ def _random_sample(
 
 
 def _notes(counts: Counter[str]) -> Iterator[str]:
+    if number := counts["model_labelled"]:
+        yield f"Model-labelled, by the fallback: {number:,} of them."
     if number := counts["no_inputs"]:
         yield f"Left out {number:,} rows whose inputs weren't stored (DEMUR_STORE_INPUTS)."
     if number := counts["sample_unlabelled"]:
