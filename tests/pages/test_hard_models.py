@@ -69,6 +69,11 @@ def test_a_replaced_model_keeps_the_row_where_it_can_and_says_so(visit, server):
     assert "kept, but has nothing for “back_0”, “back_1” and “back_2”" in playground.text("#notice")
     playground.type("front", "front_2", "1")
     assert playground.page.locator("#origin").is_hidden()
+    for cell, views in (("2", ["back"]), ("3", ["back", "front"])):
+        server.serve("changing", voting_model(view_names=views))
+        playground.type("back", "back_0", cell)
+        playground.settle()
+    assert playground.sent == {"back": ["3", None, None], "front": ["7", "12500", "1"]}
 
     (server.folder / "another.onnx").write_bytes(voting_model())
     server.serve("changing", voting_model(("x", "y"), ["a_view_with_a_name_that_is_longer_than_most"]))

@@ -166,6 +166,9 @@ def test_bad_json_is_explained_and_leaves_no_answer_looking_current(playground):
         assert playground.page.get_by_text("This opinion is old").is_visible()
     playground.page.get_by_role("button", name="Clear").click()
     assert playground.verdict == before
+    playground.paste_json("{")
+    playground.page.get_by_label("Model").select_option("votes")
+    assert playground.text("#json-note") == ""
 
 
 def test_the_keyboard_is_enough(playground):

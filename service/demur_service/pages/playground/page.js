@@ -151,6 +151,7 @@ byId("retry").onclick = refresh;
 byId("model").onchange = ({ target }) => {
   wanted = target.value;
   isPasteRefused = false;
+  pasting.reset();
   history.replaceState(null, "", `?${new URLSearchParams({ model: wanted })}`);
   refresh();
 };

@@ -38,7 +38,8 @@ export class Row {
   fit(model, { isReplacement }) {
     byId("examples").replaceChildren(...model.examples.map((example) => this.#exampleButton(example)));
     if (this.#views === JSON.stringify(model.views)) return "Your row is kept.";
-    const [inView, { ariaLabel, selectionStart, selectionEnd }] = [new Map(this.#entries), document.activeElement];
+    const known = new Map([...this.#entered, ...this.#entries]);
+    const { ariaLabel, selectionStart, selectionEnd } = document.activeElement;
     const hadFocus = byId("views").contains(document.activeElement);
     this.#views = JSON.stringify(model.views);
     this.#cards = model.views.map((view) => new ViewCard(view, this.#page));
@@ -48,9 +49,9 @@ export class Row {
     byId("profile-legend").hidden = !byId("views").querySelector(".profile:not([hidden])");
 
     const columns = this.#cards.flatMap((card) => card.columns);
-    const added = columns.filter(({ key }) => !inView.has(key)).map(({ name }) => name);
+    const added = columns.filter(({ key }) => !known.has(key)).map(({ name }) => name);
     const isKept = isReplacement && added.length < columns.length;
-    if (isKept) for (const card of this.#cards) card.takeOver(inView);
+    if (isKept) for (const card of this.#cards) card.takeOver(known);
     else this.#start(model);
     this.#noteEntries();
     // Whoever is typing goes on in the new field.
