@@ -68,6 +68,14 @@ def test_the_review_page_takes_only_a_review_key_and_keeps_it_over_a_reload(visi
     assert review.text("#progress").endswith("all saved")
 
 
+def test_the_review_page_asks_for_no_key_where_none_would_help(visit, tmp_path):
+    (model := tmp_path / "votes.onnx").write_bytes(voting_model())
+    with stock_uvicorn(demur.create_app(model, store=tmp_path / "store.db", api_keys="k")) as http:
+        review = visit(SimpleNamespace(url=str(http.base_url).rstrip("/")), Review)
+        assert "no review key, so set DEMUR_REVIEW_KEYS" in review.text("#trouble")
+        assert review.page.locator("#key-form").is_hidden()
+
+
 def test_docs_fill_in_an_example_that_was_opened_before_the_key_was_given(visit, server):
     docs = visit(server, Docs, "docs#key=r")
     default = docs.page.locator(".opblock", has_text="Predict, or abstain")

@@ -220,6 +220,17 @@ def test_on_a_phone_undo_is_at_hand_and_a_banner_covers_no_tab(visit, server):
     assert review.page.locator(".value bdi").first.evaluate("node => node.getClientRects().length") == 1
 
 
+def test_no_class_is_broken_across_lines_that_would_fit_on_one(visit, server):
+    query = server.serve("wordy", voting_model([f"card_wrong_{number}" for number in range(11)]))
+    server.queue("wordy", {"wordy": {}})
+    review = visit(server, Review, query)
+    review.page.keyboard.type("card")
+    for width in (1280, 360):
+        review.page.set_viewport_size({"width": width, "height": 700})
+        heights = review.page.locator("#choices bdi").evaluate_all("all => all.map(it => it.offsetHeight)")
+        assert len(heights) == 11 and max(heights) < 30
+
+
 def test_a_float32_at_the_end_of_its_range_is_usual(visit, server):
     view, columns = itemgetter("name", "columns")(server.http.get("/models/pump").json()["views"][0])
     ends = [[float(np.float32(column["usual"][end])) for column in columns] for end in (0, 1)]

@@ -32,8 +32,8 @@ function warning([model, checks]) {
 const nextStep = (isDeclining) => [
   isDeclining ? "The answers concerned are declined. " : "This declines no answer, but the promise is gone. ",
   "Label the queue, then run ",
-  element("code", {}, "demur calibrate MODEL --store S"),
-  " and serve the new file.",
+  element("code", {}, "demur calibrate MODEL --store S -o MODEL"),
+  ". The server loads the new file by itself.",
 ];
 
 function card(check) {
@@ -71,8 +71,8 @@ function finding({ rows, labelled, observed, interval }, { unit, fate }) {
   if (observed !== null) return `Of ${counted(rows, unit)} with a label, ${percent(observed)} ${fate}. The true share is ${low} to ${high}.`;
   if (!labelled) return "Only labels on this version's random sample count, and it has none yet. Work on the queue to give some.";
   return (
-    `The random sample has ${counted(labelled, "label")}, but none counts here yet: they are of rows that this doesn't ` +
-    "speak of, or came out of turn and may have been picked. Work on the queue, which deals the sample in turn."
+    `The random sample has ${counted(labelled, "label")}, but none counts here yet. This speaks only of ${unit}s, and a label ` +
+    "counts once half of the rows that were drawn or dealt before it have one too. Go on with the queue."
   );
 }
 

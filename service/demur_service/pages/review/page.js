@@ -76,7 +76,8 @@ function showModels(models) {
 function showProblem(problem) {
   const unsent = outbox.entries.length;
   const kept = unsent ? ` This browser keeps ${counted(unsent, "unsaved label")}, and will send ${unsent > 1 ? "them" : "it"}.` : "";
-  if (problem.status !== 401) return showTrouble(`${sentence(problem.message)}${kept || " Trying again…"}`);
+  // A server that has no review key says how to set one, and not how to send one. No key would help.
+  if (problem.status !== 401 || !problem.message.includes("Bearer")) return showTrouble(`${sentence(problem.message)}${kept || " Trying again…"}`);
   showTrouble(`${store.key ? "That key was refused." : ""}${kept}`);
   setText("key-help", sentence(problem.message));
   useKey("");

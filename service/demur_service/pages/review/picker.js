@@ -4,7 +4,7 @@ import { named, quoted, whole } from "../shared/words.js";
 const KEYS = [..."1234567890"];
 const MOST_SHOWN = 100;
 const SHORT_NAME = 2;
-const LONG_NAME = 14;
+const LONGEST_LINE = 22;
 
 const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
 
@@ -94,7 +94,7 @@ export class Picker {
     if (isNew) buttons.splice(1, 0, this.#adder(typed, byEnter === undefined ? "Enter twice" : "Shift+Enter"));
     this.#choices.replaceChildren(...buttons);
     this.#choices.classList.toggle("many", this.#isMany);
-    this.#choices.classList.toggle("long", own.some((name) => name.length > LONG_NAME));
+    this.#choices.style.setProperty("--name", `${Math.min(Math.max(...own.map((name) => name.length)), LONGEST_LINE)}ch`);
     this.#choices.classList.toggle("short", own.every((name) => name.length <= SHORT_NAME));
     byId("more-choices").hidden = classes.length <= MOST_SHOWN;
     byId("more-choices").textContent = `${whole(Math.min(found.length, MOST_SHOWN))} of ${whole(classes.length)} classes`;
