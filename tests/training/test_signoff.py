@@ -86,7 +86,7 @@ def test_the_columns_that_decide_are_the_drivers(made):
 def test_the_file_says_what_it_was_made_from_and_holds_no_path(made):
     shown, manifest = str(Inspection(made.model)), made.manifest
     expected = ["by 'the credit desk'", manifest.training_data.digest, "seed=0", "max_error=0.3", "AUC 0."]
-    expected += [f"numpy {np.__version__}", "debt=[None, 45.1]", "differs from these labels"]
+    expected += [f"numpy {np.__version__}", "debt=:45.1", "differs from these labels"]
     expected += ["n_estimators=30"] * ("model" in manifest.settings)
     assert [text for text in expected if text not in shown] == []
     assert str(made.path.parent).encode() not in made.path.read_bytes()
