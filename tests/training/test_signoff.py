@@ -101,7 +101,8 @@ def test_suspects_are_the_flipped_rows_as_the_file_has_them(made):
     assert list(suspects) == ["_row", "_suggested", "_score", *NOISY]
     assert suspects["_score"].is_monotonic_decreasing
     assert suspects["_row"][:60].isin(FLIPPED).mean() > 0.9
-    assert np.isin(FLIPPED, suspects["_row"]).mean() > 0.85
+    assert np.isin(FLIPPED, suspects["_row"]).mean() > 0.95
+    assert len(suspects) <= len(NOISY) / 2
     assert suspects[list(NOISY)].values.tolist() == NOISY.iloc[suspects["_row"]].values.tolist()
     assert (suspects["_suggested"] != suspects["y"]).all()
 

@@ -18,6 +18,8 @@ from demur_training.reporter import Reporter
 _SUREST_SHARE, _FEWEST_SUREST = 0.2, 100
 _LARGE_SHARE = 0.05
 _MOST_UNASKED = 1000
+# Many a wrong label is only doubtful, so the list goes on to this many times the rows that are disputed.
+_LISTED = 3
 
 
 def check_labels(
@@ -65,14 +67,16 @@ def wrong_share(probability: Probabilities, labels: NDArray[np.int64]) -> tuple[
 
 
 def _suspects(dataset: Dataset, probability: Probabilities, judged: NDArray[np.bool_]) -> pl.DataFrame:
-    """The rows for which another class is likelier than their label, as the file has them."""
+    """The rows whose labels are least probable, as the file has them."""
     assert dataset.origin is not None
-    (table, labelled), suggested = dataset.origin, probability.argmax(1)
-    chosen = judged & (suggested != dataset.labels)
-    labels, mask = dataset.labels[chosen], labelled.mask.copy()
-    mask[labelled.mask] = chosen
     # A wrapped model may lack a class of the rows.
-    own = np.where(labels[:, None] == np.arange(probability.shape[1]), probability[chosen], 0).sum(1)
+    is_label = dataset.labels[:, None] == np.arange(probability.shape[1])
+    own, others = (probability * is_label).sum(1), np.where(is_label, -1, probability)
+    chosen = others.max(1) > own
+    chosen[np.argsort(own, kind="stable")[: min(_LISTED * chosen.sum(), judged.sum() // 2)]] = True
+    (table, labelled), suggested, own = dataset.origin, others.argmax(1), own[chosen]
+    mask = labelled.mask.copy()
+    mask[labelled.mask] = chosen
     verdicts = pl.DataFrame(
         {
             "_row": np.flatnonzero(mask),
