@@ -107,6 +107,12 @@ def test_suspects_are_the_flipped_rows_as_the_file_has_them(made):
     assert (suspects["_suggested"] != suspects["y"]).all()
 
 
+def test_a_few_rows_get_their_suspects_too(tmp_path):
+    rows = {"x": [0.1, 0.2, 0.9, 1.1], "y": list("aabb")}
+    demur.train(rows, label="y", output=tmp_path / "m.onnx", config=QUICK, suspects=tmp_path / "s.csv")
+    assert list(pd.read_csv(tmp_path / "s.csv")) == ["_row", "_suggested", "_score", "x", "y"]
+
+
 @pytest.mark.parametrize("rows", [ROWS, NOISY])
 def test_training_says_when_many_labels_look_wrong(rows, tmp_path, capsys):
     demur.train(rows, label="y", output=tmp_path / "m.onnx", config=QUICK | {"held_out_rows": 900})

@@ -1,5 +1,6 @@
 """Each fitted row's probabilities, from a model that never saw its label."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from demur_model.errors import DataError
 from demur_model.nn.decision import decide
 from demur_training.data.splits import folds
 from demur_training.fit.devices import full_precision, seeded
@@ -20,29 +22,41 @@ Probabilities = NDArray[np.float32]
 """[N, K], with NaN for a row that no model has judged."""
 
 _EXTRA_FOLDS = 3
+# A label this much less probable than is usual in its class would only mislead the further models.
+_DOUBTFUL = 0.3
 
 
 def cross_fitted(trained: Trained, recipe: Recipe[Any] | None = None) -> Probabilities:
-    """From the fit's own folds. With its `recipe`, further models judge the rows that those leave out."""
+    """From the fit's own folds. With its `recipe`, further models judge every row too."""
     job = trained.job
-    found = np.full((len(job.labels), job.classes), np.nan, np.float32)
+    found, again = np.full((2, len(job.labels), job.classes), np.nan, np.float32)
     for fold in trained.fitted.folds:
         _judge(job, fold, found)
-    if recipe is not None and (left := np.isnan(found[:, 0])).any():
-        parts = folds(replace(job.dataset, times=None), _EXTRA_FOLDS, recipe.settings.seed)
-        for kept, held in job.reporter.progress(parts, "Checking labels"):
-            rows, quiet = job.rows(kept), Reporter(quiet=True)
-            others = Job(
-                job.dataset.take(kept),
-                job.layout,
-                job.features.take(rows),
-                job.labels[rows],
-                quiet,
-                job.encoders,
-            )
-            with seeded(recipe.settings.seed, job.device), full_precision(), torch_threads(1):
-                _judge(job, Fold(recipe.fit(others).classifier, job.rows(held[left[held]])), found)
-    return found
+    if recipe is None:
+        return found
+    labels, is_doubtful = job.dataset.labels, np.zeros(len(found), np.bool_)
+    own = found[np.arange(len(found)), labels]
+    for label in np.unique(labels[judged := ~np.isnan(own)]):
+        is_doubtful |= (labels == label) & (own < _DOUBTFUL * np.median(own[judged & (labels == label)]))
+    parts = folds(replace(job.dataset, times=None), _EXTRA_FOLDS, recipe.settings.seed)
+    for kept, held in job.reporter.progress(parts, "Checking labels"):
+        rows = job.rows(kept := kept[~is_doubtful[kept]])
+        others = replace(
+            job,
+            dataset=job.dataset.take(kept),
+            features=job.features.take(rows),
+            labels=job.labels[rows],
+            reporter=Reporter(quiet=True),
+        )
+        # A very few rows can't be split again.
+        with (
+            suppress(DataError),
+            seeded(recipe.settings.seed, job.device),
+            full_precision(),
+            torch_threads(1),
+        ):
+            _judge(job, Fold(recipe.fit(others).classifier, job.rows(held)), again)
+    return (np.fmin(found, again) + np.fmax(found, again)) / 2
 
 
 @torch.no_grad()
