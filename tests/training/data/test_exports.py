@@ -123,3 +123,8 @@ def test_train_counts_its_share_of_the_samples_unlabelled_rows_and_names_a_model
     assert guarantee.unlabelled == pytest.approx(guarantee.rows / 19, abs=1)
     assert (result.manifest.labels_by, guarantee.labels_by) == ("fallback", "fallback")
     assert "model-labelled" in str(result)
+    new = own_rows(100, 5)
+    for rows, said in ((new, False), (new.with_columns(_labelled_by=pl.lit("fallback")), True)):
+        assert (
+            "agreeing with the fallback" in " ".join(str(demur.evaluate(result.model, rows)).split())
+        ) == said

@@ -12,7 +12,7 @@ from demur_training.certify.sample import CountedRows, ways_to_count
 from demur_training.data.dataset import Dataset, Indices
 from demur_training.data.dependence import with_dependence
 from demur_training.data.digest import Fingerprint
-from demur_training.data.loading import unlabelled_sample
+from demur_training.data.loading import labeller, unlabelled_sample
 from demur_training.data.runs import run_length_of
 from demur_training.evaluate import figures, metrics
 from demur_training.evaluate.figures import Baseline, ClassFigures, Figures
@@ -37,6 +37,7 @@ class Measurement(Figures):
     """About what share of the rows those are."""
     is_calibration_data: bool
     unknown_labels: tuple[str, ...]
+    is_model_labelled: bool
     by_class: tuple[ClassFigures, ...]
     calibration_share: float
     unlabelled_rows: int
@@ -63,6 +64,8 @@ class Measurement(Figures):
             found.append(wording.calibration_overlap(self.calibration_share))
         if self.unknown_labels:
             found.append(wording.unknown_labels(self.unknown_labels))
+        if self.is_model_labelled:
+            found.append("The rows are model-labelled, so “right” means agreeing with the fallback model.")
         return found
 
 
@@ -94,6 +97,7 @@ def measure(model: Model, dataset: Dataset) -> tuple[Measurement, Outcomes]:
         is_calibration_data=calibrated_on > 0,
         calibration_share=calibrated_on,
         unknown_labels=tuple(row.name for row in by_class[len(manifest.classes) :] if row.rows),
+        is_model_labelled=labeller(dataset) is not None,
         by_class=by_class,
         unlabelled_rows=dataset.unlabelled,
         groups=None if dataset.groups is None else len(set(dataset.groups.tolist())),
