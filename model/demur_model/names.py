@@ -8,6 +8,8 @@ MANIFEST_KEY = "demur.manifest"
 
 JOINT = "joint"
 VIEWS_PRESENT = "views_present"
+SCORES = "scores"
+"""The view that holds another model's scores."""
 
 FACTORS = ("trust", "familiarity", "completeness", "caution")
 """The columns of the output `belief_factors`."""

@@ -132,3 +132,20 @@ def test_a_model_of_many_classes_may_have_one_row_of_most(tmp_path):
         None, {"p": logits, "state": labels}, scores="p", label="state", output=tmp_path / "o.onnx"
     )
     assert len(done.manifest.classes) == 50
+
+
+def rounded(classes, digits, copies, rows=700):
+    random = np.random.default_rng(0)
+    logits = random.normal(0, 3, (rows, classes))
+    frame = pd.DataFrame(softmax(logits, 1).round(digits)).add_prefix("p_")
+    frame["state"] = (logits + random.gumbel(size=logits.shape)).argmax(1)
+    return frame.loc[random.permutation(frame.index.repeat(random.integers(1, copies + 1, rows)))]
+
+
+@pytest.mark.parametrize(
+    ("classes", "digits", "copies"), [(2, 1, 1), (2, 2, 1), (2, 3, 1), (10, 9, 1), (2, 4, 5), (10, 2, 5)]
+)
+def test_equal_scores_are_copies_only_where_rounding_does_not_explain_them(classes, digits, copies, tmp_path):
+    options = {"scores": "p_*", "label": "state", "max_wrong": 0.1, "output": tmp_path / "gate.onnx"}
+    [guarantee] = demur.wrap(None, rounded(classes, digits, copies), **options).manifest.guarantees
+    assert guarantee.rows == pytest.approx(0.85 * 700, rel=0.15)

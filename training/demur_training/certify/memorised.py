@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demur_model.errors import CertificationError
-from demur_model.names import VIEWS_PRESENT
+from demur_model.names import SCORES, VIEWS_PRESENT
 from demur_model.runtime import Model
 from demur_model.views import tables_of
 from demur_training.data.dataset import Dataset
 
-WRAPPED, SCORES = "wrapped", "scores"
+WRAPPED = "wrapped"
 
 _FEWEST_ROWS, _MOST_ROWS, _ROWS_AT_ONCE = 40, 2000, 256
 _NEIGHBOURS = (0, 0, 1, 1, 2, 2, 3, 4)  # by their rank in distance, one for each probe

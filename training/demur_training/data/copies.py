@@ -8,13 +8,16 @@ from collections import deque
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
-from demur_model.names import VIEWS_PRESENT
+from demur_model.names import SCORES, VIEWS_PRESENT
+from demur_model.views import tables_of
 from demur_training.data.dataset import Dataset, Indices
 
 # From this many on, it is no accident: that a row keeps coming back, or that all counts share a factor.
 _MANY = 10
 _SELDOM = 0.01
+_TOP_SCORES, _NEAR_SCORES, _NEAR_STEPS = 4, 6, 3.5
 
 
 def first_copies(dataset: Dataset) -> Indices:
@@ -33,8 +36,11 @@ def exact_copies(dataset: Dataset) -> tuple[Indices, NDArray[np.bool_]]:
     if len(first) == len(dataset):
         return np.arange(len(dataset)), np.ones(len(dataset), np.bool_)
     _, case, sizes = np.unique(pattern * len(dataset.classes) + dataset.labels, False, True, True)
-    expected = _expected_counts(dataset, first, counts)
-    if np.median(expected) < 1 and counts.max() >= _MANY:
+    scores = scores_alone(dataset)
+    expected = (
+        _expected_counts(dataset, first, counts) if scores is None else _expected_ties(scores[first], counts)
+    )
+    if scores is None and np.median(expected) < 1 and counts.max() >= _MANY:
         # Where most rows are one of a kind, a flood of one row must not vouch for its own values.
         by_others = _expected_counts(dataset, first, counts, own=counts - 1)
         expected[(counts >= _MANY) & (counts > _MANY * by_others)] = 0
@@ -51,6 +57,18 @@ def exact_copies(dataset: Dataset) -> tuple[Indices, NDArray[np.bool_]]:
     found = np.empty_like(order)
     found[order] = order[starts + np.ceil((np.arange(len(order)) - starts) // run * run).astype(np.intp)]
     return np.where(rare[pattern], first[pattern], found), rare[pattern]
+
+
+def scores_alone(dataset: Dataset) -> NDArray[np.float64] | None:
+    """Another model's scores, if the rows have nothing else. Different rows may well get the same."""
+    if [view.name for view in dataset.views] != [SCORES] or not tables_of(dataset.views):
+        return None
+    return np.asarray(np.nan_to_num(dataset.inputs[SCORES][np.arange(len(dataset))]), np.float64)
+
+
+def rounding_step(scores: NDArray[np.float64]) -> float:
+    """The least that two rows' top scores differ by."""
+    return float(np.diff(np.unique(scores.max(1))).min(initial=1))
 
 
 def one_of_each_group(dataset: Dataset) -> Indices:
@@ -101,6 +119,14 @@ def _expected_counts(
             expected, alike = expected * chance, both
             recent.append(value)
     return expected
+
+
+def _expected_ties(scores: NDArray[np.float64], counts: Indices) -> NDArray[np.float64]:
+    """Chance gives each of these distinct scores about as often as those a few steps of rounding away."""
+    points = np.sort(scores)[:, -_TOP_SCORES:] / rounding_step(scores)
+    points = np.c_[points, scores.argmax(1) * 2 * _NEAR_STEPS]
+    _, near = KDTree(points).query(points, 1 + _NEAR_SCORES, p=np.inf, distance_upper_bound=_NEAR_STEPS)
+    return np.asarray(np.r_[counts, 0][near[:, 1:]].sum(1), np.float64)
 
 
 def _is_commonplace(dataset: Dataset, rows: Indices, counts: Indices, labels: Indices) -> NDArray[np.bool_]:

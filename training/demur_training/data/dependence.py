@@ -14,7 +14,7 @@ from demur_model.errors import DataError
 from demur_model.manifest import Manifest
 from demur_model.names import VIEWS_PRESENT
 from demur_training.data.columns.times import read_times
-from demur_training.data.copies import exact_copies
+from demur_training.data.copies import exact_copies, rounding_step, scores_alone
 from demur_training.data.dataset import Dataset, Indices
 from demur_training.data.labels import read_groups
 from demur_training.data.runs import find_runs
@@ -23,6 +23,8 @@ from demur_training.data.selection import ROW_ORDER
 Points = NDArray[np.float64]
 
 _MOST_COLUMNS = 64
+# The logarithm of a probability of fewer steps would be mostly rounding.
+_LEAST_STEPS = 5
 _NEIGHBOURS = 64
 _BLOCK_ROWS, _BATCH_ROWS = 2048, 64
 # How much nearer a row's copies are than its next neighbour. The loosest that chance doesn't explain is used.
@@ -45,7 +47,8 @@ def with_dependence(dataset: Dataset) -> Dataset:
     first, is_rare = exact_copies(dataset)
     distinct = np.flatnonzero(is_rare & (first == np.arange(len(dataset))))
     nearest = np.arange(len(dataset))
-    nearest[distinct] = distinct[_near_copies(points[distinct], dataset.labels[distinct])]
+    placed = points if (scores := scores_alone(dataset)) is None else _placed(scores)
+    nearest[distinct] = distinct[_near_copies(placed[distinct], dataset.labels[distinct])]
     dataset = replace(dataset, first_copy=(first := nearest[first]))
     if dataset.groups is not None:
         return dataset
@@ -92,6 +95,13 @@ def _points(dataset: Dataset) -> NDArray[np.float32]:
         if len(known) and (spread := known.std()):
             column[is_known] = (known - known.mean()) / spread
     return cells
+
+
+def _placed(scores: Points) -> NDArray[np.float32]:
+    """Probabilities crowd their corners, and rounded scores their steps, as copies would. Logits don't."""
+    step, random = rounding_step(scores), np.random.default_rng(0)
+    unrounded = scores + step * random.uniform(-0.5, 0.5, scores.shape)
+    return (np.log(unrounded + _LEAST_STEPS * step) if (scores >= 0).all() else unrounded).astype(np.float32)
 
 
 def _near_copies(cells: NDArray[np.float32], labels: NDArray[np.int64]) -> Indices:

@@ -29,7 +29,7 @@ _DOUBTFUL = 0.3
 def cross_fitted(trained: Trained, recipe: Recipe[Any] | None = None) -> Probabilities:
     """From the fit's own folds. With its `recipe`, further models judge every row too."""
     job = trained.job
-    found, again = np.full((2, len(job.labels), job.classes), np.nan, np.float32)
+    found, again = (np.full((len(job.labels), job.classes), np.nan, np.float32) for _ in range(2))
     for fold in trained.fitted.folds:
         _judge(job, fold, found)
     if recipe is None:
@@ -56,7 +56,7 @@ def cross_fitted(trained: Trained, recipe: Recipe[Any] | None = None) -> Probabi
             torch_threads(1),
         ):
             _judge(job, Fold(recipe.fit(others).classifier, job.rows(held)), again)
-    return (np.fmin(found, again) + np.fmax(found, again)) / 2
+    return np.asarray(np.fmin(found, again) + np.fmax(found, again), np.float32) / 2
 
 
 @torch.no_grad()

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from torch import nn
 
 from demur_model.errors import DataError, SettingsError
+from demur_model.names import SCORES
 from demur_model.quoting import counted
 from demur_model.views import Column, TableView
-from demur_training.certify.memorised import SCORES
 from demur_training.data.column_names import listed, quoted
 from demur_training.data.dataset import Dataset
 from demur_training.data.formats import Data
