@@ -56,7 +56,7 @@ def cross_fitted(trained: Trained, recipe: Recipe[Any] | None = None) -> Probabi
             torch_threads(1),
         ):
             _judge(job, Fold(recipe.fit(others).classifier, job.rows(held)), again)
-    return np.asarray(np.fmin(found, again) + np.fmax(found, again), np.float32) / 2
+    return np.asarray((np.fmin(found, again) + np.fmax(found, again)) / 2, np.float32)
 
 
 @torch.no_grad()
