@@ -11,7 +11,7 @@ export ORT_DISABLE_TELEMETRY := 1
 run: $(VENV)/.serving
 	$(BIN)/demur demo
 
-# The tests start some 150 processes, each of which would compile the source where Python may not cache it.
+# The tests start many processes, each of which would compile the source where Python may not cache it.
 test: $(VENV)/.developing
 	$(BIN)/python -m compileall -q demur model service training
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile

@@ -139,9 +139,9 @@ def insert_rows(
 
     `executemany` would give up the GIL at each row, and wait for a busy event loop to hand it back.
     """
-    mark = "?" if connection.dialect.paramstyle == "qmark" else "%s"
+    is_sqlite = connection.dialect.name == "sqlite"
     for some in in_chunks(rows, _ROWS_A_STATEMENT):
-        statement = _insert_statement(into, skipped_columns, len(some[0]), len(some), mark) + ending
+        statement = _insert_statement(into, skipped_columns, len(some[0]), len(some), is_sqlite) + ending
         connection.exec_driver_sql(statement, tuple(chain.from_iterable(some)))
 
 
@@ -150,6 +150,8 @@ def in_chunks(items: Sequence[_Item], size: int = _IDS_A_QUERY) -> Iterable[Sequ
 
 
 @lru_cache(maxsize=512)
-def _insert_statement(into: Table, first: int, width: int, rows: int, mark: str) -> str:
+def _insert_statement(into: Table, first: int, width: int, rows: int, is_sqlite: bool) -> str:
+    # A failure ends the whole transaction, so SQLite needn't copy each page to undo the statement alone.
+    verb, mark = ("INSERT OR FAIL", "?") if is_sqlite else ("INSERT", "%s")
     values = ",".join([f"({','.join(mark for _ in range(width))})"] * rows)
-    return f"INSERT INTO {into.name} ({','.join(into.columns.keys()[first : first + width])}) VALUES {values}"
+    return f"{verb} INTO {into.name} ({','.join(into.columns.keys()[first : first + width])}) VALUES {values}"
