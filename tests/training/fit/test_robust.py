@@ -82,6 +82,17 @@ def test_probability_stays_calibrated_without_a_view_or_a_deciding_column():
         assert calibration_error(outputs["probability"].max(1), right) < 0.05
 
 
+def test_nothing_is_answered_while_the_view_that_decides_looks_strange():
+    """The others are seldom sure and wrong by themselves, but may have drifted with it."""
+
+    def drawn(seed):
+        return blobs(600, [4, 4, 4], seed=seed, apart=0.3) | {"v0": blobs(600, [4], seed=seed, apart=3)["v0"]}
+
+    model, new = Fit(drawn(0), boosting_rounds=0, binned_hidden=0), drawn(1)
+    assert model(noisy(new, 30, "v0"))["abstain"].mean() > 0.995
+    assert model(noisy(new, 30, "v1"))["abstain"].mean() < 0.1
+
+
 def test_shuffled_categories_are_noticed_and_a_rare_one_is_not():
     def draw(count, seed):
         random = np.random.default_rng(seed)

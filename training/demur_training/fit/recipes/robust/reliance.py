@@ -28,6 +28,8 @@ _TRIED_ROWS, _TRIED_COLUMNS, _LEAST_FADING = 800, 12, 0.03
 _MISSES_IF_STRANGE, _MISSES_IF_ABSENT = 0.08, 0.2
 # A class's count of rows is raised by this, so that one row of a small class decides nothing.
 _DOUBTED_ROWS = 15
+# Every answer needs what gives this share of the skill, if it looks strange: others may have drifted with it.
+_MOST_LOST_SKILL, _LEAST_SKILL = 0.4, 0.05
 
 
 def fit_tempering(classifier: Robust, job: Job, held_out: HeldOutReadings) -> None:
@@ -39,8 +41,9 @@ def fit_tempering(classifier: Robust, job: Job, held_out: HeldOutReadings) -> No
     readings, labels = joined([held_out.read(change) for _ in range(repeats)]), labels.repeat(repeats)
     support = classifier.weights.support(classifier.combine(readings)[1])
     columns, views = len(job.layout.columns()), len(job.layout.views)
-    # Where columns are many, each counts for little, and their shifts would be noise.
-    sizes = [1, len(blanks), 1, views, len(blanks) * job.classes * (columns <= NARROW), views * job.classes]
+    # Where columns are many, their shifts and their views' would be noise, which adds up.
+    shifted = job.classes * (columns <= NARROW)
+    sizes = [1, len(blanks), 1, views, len(blanks) * shifted, views * shifted]
 
     def spread(costs: Costs, by_column: Tensor, by_view: Tensor) -> None:
         costs.gaps, costs.unseen = by_column * unusual[:, None], by_column * is_category[:, None]
@@ -50,8 +53,8 @@ def fit_tempering(classifier: Robust, job: Job, held_out: HeldOutReadings) -> No
         all_columns, by_column, all_views, by_view, *shifts = numbers[:, None].split(sizes)
         fadings = (all_columns + by_column).exp() / max(1, columns), (all_views + by_view).exp() / views
         spread(reliance.fading, *fadings)
-        by_column, by_view = (_SHIFT_UNIT * each.view(-1, job.classes) for each in shifts)
-        spread(reliance.shift, by_column if len(by_column) else by_view.new_zeros(job.classes), by_view)
+        if shifted:
+            spread(reliance.shift, *(_SHIFT_UNIT * each.view(-1, job.classes) for each in shifts))
 
     def objective(numbers: Tensor) -> Tensor:
         assign(numbers)
@@ -69,30 +72,34 @@ def fit_needs(classifier: Robust, job: Job, held_out: HeldOutReadings) -> None:
     sample = held_out.of_each_class(max(10, _TRIED_ROWS // classes))
     labels, counts = sample.labels, sample.labels.bincount(minlength=classes)
 
-    def misses(change: Change) -> Tensor:
-        """[K, K]: the share of each true class that a familiar row's rule gives to each other one."""
+    def fare(change: Change) -> tuple[Tensor, float]:
+        """The share [K, K] of each class that gets each other answer, and the skill above chance."""
         shares = classifier.logits(sample.read(change)).softmax(1)
         kept = shares.amax(1, keepdim=True) ** (classifier.caution or 0)
         answers = one_hot(shares.argmax(1), classes) * (shares * kept >= 1 - kept)
-        weights = (counts / (counts + _DOUBTED_ROWS))[:, None]
-        return (class_means(answers.float(), labels, classes) * weights).fill_diagonal_(0)
+        misses = class_means(answers.float(), labels, classes) * (counts / (counts + _DOUBTED_ROWS))[:, None]
+        recall = class_means(shares, labels, classes).diagonal()[counts > 0]
+        return misses.fill_diagonal_(0), float(recall.mean()) - 1 / classes
 
-    usual, views, blanks = (
-        misses(lambda rows: rows),
-        len(job.layout.views),
-        _blanks(job),
-    )
+    def needed(change: Change) -> tuple[Tensor, Tensor]:
+        """[K] each: the answers that need what goes, if it is strange, and if it is absent."""
+        misses, skill = fare(change)
+        added = (misses - usual_misses).amax(0)
+        decides = usual_skill - skill > _MOST_LOST_SKILL * max(usual_skill, _LEAST_SKILL)
+        return (added > _MISSES_IF_STRANGE) | decides, added > _MISSES_IF_ABSENT
+
+    usual_misses, usual_skill = fare(lambda rows: rows)
+    views, blanks = len(job.layout.views), _blanks(job)
     seldom_missing = (job.features.trust == 0).float().mean(0) < _USUAL_SHARE
     for view in range(views if views > 1 else 0):
-        added = (misses(_without_view(view)) - usual).amax(0)
-        needs.ignored[view] = added > _MISSES_IF_STRANGE
-        needs.missing[view] = (added > _MISSES_IF_ABSENT) & seldom_missing[view]
+        if_strange, if_absent = needed(_without_view(view))
+        needs.ignored[view], needs.missing[view] = if_strange, if_absent & seldom_missing[view]
     by_column = torch.maximum(fading.gaps, fading.unseen)[:, 0]
     tried = min(_TRIED_COLUMNS, int((by_column > _LEAST_FADING).sum()))
     for column in by_column.topk(tried).indices:
-        added = (misses(_without_column(column, blanks)) - usual).amax(0)
-        needs.unseen[column] = (added > _MISSES_IF_STRANGE) & (fading.unseen[column] > 0)
-        needs.gaps[column] = (added > _MISSES_IF_ABSENT) & (fading.gaps[column] > 0)
+        if_strange, if_absent = needed(_without_column(column, blanks))
+        needs.unseen[column] = if_strange & (fading.unseen[column] > 0)
+        needs.gaps[column] = if_absent & (fading.gaps[column] > 0)
 
 
 def _unusual_gaps(job: Job) -> Tensor:
