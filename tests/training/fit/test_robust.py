@@ -88,7 +88,7 @@ def test_nothing_is_answered_while_the_view_that_decides_looks_strange():
     def drawn(seed):
         return blobs(600, [4, 4, 4], seed=seed, apart=0.3) | {"v0": blobs(600, [4], seed=seed, apart=3)["v0"]}
 
-    model, new = quick(drawn(0), boosting_rounds=0, binned_hidden=0), drawn(1)
+    model, new = Fit(drawn(0), boosting_rounds=0, binned_hidden=0), drawn(1)
     assert model(noisy(new, 30, "v0"))["abstain"].mean() > 0.995
     assert model(noisy(new, 30, "v1"))["abstain"].mean() < 0.1
 
