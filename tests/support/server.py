@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
@@ -73,7 +74,8 @@ class _Fork(_FORKS.Process):
 
     def send_signal(self, number):
         if self.exitcode is None:
-            os.kill(self.pid, number)
+            with suppress(ProcessLookupError):  # the fork server has reaped it, and not yet said so
+                os.kill(self.pid, number)
 
 
 class Server:
