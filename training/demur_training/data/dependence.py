@@ -159,7 +159,8 @@ def _crowded_reach(
     found, by_chance = crowd(distances), distances.shape[1] * _REACHES ** (1 / max(growth, 1e-3))
     least = max(_LEAST_EXCESS, 1.25 * known)
     beyond = (dissent - _MOST_DISSENT * dissent.mean(1, keepdims=True)).ravel()
-    agree = np.array([beyond @ (_relative(distances).ravel() < reach) < 0 for reach in _REACHES])
+    relative = _relative(distances).ravel()
+    agree = np.array([beyond @ (relative < reach) < 0 for reach in _REACHES])
     if not (agree & (found - by_chance > least)).any():
         return 0
     by_chance = np.maximum(by_chance, crowd(shuffled()))
