@@ -11,6 +11,9 @@ from demur_model.row_runner import Block
 from demur_model.runtime import Model
 from demur_service.engine.query import Query
 
+BROKEN = "broken"
+"""The one reason to abstain that is the service's. A row that has it has no other."""
+
 
 @dataclass(slots=True)
 class Answered:
@@ -25,6 +28,11 @@ class Answered:
     """For each piece, the outputs that the query wants."""
     audited: Sequence[int] = ()
     """The rows that a store has drawn into its random sample."""
+
+
+def model_abstains(prediction: Record) -> bool:
+    """By its own decision, whatever the service then declined."""
+    return bool(prediction["abstain"] and prediction.get("reasons") != [BROKEN])
 
 
 def flat_row(query: Query, manifest: Manifest, number: int) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from demur_model.instances import Row
 from demur_model.row_runner import RowRunner
 from demur_model.runtime import Model
 from demur_service.engine.admission import Admission
-from demur_service.engine.observer import Answered, Observer, flat_row
+from demur_service.engine.observer import Answered, Observer, flat_row, model_abstains
 from demur_service.engine.query import Query
 from demur_service.engine.version import ModelVersion
 from demur_service.logs import logger
@@ -54,7 +54,7 @@ class Candidate:
     def count(self, served: list[Record], own: list[Record]) -> None:
         for theirs, mine in zip(served, own, strict=True):
             # The model's own decision, since a candidate is often tried while a store declines every row.
-            abstains = theirs["abstain"] and theirs["reasons"] != ["broken"]
+            abstains = model_abstains(theirs)
             agrees = abstains == mine["abstain"] and (abstains or theirs["label"] == mine["label"])
             self.counts["agreed" if agrees else "disagreed"] += 1
             self.counts["model"] += abstains

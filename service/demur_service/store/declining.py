@@ -7,13 +7,11 @@ import numpy as np
 
 from demur_model.guarantees import Promise
 from demur_model.runtime import Model
-from demur_service.engine.observer import Answered, Observer
+from demur_service.engine.observer import BROKEN, Answered, Observer
 from demur_service.store.inputs import categories_in
 from demur_service.store.live_check import Findings
 from demur_service.store.versions import VersionKey
 
-BROKEN = "broken"
-"""The one reason to abstain that is the service's. A row that has it has no other."""
 WAY_BACK = "`demur calibrate MODEL --store S` renews it on recent rows."
 EXPLANATION = {
     "text": f"Declined: labels show that a guarantee on such answers no longer holds. {WAY_BACK}",

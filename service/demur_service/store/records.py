@@ -16,8 +16,9 @@ from sqlalchemy import Connection, Row, null, select
 from demur_model.explanations import Explainer
 from demur_model.instances import Packer
 from demur_model.manifest import Manifest
+from demur_service.engine.observer import BROKEN
 from demur_service.store.database import in_chunks
-from demur_service.store.declining import BROKEN, EXPLANATION
+from demur_service.store.declining import EXPLANATION
 from demur_service.store.identifiers import first_id_at, given_key, to_datetime, to_moment
 from demur_service.store.inputs import fields_of, values_of, views_in
 from demur_service.store.labels import LabelEntry, histories

@@ -11,12 +11,12 @@ from sqlalchemy import Connection, exists, select
 
 from demur_model.answers import Record, with_factors
 from demur_model.manifest import Manifest
+from demur_service.engine.observer import model_abstains
 from demur_service.settings import StoredInputs
 from demur_service.store import schema
 from demur_service.store.backends.base import LOCK_SECONDS, Unusable
 from demur_service.store.backends.postgresql import READ_ONLY
 from demur_service.store.database import Database, in_chunks, insert_rows
-from demur_service.store.declining import BROKEN
 from demur_service.store.identifiers import given_key, ids_from, moment_of
 from demur_service.store.inputs import categories_in, fingerprint, values_of
 from demur_service.store.queue import place_of
@@ -198,8 +198,7 @@ def write_shadows(connection: Connection, shadowed: Sequence[Shadowed]) -> None:
 
 def _decision(prediction: Record) -> bytes:
     """The model's own, so that the sample goes on while the service declines."""
-    abstains = prediction["abstain"] and prediction.get("reasons") != [BROKEN]
-    return encode([None if abstains else prediction["label"], prediction["prediction_set"]])
+    return encode([None if model_abstains(prediction) else prediction["label"], prediction["prediction_set"]])
 
 
 def _without(prediction: Record, *fields: str) -> Record:
